@@ -1,0 +1,1 @@
+"""One TOML file per chip. `ascendsim.load_device` reads them."""

@@ -1,0 +1,6 @@
+"""Chips as data: the schema, and the TOML files that fill it."""
+
+from .loader import DeviceLike, device_names, load_device
+from .schema import DataPath, Device
+
+__all__ = ["DataPath", "Device", "DeviceLike", "device_names", "load_device"]

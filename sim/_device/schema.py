@@ -1,0 +1,153 @@
+"""The frozen, validated description of a chip. Times are core cycles unless the name says otherwise."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(gt=0, strict=True)]
+Cycles = Annotated[float, Field(ge=0, le=1e9, strict=True)]
+Rate = Annotated[float, Field(ge=1e-6, strict=True)]
+Capacity = Annotated[int, Field(gt=0, le=1 << 26, strict=True)]
+Grade = Literal["documented", "silicon", "simulator", "third-party", "guess", "fitted", "user"]
+PathName = Literal[
+    "gm_to_l1", "gm_to_l0", "gm_to_ub", "ub_to_gm", "l0c_to_gm", "l1_to_gm",
+    "l1_to_l0a", "l1_to_l0b", "l1_to_bt", "l1_to_ub", "l0c_to_l1", "l0c_to_ub", "ub_to_l1",
+]  # fmt: skip
+PATH_NAMES: tuple[str, ...] = get_args(PathName)
+CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Provenance(Section):
+    """Where a value comes from and how far to trust it."""
+
+    source: str
+    grade: Grade
+
+
+class DataPath(Section):
+    """A route between two memories. Queued transfers overlap its latency."""
+
+    bytes_per_cycle: Rate
+    latency_cycles: Cycles = 0
+    enabled: bool = True
+
+
+class GlobalMemory(Section):
+    """The L2 and HBM that all cores share."""
+
+    hbm_bytes: Count
+    hbm_read_tbps: Rate
+    hbm_write_tbps: Rate
+    hbm_mixed_tbps: Rate
+    hbm_latency_cycles: Cycles  # on top of a path's own latency
+    l2_bytes: Count
+    l2_tbps: Rate
+    l2_line_bytes: Count
+    l2_knee_start: Rate  # reuse distance, in L2 sizes, up to which everything hits
+    l2_knee_end: Rate  # and from which nothing does
+    request_bytes: Count  # a row is fetched in whole, aligned requests
+    max_bursts: Count
+
+
+class Cube(Section):
+    macs_per_cycle: dict[CubeType, Annotated[float, Field(ge=0)]]  # 0 removes a type
+    overhead_cycles: Cycles  # holds the pipe on every mmad
+    latency_cycles: Cycles  # hidden by the next mmad
+    unit_flag_cycles: Cycles  # how closely FIX and M follow each other under the unit flag
+    l0a_layout: Literal["ZZ", "NZ"]
+    sparse: bool
+    fill_l0: bool
+
+
+class Vector(Section):
+    startup_cycles: Cycles
+    overlaps_startup: bool  # an independent instruction hides the start-up of the one before
+    min_cycles: Cycles
+    count_mode_cycles: Cycles
+    repeat_cycles: dict[str, tuple[Rate, Rate]]  # per class of operation: 32-bit, narrower types
+    bank_groups: Count
+    bank_shift: Count  # bank within a group = (address >> bank_shift) % banks_per_group
+    banks_per_group: Count
+    reads_per_group: Count
+    write_lag_cycles: Cycles  # how far a repeat's write trails its reads
+    flushes_subnormals: bool
+    keep_subnormals_factor: Rate  # slow-down of the software path that keeps them
+    orders_itself: bool  # dependent V operations need no barrier
+    ub_watch: bool
+
+
+class Registers(Section):
+    """The register vector unit that runs `@vf` functions."""
+
+    enabled: bool = True
+    count: Count
+    startup_cycles: Cycles
+    drain_cycles: Cycles
+    issue_width: Count
+    ub_ports: Count
+    store_ports: Count
+    window: Count  # instructions in flight
+    slow_elements_per_cycle: Count  # exp, ln, sqrt and div
+    forward_cycles: Cycles  # a dependent add after an add
+    latency_cycles: dict[str, Cycles]
+
+
+class Scalar(Section):
+    issue_cycles: Cycles
+    op_cycles: Cycles
+    queue_depth: Count
+    ub_access_cycles: Cycles
+    gm_access_cycles: Cycles
+    cache_line_bytes: Count
+
+
+class Sync(Section):
+    flag_cycles: Cycles
+    cross_core_cycles: Cycles
+    event_ids: Count
+    cross_core_ids: Count
+    counter_limit: Count
+    wait_blocks_issue: bool  # a cross-core wait stalls S, whichever pipe it names
+
+
+class Device(Section):
+    """A chip. Get one from `load_device`; `provenance` maps each dotted key to its source and grade."""
+
+    name: str
+    arch: str
+    cube_cores: Annotated[int, Field(gt=0, le=1024, strict=True)]
+    clock_mhz: Rate
+    launch_us: Cycles
+    l1_bytes: Capacity
+    l0a_bytes: Capacity
+    l0b_bytes: Capacity
+    l0c_bytes: Capacity
+    ub_bytes: Capacity
+    bt_bytes: Capacity
+    gm: GlobalMemory
+    paths: dict[PathName, DataPath]
+    cube: Cube
+    vector: Vector
+    registers: Registers | None = None
+    scalar: Scalar
+    sync: Sync
+    provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)
+
+    def path(self, name: str) -> DataPath | None:
+        """The named route, or None if this chip lacks it."""
+        found = self.paths.get(name)  # type: ignore[call-overload]
+        return found if found and found.enabled else None
+
+    def macs_per_cycle(self, dtype: str) -> float:
+        """One cube core's rate for the type; 0 if it has none."""
+        return float(self.cube.macs_per_cycle.get(dtype, 0))  # type: ignore[call-overload]
+
+    def peak_tflops(self, dtype: str = "half") -> float:
+        return 2 * self.macs_per_cycle(dtype) * self.cube_cores * self.clock_mhz / 1e6
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json(exclude={"provenance"}))
