@@ -1,0 +1,1 @@
+"""One definition per operation: side, pipe, operand rules, footprint, effect and cost."""

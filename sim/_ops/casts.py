@@ -1,0 +1,126 @@
+"""Conversions between element types, in each of the chip's rounding modes."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .._program.machine import DT, DType
+from .base import Array
+
+
+class RoundMode(Enum):
+    NONE = "none"
+    TO_EVEN = "to_even"
+    AWAY_FROM_ZERO = "away_from_zero"
+    FLOOR = "floor"
+    CEIL = "ceil"
+    TRUNC = "trunc"
+    ODD = "odd"
+    HYBRID = "hybrid"
+
+
+_HALF_AS_FLOAT = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+_HALF_MAX = 65504
+
+
+def _round_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _round_odd(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
+
+
+_TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
+    RoundMode.NONE: np.rint,
+    RoundMode.TO_EVEN: np.rint,
+    RoundMode.HYBRID: np.rint,  # differs only for hif8
+    RoundMode.AWAY_FROM_ZERO: _round_away,
+    RoundMode.FLOOR: np.floor,
+    RoundMode.CEIL: np.ceil,
+    RoundMode.TRUNC: np.trunc,
+    RoundMode.ODD: _round_odd,
+}
+
+
+def widen(x: Array) -> Array:
+    """Floats as float32, in which the chip computes; integers as they are."""
+    if x.dtype == np.float16:
+        return _HALF_AS_FLOAT.take(x.view(np.uint16))
+    return x if x.dtype.kind in "iub" else x.astype(np.float32, copy=False)
+
+
+def convert(x: Array, dtype: DType, mode: RoundMode = RoundMode.TO_EVEN, saturate: bool = False) -> Array:
+    """`x` as `dtype`. Integer results always saturate; floats overflow to infinity unless `saturate`."""
+    target = dtype.storage
+    if x.dtype == target:
+        return x
+    if x.dtype != np.float64:
+        x = widen(x)
+    if not dtype.is_float:
+        return _to_integer(x, target, mode)
+    if saturate:
+        largest = float(ml_dtypes.finfo(target).max)
+        x = np.clip(x, -largest, largest)
+    if x.dtype == np.float32:
+        nearest_even = _TO_WHOLE[mode] is np.rint
+        if dtype is DT.half and (nearest_even or mode is RoundMode.AWAY_FROM_ZERO):
+            if (half := _float_to_half(x, ties_away=not nearest_even)) is not None:
+                return half
+        elif dtype is DT.float or nearest_even:
+            return x.astype(target, copy=False)
+        elif dtype is DT.bfloat16 and mode is RoundMode.AWAY_FROM_ZERO and not np.isnan(x).any():
+            return ((x.view(np.uint32) + 0x8000) >> 16).astype(np.uint16).view(target)
+    return _to_float(x.astype(np.float64), target, mode)
+
+
+def _to_integer(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
+    limits = np.iinfo(target)
+    if x.dtype.kind != "f":
+        own = np.iinfo(x.dtype)
+        return np.clip(x, max(limits.min, own.min), min(limits.max, own.max)).astype(target)
+    whole = np.nan_to_num(_TO_WHOLE[mode](x.astype(np.float64)))
+    # float64 cannot hold the largest 64-bit integers, so the top is set apart.
+    above = whole >= float(limits.max)
+    result: Array = np.where(above, 0, np.maximum(whole, limits.min)).astype(target)
+    result[above] = limits.max
+    return result
+
+
+def _to_float(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
+    info = ml_dtypes.finfo(target)
+    exponent = np.maximum(np.frexp(x)[1] - 1, info.minexp)
+    step = np.ldexp(1.0, exponent - info.nmant)
+    finite = np.isfinite(x)
+    rounded = np.where(finite, _TO_WHOLE[mode](np.where(finite, x, 0) / step) * step, x)
+    largest = float(info.max)
+    # Rounding toward zero never overflows.
+    top = largest if mode in (RoundMode.TRUNC, RoundMode.ODD, RoundMode.FLOOR) else np.inf
+    bottom = -largest if mode in (RoundMode.TRUNC, RoundMode.ODD, RoundMode.CEIL) else -np.inf
+    return np.where(finite, np.clip(rounded, bottom, top), x).astype(target)
+
+
+def _float_to_half(x: Array, ties_away: bool) -> Array | None:
+    """A quick path for values in range: numpy's own cast is 40 times slower on subnormal results."""
+    bits = x.view(np.uint32)
+    magnitude = bits & 0x7FFFFFFF
+    if not x.size or not magnitude.view(np.float32).max() <= _HALF_MAX:
+        return None
+    # Adding a power of two whose last place is half's last place makes the adder do the rounding.
+    anchor = np.maximum(magnitude & 0x7F800000, 113 << 23)
+    anchor += 13 << 23
+    if ties_away:
+        magnitude |= 1  # lifts an exact tie, and cannot carry anything else across one
+    total = (magnitude.view(np.float32) + anchor.view(np.float32)).view(np.uint32)
+    total -= anchor
+    anchor >>= 13
+    total += anchor
+    total -= 126 << 10
+    total |= (bits >> 16) & 0x8000
+    half: Array = total.astype(np.uint16).view(np.float16)
+    return half

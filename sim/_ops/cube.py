@@ -1,0 +1,152 @@
+"""The matrix multiply, and fills of the cube's memories."""
+
+import numpy as np
+
+from .._device import Device
+from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
+from .._program.nodes import Call
+from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .casts import convert, widen
+from .fractals import Matrix
+from .moves import l0_matrix
+from .transfer_cost import on_chip_move
+
+_WAYS_ROUND = {
+    "int4": "Cast int4 to half and then to int8 on the vector side, and multiply in int8",
+    "e4m3": "Cast to half first",
+    "e5m2": "Cast to half first",
+}
+
+
+def _refuse_dtype(device: Device, call: Call) -> str | None:
+    name = call.args["a"].dtype.name
+    if device.macs_per_cycle(name):
+        return None
+    known = ", ".join(key for key, rate in device.cube.macs_per_cycle.items() if rate)
+    return f"the cube of {device.name} cannot multiply {name}. {_WAYS_ROUND.get(name, f'It takes {known}')}"
+
+
+def unpack_int4(packed: Array) -> Array:
+    """Two values from each byte along the last axis, low nibble first."""
+    signed = packed.view(np.int8)
+    return np.stack(((signed << 4) >> 4, signed >> 4), axis=-1).reshape(*packed.shape[:-1], -1)
+
+
+def _operand(values: Array, dtype: DType, k: int, hf32: bool) -> Array:
+    if dtype is DT.int4:
+        values = unpack_int4(values)[:, :k]
+    if not dtype.is_float:
+        return values.astype(np.float64)  # exact here, and BLAS has no integer product
+    if hf32:  # keeps 11 of the 23 fraction bits
+        return ((values.view(np.uint32) + 0x800) & 0xFFFFF000).view(np.float32)
+    return widen(values)
+
+
+def mmad_cycles(device: Device, dtype: DType, m: int, n: int, k: int, hf32: bool = False) -> float:
+    padded = align(m, FRACTAL_ROWS) * align(n, FRACTAL_ROWS) * align(k, dtype.C0)
+    return padded / device.macs_per_cycle("hf32" if hf32 else dtype.name) + device.cube.overhead_cycles
+
+
+@operation(Side.CUBE, refusal=_refuse_dtype)
+def mmad(
+    site: Site,
+    dst: Place,
+    a: Place,
+    b: Place,
+    m: int,
+    n: int,
+    k: int,
+    dst_rows: int,
+    init: bool,
+    bias: Place | None = None,
+    a_stored: tuple[int, int] | None = None,
+    b_stored: tuple[int, int] | None = None,
+    hf32: bool = False,
+    unit_flag: bool = False,
+) -> Instr:
+    """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias."""
+    site.check_counts(M=m, N=n, K=k)
+    if not (m and n and k):
+        return Instr(Pipe.M)
+    column_block_bytes = align(dst_rows, FRACTAL_ROWS) * 16 * dst.dtype.size
+    if (dst.address - dst.slot_end + dst.buffer.slot_bytes) % column_block_bytes:
+        site.fail(
+            "unsupported",
+            f"the view of `{dst.name}` starts at a non-zero row, which the chip's mmad cannot address. "
+            "Use a column offset, or a separate L0C tensor",
+        )
+    left, right = l0_matrix(site, a, m, k, a_stored), l0_matrix(site, b, n, k, b_stored)
+    result = Matrix(dst, m, n, dst_rows)
+    accesses = [left.access(site, writes=False), right.access(site, writes=False)]
+    if not init:
+        accesses.append(result.access(site, writes=False))
+    elif bias:
+        accesses.append(site.strided(bias, n * bias.dtype.size, writes=False))
+    accesses.append(result.access(site, writes=True))
+
+    def effect(memory: Memory) -> Run:
+        read_a, read_b, c = left.bind(memory).read, right.bind(memory).read, result.bind(memory)
+        row = memory.view(bias, (n,)) if bias and init else None
+
+        def run(_: object) -> None:
+            product = _operand(read_a(), a.dtype, k, hf32) @ _operand(read_b(), b.dtype, k, hf32).T
+            if not a.dtype.is_float:
+                product = product.astype(np.int64).astype(np.int32)
+            if not init:
+                product += c.read()
+            elif row is not None:
+                product += row
+            c.write(product)
+
+        return run
+
+    hold_cycles = mmad_cycles(site.device, a.dtype, m, n, k, hf32)
+    instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
+    instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * k, unit_flag
+    return instr
+
+
+@operation(Side.CUBE)
+def l1_to_bt(site: Site, dst: Place, src: Place, cols: int, src_rows: int) -> Instr:
+    """The first row of an L1 tensor, into the bias table."""
+    site.check_counts(N=cols)
+    if not cols:
+        return Instr(Pipe.MTE1)
+    size_bytes = cols * dst.dtype.size
+    if size_bytes > dst.buffer.slot_bytes:
+        fits = dst.buffer.slot_bytes // dst.dtype.size
+        site.fail("capacity", f"a bias of {cols} values, but a slot of the bias table holds {fits}. Use splitn=")
+    source = Matrix(src, 1, cols, src_rows)
+
+    def effect(memory: Memory) -> Run:
+        read, table = source.bind(memory).read, memory.view(dst, (cols,))
+        return lambda _: np.copyto(table, convert(read()[0], dst.dtype))
+
+    accesses = source.access(site, writes=False), site.strided(dst, size_bytes, writes=True)
+    return on_chip_move(site, Pipe.MTE1, "l1_to_bt", size_bytes, accesses, effect)
+
+
+def _refuse_l0_fill(device: Device, call: Call) -> str | None:
+    space = call.args["dst"].buffer.space
+    if space is Space.L1 or device.cube.fill_l0:
+        return None
+    return f"{device.name} cannot fill {space.value}. Fill an L1 tensor with init_const, then load it"
+
+
+@operation(Side.CUBE, refusal=_refuse_l0_fill)
+def init_const(site: Site, dst: Place, blocks: int) -> Instr:
+    """Fills `blocks` of L1, L0A or L0B with the one value in `data`, at the rate of that memory's loads."""
+    site.check_counts(n_blocks=blocks)
+    pipe, path = (Pipe.MTE2, "gm_to_l1") if dst.space is Space.L1 else (Pipe.MTE1, f"l1_to_{dst.space.value.lower()}")
+    size_bytes = blocks * BLOCK_BYTES
+
+    def effect(memory: Memory) -> Run:
+        view = memory.view(dst, (size_bytes // dst.dtype.size,))
+
+        def run(data: tuple[float]) -> None:
+            view[...] = (int(data[0]) & 15) * 17 if dst.dtype is DT.int4 else convert(np.array(data), dst.dtype)
+
+        return run
+
+    accesses = (site.strided(dst, size_bytes, writes=True),)
+    return Instr(pipe, size_bytes / site.path(path).bytes_per_cycle, 0, accesses, effect, size_bytes)

@@ -1,0 +1,37 @@
+"""Signals, waits and barriers."""
+
+from dataclasses import replace
+
+from .._program.machine import Pipe, Side
+from .base import BARRIER, SIGNAL, WAIT, Flag, Instr, Scope, Site, operation
+
+
+def _numbered(site: Site, flag: Flag, number: int | None) -> Flag:
+    """`flag`, or the one of its family that a run-time id picks."""
+    if number is None:
+        return flag
+    sync = site.device.sync
+    limit = sync.event_ids if flag.scope is Scope.UNIT else sync.cross_core_ids
+    if not isinstance(number, int) or not 0 <= number < limit:
+        site.fail("limit", f"the id is {number}, but {site.device.name} has ids 0 to {limit - 1}")
+    return replace(flag, key=(flag.key, number), label=flag.label.replace("{id}", str(number)))
+
+
+@operation(Side.BOTH)
+def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
+    """Adds a token once the earlier work of `pipe` is complete."""
+    return Instr(pipe, kind=SIGNAL, flag=_numbered(site, flag, number))
+
+
+@operation(Side.BOTH)
+def wait(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
+    """Holds `pipe` until it can take a token."""
+    if flag.scope is not Scope.UNIT and site.device.sync.wait_blocks_issue:
+        pipe = Pipe.S
+    return Instr(pipe, kind=WAIT, flag=_numbered(site, flag, number))
+
+
+@operation(Side.BOTH)
+def barrier(site: Site, pipe: Pipe) -> Instr:
+    """Holds `pipe` until its earlier work is complete. `Pipe.ALL` holds S until every pipe's is."""
+    return Instr(pipe, kind=BARRIER)

@@ -1,0 +1,149 @@
+"""How a vector operation walks UB: repeats, block strides, repeat strides and the mask."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, ceil_div
+from .base import Access, Array, Effect, Memory, Place, Run, Site
+from .region import Region
+
+FULL_MASK = (1 << 256) - 1
+MAX_REPEAT = 255
+MAX_REPEAT_STRIDE = 255
+
+
+class Walk(NamedTuple):
+    """An operand. Block j of repeat r starts `r * rep_stride + j * blk_stride` blocks after `place`."""
+
+    place: Any  # a Ref while recording, a Place once resolved
+    blk_stride: Any = 1
+    rep_stride: Any = 8
+
+
+class Lanes:
+    """Which elements of which repeats an operation works on."""
+
+    def __init__(self, site: Site, width: int, repeat: int, mask: int = FULL_MASK, count: int | None = None) -> None:
+        """`count` replaces repeat and mask: that many consecutive elements."""
+        self.width = width
+        self.count = count
+        self.repeat = repeat if count is None else ceil_div(count, width)
+        site.check_counts(repeat=self.repeat, count=count or 0)
+        if count is None and repeat > MAX_REPEAT:
+            site.fail(
+                "limit",
+                f"repeat is {repeat}, but the field has 8 bits and the chip would run {repeat % 256}. "
+                f"Split the operation into pieces of at most {MAX_REPEAT} repeats",
+            )
+        if self.repeat * width > site.device.ub_bytes * 2:
+            site.fail("out-of-bounds", f"count is {count}, which is more than UB holds")
+        # None when every element is active, else a flag for each (repeat, element).
+        self.active: Array | None = None
+        if count is not None and count % width:
+            self.active = np.arange(self.repeat * width).reshape(-1, width) < count
+        elif count is None and ~mask & ((1 << width) - 1):
+            bits = np.array([mask >> i & 1 for i in range(width)], bool)
+            self.active = np.broadcast_to(bits, (repeat, width))
+
+    @property
+    def idle(self) -> bool:
+        return not self.repeat
+
+
+class Operand:
+    """A `Walk` over given `Lanes`."""
+
+    def __init__(self, site: Site, walk: Walk, lanes: Lanes) -> None:
+        self.place: Place = walk.place
+        self.lanes = lanes
+        self.blocks = ceil_div(self.place.dtype.bytes_of(lanes.width), BLOCK_BYTES)  # in one repeat
+        counted = lanes.count is not None
+        self.blk_stride, self.rep_stride = (1, self.blocks) if counted else walk[1:]
+        site.check_counts(blk_stride=self.blk_stride, rep_stride=self.rep_stride)
+        if self.rep_stride > MAX_REPEAT_STRIDE and lanes.repeat > 1:
+            site.fail(
+                "limit",
+                f"the repeat stride of `{self.place.name}` is {self.rep_stride} blocks, but the field holds at "
+                f"most {MAX_REPEAT_STRIDE}. Use narrower rows, or one operation per row",
+            )
+        site.check_aligned(self.place)
+        steps = np.add.outer(np.arange(lanes.repeat) * self.rep_stride, np.arange(self.blocks) * self.blk_stride)
+        self.block_addresses: Array = self.place.address + steps * BLOCK_BYTES  # [repeat, block]
+        if lanes.active is None:
+            self.region = Region(self.block_addresses, BLOCK_BYTES)
+        else:
+            self.region = Region(self.element_addresses()[lanes.active], self.place.dtype.size)
+
+    def element_addresses(self) -> Array:
+        """The byte that holds each [repeat, element]."""
+        dtype = self.place.dtype
+        inside = np.arange(dtype.C0) * dtype.bits // 8
+        return np.add.outer(self.block_addresses, inside).reshape(self.lanes.repeat, -1)
+
+    def access(self, site: Site, *, writes: bool) -> Access:
+        return site.touch(self.place, self.region, writes=writes, may_overrun=True)
+
+    def view(self, memory: Memory) -> Array:
+        """[repeat, block, element]. Masked-off elements may lie in the slack past the end of UB."""
+        size = self.place.dtype.size
+        shape = (self.lanes.repeat, self.blocks, BLOCK_BYTES // size)
+        return memory.view(self.place, shape, (self.rep_stride * BLOCK_BYTES, self.blk_stride * BLOCK_BYTES, size))
+
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether two active elements share an address."""
+        active = self.lanes.active
+        elements = self.lanes.repeat * self.lanes.width if active is None else int(active.sum())
+        return self.region.size_bytes < self.place.dtype.bytes_of(elements)
+
+    def feeds(self, source: "Operand") -> bool:
+        """Whether, as a destination, this writes what a later repeat of `source` reads."""
+        if not self.region.overlaps(source.region):
+            return False
+        return self.repeats_itself or not np.array_equal(self.block_addresses, source.block_addresses)
+
+
+def check_within_ub(site: Site, operands: Sequence[Operand]) -> None:
+    for operand in operands:
+        if operand.block_addresses.max() >= 2 * site.device.ub_bytes:
+            site.fail("out-of-bounds", f"the strides of `{operand.place.name}` lead far outside UB")
+
+
+def lanes_of(place: Place) -> int:
+    return REPEAT_BYTES * 8 // place.dtype.bits
+
+
+# (sources as [repeat, block, element], the call's data, an array to write to or None) -> the result
+Compute = Callable[[Sequence[Array], Any, Array | None], Array]
+
+
+def mapped(dst: Operand, sources: Sequence[Operand], compute: Compute) -> Effect:
+    """The effect of an element-wise operation. Repeats run in order wherever the order can show."""
+    active = dst.lanes.active
+    in_order = dst.repeats_itself or any(dst.feeds(source) for source in sources)
+
+    def effect(memory: Memory) -> Run:
+        out, ins = dst.view(memory), [source.view(memory) for source in sources]
+        where = np.broadcast_to(True, out.shape) if active is None else active.reshape(out.shape)
+
+        def run_whole(data: Any) -> None:
+            result = compute(ins, data, out)
+            if result is not out:
+                out[...] = result.reshape(out.shape) if result.ndim > 1 else result
+
+        def run_masked(data: Any) -> None:
+            result = compute(ins, data, None)
+            np.copyto(out, result.reshape(out.shape) if result.ndim > 1 else result, where=where)
+
+        def run_in_order(data: Any) -> None:
+            for r in range(len(out)):
+                result = np.array(compute([view[r : r + 1] for view in ins], data, None))
+                blocks = np.resize(result, out.shape[1:])
+                for j, block in enumerate(blocks):
+                    np.copyto(out[r, j], block, where=where[r, j])
+
+        return run_in_order if in_order else run_whole if active is None else run_masked
+
+    return effect

@@ -1,0 +1,191 @@
+"""The recorded program. Scalars are three-address code over mutable variables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from .._diagnostics import Diagnostic, Location
+from .machine import DType, Side, Space
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    """A scalar cell. Each unit has its own copy, which starts at zero."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+Scalar = Variable | int | float
+
+# Set for each unit before it starts. The cube's lane is 0.
+CORE = Variable("core")
+LANE = Variable("lane")
+IS_CUBE = Variable("is_cube")
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A named piece of memory. On chip its `slots` lie side by side from `address`."""
+
+    name: str
+    space: Space
+    dtype: DType
+    shape: tuple[int, ...]
+    slot_bytes: int
+    location: Location
+    slots: int = 1
+    address: int = 0
+    argument: int | None = None  # position among the launch's tensors; None for a workspace or on chip
+
+    @property
+    def total_bytes(self) -> int:
+        return self.slots * self.slot_bytes
+
+
+class Bound(NamedTuple):
+    """`0 <= low <= high <= size` must hold whenever a call uses the view."""
+
+    low: Scalar
+    high: Scalar
+    size: Scalar
+    what: str
+
+
+@dataclass(frozen=True)
+class Ref:
+    """An operand's start: `offset_bytes` into slot `slot % buffer.slots`."""
+
+    buffer: Buffer
+    dtype: DType
+    offset_bytes: Scalar = 0
+    slot: Scalar = 0
+    bounds: tuple[Bound, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """An entry of `_ops`; see `_ops.base.operation`."""
+
+    name: str
+    side: Side
+    resolve: Callable[..., Any]
+    refusal: Callable[..., str | None] | None = None
+
+
+@dataclass(eq=False)
+class Assign:
+    target: Variable
+    op: str  # a key of `arithmetic.FORMS`
+    operands: tuple[Scalar, ...]
+    location: Location
+
+
+@dataclass(eq=False)
+class Call:
+    """One use of an operation.
+
+    `args` hold constants, Variables, Refs and tuples of those. They decide cost and footprint, and the
+    operation is resolved once for each distinct set. `data` are scalars that change values only; they
+    reach the effect on each run. At most one Ref is in GM.
+    """
+
+    op: Operation
+    side: Side
+    args: dict[str, Any]
+    location: Location
+    data: tuple[Scalar, ...] = ()
+    result: Variable | None = None  # receives what a scalar read returns
+    region: int = 0  # the enclosing `auto_sync` region; 0 outside any
+
+    @property
+    def refs(self) -> list[Ref]:
+        return [leaf for leaf in leaves(tuple(self.args.values())) if isinstance(leaf, Ref)]
+
+
+@dataclass(eq=False)
+class Loop:
+    index: Variable
+    start: Scalar
+    stop: Scalar
+    step: Scalar
+    location: Location
+    body: "list[Statement]" = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Branch:
+    condition: Scalar
+    location: Location
+    then: "list[Statement]" = field(default_factory=list)
+    otherwise: "list[Statement]" = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Jump:
+    kind: Literal["break", "continue"]
+    location: Location
+
+
+Statement = Assign | Call | Loop | Branch | Jump
+
+
+@dataclass(eq=False)
+class Program:
+    """One launch of a kernel: what every unit of `cores` cores runs."""
+
+    name: str
+    cores: int
+    body: list[Statement]
+    buffers: list[Buffer]
+    outputs: list[Buffer]
+    diagnostics: list[Diagnostic]  # found while recording
+
+
+def walk(block: list[Statement]) -> Iterator[Statement]:
+    """Every statement, nested ones too, in the order of the text."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from walk(statement.body)
+        elif isinstance(statement, Branch):
+            yield from walk(statement.then)
+            yield from walk(statement.otherwise)
+
+
+def calls(block: list[Statement]) -> Iterator[Call]:
+    return (statement for statement in walk(block) if isinstance(statement, Call))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with each leaf replaced; named tuples keep their type."""
+    if not isinstance(value, tuple):
+        return change(value)
+    items = [map_leaves(item, change) for item in value]
+    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+
+
+def reads(statement: Statement, *, data: bool = True) -> list[Variable]:
+    """The variables that a statement itself reads, leaving out nested statements."""
+    found: list[Any] = []
+    if isinstance(statement, Assign):
+        found += statement.operands
+    elif isinstance(statement, Loop):
+        found += (statement.start, statement.stop, statement.step)
+    elif isinstance(statement, Branch):
+        found.append(statement.condition)
+    elif isinstance(statement, Call):
+        found += statement.data if data else ()
+        for leaf in leaves(tuple(statement.args.values())):
+            found += (leaf.offset_bytes, leaf.slot, *leaves(leaf.bounds)) if isinstance(leaf, Ref) else [leaf]
+    return [item for item in found if isinstance(item, Variable)]
