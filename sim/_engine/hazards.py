@@ -1,0 +1,102 @@
+"""Which earlier instruction of the same unit each instruction waits for without being told to.
+
+Three rules give such waits: `auto_sync` regions, the unit flag, and V's own dependences. All go by exact
+on-chip footprints. Each distinct (bytes, pipe, read or write) gets a slot in a per-unit table that holds
+the latest execution to touch it. Pipes run in order, so the latest is the only one worth waiting for.
+"""
+
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from .._ops.base import Access, Instr
+from .._ops.region import Region
+from .._program.machine import Pipe, Space
+
+
+class _Use(NamedTuple):
+    pipe: Pipe
+    writes: bool
+    in_region: bool
+    streams: bool
+
+
+class _Slot:
+    def __init__(self, number: int, region: Region, use: _Use) -> None:
+        self.number = number
+        self.region = region
+        self.use = use
+        self.follows: list[int] = []  # the slots whose latest execution a user of this one waits for
+        self.users: list[Instr] = []
+
+
+def _must_wait(later: _Use, earlier: _Use) -> bool:
+    if not (later.writes or earlier.writes):
+        return False
+    if later.pipe is not earlier.pipe:
+        return (later.in_region and earlier.in_region) or (later.streams and earlier.streams)
+    if later.pipe is Pipe.V:
+        return earlier.writes
+    # M accumulates in order, and S waits for each of its own accesses. Two copies can overtake each other.
+    return later.pipe not in (Pipe.M, Pipe.S) and later.in_region and earlier.in_region
+
+
+class Hazards:
+    """The slots of one side. Sets `marks` and `waits_for` on each instruction it is shown."""
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[Space, int | None], dict[tuple[bytes, _Use], _Slot]] = {}
+        self._of: dict[Instr, list[_Slot]] = {}
+        self._tables: list[list[Any]] = []
+        self._count = 1  # slot 0 is never marked
+
+    def new_table(self, nothing: Any) -> list[Any]:
+        """A table for one unit, filled with `nothing`. It grows as slots appear.
+
+        For each execution the caller takes `instr.waits_for(table)` if that is set, then stores its own
+        record at every index in `instr.marks`.
+        """
+        self._tables.append([nothing] * self._count)
+        return self._tables[-1]
+
+    def release(self) -> None:
+        """Forgets the tables of a finished pass."""
+        self._tables.clear()
+
+    def add(self, instr: Instr) -> None:
+        stale = {instr}
+        slots = [self._slot(instr, access, stale) for access in instr.accesses if access.place.space is not Space.GM]
+        self._of[instr] = slots = list(dict.fromkeys(slots))
+        instr.marks = tuple(slot.number for slot in slots)
+        for slot in slots:
+            slot.users.append(instr)
+        for user in stale:
+            numbers = sorted({number for slot in self._of[user] for number in slot.follows})
+            # With one index, itemgetter would not return a tuple.
+            user.waits_for = itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
+
+    def _slot(self, instr: Instr, access: Access, stale: set[Instr]) -> _Slot:
+        use = _Use(
+            instr.pipe,
+            access.writes,
+            bool(instr.call.region),
+            instr.streams and access.place.space is Space.L0C,
+        )
+        neighbours = self._slots.setdefault((access.place.space, access.place.lane), {})
+        region = access.region
+        if known := neighbours.get((region.key, use)):
+            return known
+        slot = neighbours[region.key, use] = _Slot(self._count, region, use)
+        self._count += 1
+        for table in self._tables:
+            table.append(table[0])
+        for other in neighbours.values():
+            if other.region.low >= region.high or region.low >= other.region.high:
+                continue
+            forward, backward = _must_wait(use, other.use), other is not slot and _must_wait(other.use, use)
+            if (forward or backward) and region.overlaps(other.region):
+                if forward:
+                    slot.follows.append(other.number)
+                if backward:
+                    other.follows.append(slot.number)
+                    stale.update(other.users)
+        return slot

@@ -1,0 +1,395 @@
+"""The SimPy processes of a unit: S issues into bounded queues, and each other pipe drains its own.
+
+Times inside a unit follow from maxima and sums alone, so a process works ahead of the simulation clock
+for as long as what it depends on is known. It yields only to wait for an unknown time, or to bring the
+clock up to a GM transfer, because those compete with other cores. A run of back-to-back instructions
+therefore costs no event at all.
+"""
+
+from collections import deque
+from collections.abc import Generator
+from typing import Any
+
+import simpy
+
+from .._device import Device
+from .._diagnostics import kernel_error
+from .._ops import base
+from .._ops.base import ITERATION, SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
+from .._program.machine import PIPES, Pipe, Unit
+from .gm import SharedMemory
+from .hazards import Hazards
+from .streams import Stream
+from .trace import (
+    BARRIER,
+    BUFFER,
+    DEPENDENCE,
+    FLAG,
+    ISSUE,
+    MUTEX,
+    PIPE,
+    QUEUE,
+    ROW,
+    UNIT_FLAG,
+    TraceFilter,
+    pack_row,
+)
+from .wiring import UnitWiring, Wire, Wiring
+
+UNKNOWN = 1 << 62
+Process = Generator[simpy.Event, Any, None]
+# Until when something was held up, and the trace's (cause, pred, via) for that.
+Delay = tuple[int, int, int, int]
+NO_DELAY: Delay = (0, ISSUE, -1, -1)
+
+
+class Entry:
+    """One execution of an instruction. `end` is UNKNOWN until its pipe has reached it."""
+
+    __slots__ = ("after", "delay", "end", "instr", "issued", "iteration", "known", "launch", "payload", "row")
+    launch: int
+    row: int
+
+    def __init__(self, instr: Instr, payload: Any, issued: int, delay: Delay, iteration: int, after: Any) -> None:
+        self.instr = instr
+        self.payload = payload
+        self.issued = issued
+        self.delay = delay  # what last held S up
+        self.iteration = iteration
+        self.after = after  # the entries that it must wait for
+        self.end = UNKNOWN
+        self.known: simpy.Event | None = None
+
+
+LONG_DONE = Entry(Instr(Pipe.S), None, 0, NO_DELAY, 0, ())
+LONG_DONE.end = -UNKNOWN
+
+
+class Counter:
+    """The tokens on one wire, each as (arrival time, row that it follows)."""
+
+    __slots__ = ("arrival", "cause", "last_signal", "latency_cycles", "pending", "tokens", "wire")
+
+    def __init__(self, wire: Wire, device: Device) -> None:
+        local = wire.flag.scope is Scope.UNIT
+        self.wire = wire
+        self.tokens: deque[tuple[int, int]] = deque()
+        self.arrival: simpy.Event | None = None
+        self.cause = FLAG if local else MUTEX
+        self.latency_cycles = round(device.sync.flag_cycles if local else device.sync.cross_core_cycles)
+        self.pending = 0  # signals issued less waits issued
+        self.last_signal: Instr | None = None
+
+
+class Chip:
+    """What the units of one run share."""
+
+    def __init__(self, device: Device, cores: int, keep: TraceFilter) -> None:
+        self.device = device
+        self.env = simpy.Environment()
+        self.memory = SharedMemory(device)
+        self.wiring = Wiring(cores, lambda wire: Counter(wire, device))
+        self.keep = keep
+        self.rows = bytearray()
+
+    def until_known(self, entry: Entry) -> simpy.Event:
+        if entry.known is None:
+            entry.known = simpy.Event(self.env)
+        return entry.known
+
+    def until_token(self, counter: Counter) -> simpy.Event:
+        if counter.arrival is None:
+            counter.arrival = simpy.Event(self.env)
+        return counter.arrival
+
+
+class PipeModel:
+    """What S and the other pipes have in common: totals, the trace, and both ends of a flag."""
+
+    def __init__(self, chip: Chip, unit: Unit, pipe: Pipe, counters: UnitWiring[Counter]) -> None:
+        self.chip = chip
+        self.unit = unit
+        self.pipe = pipe
+        self.counters = counters
+        self.busy_cycles = 0
+        self.shared_cycles = 0
+        self.flops = 0
+        self.count = 0
+        self.end = 0  # of its last work
+        self.blocked: tuple[Instr, Counter | Entry] | None = None
+        self.traced = chip.keep.cores is None or unit.core in chip.keep.cores
+
+    def signal(self, instr: Instr, time: int, row: int) -> None:
+        for counter in self.counters[instr]:
+            counter.tokens.append((time + counter.latency_cycles, row))
+            if counter.arrival is not None:
+                counter.arrival.succeed()
+                counter.arrival = None
+
+    def take(self, instr: Instr, counter: Counter, reached: int) -> Delay:
+        """The next token, for a wait that its pipe reached at `reached`."""
+        tokens, limit = counter.tokens, self.chip.device.sync.counter_limit
+        if len(tokens) > limit and counter.cause == MUTEX and tokens[limit][0] < reached:
+            assert counter.last_signal is not None
+            unconsumed = sum(time < reached for time, _ in tokens)
+            raise kernel_error(
+                "limit",
+                f"{counter.wire.flag.label} has {unconsumed} unconsumed signals from {counter.wire.signaller}, but "
+                f"the counter holds {limit}. Make the producer wait for the consumer, as a mutex does",
+                counter.last_signal.call.location,
+                instr.call.location,
+            )
+        time, row = tokens.popleft()
+        return time, counter.cause, row, instr.number
+
+
+class QueuedPipe(PipeModel):
+    """MTE2, MTE1, M, FIX, V or MTE3."""
+
+    def __init__(self, chip: Chip, unit: Unit, pipe: Pipe, counters: UnitWiring[Counter]) -> None:
+        super().__init__(chip, unit, pipe, counters)
+        depth = chip.device.scalar.queue_depth
+        self.queue: deque[Entry] = deque()
+        self.recent: deque[Entry] = deque([LONG_DONE] * depth, depth)  # the oldest frees the next queue slot
+        self.wake: simpy.Event | None = None
+
+    def run(self) -> Process:
+        chip, queue, pipe, unit_number = self.chip, self.queue, self.pipe, self.unit.number
+        env, rows, transfer = chip.env, chip.rows, chip.memory.transfer
+        traced, keep_from, keep_to = self.traced, chip.keep.start_cycle, chip.keep.end_cycle
+        flag_cycles = round(chip.device.sync.flag_cycles)
+        step_cycles = round(chip.device.cube.unit_flag_cycles)
+        free = 0  # when the next instruction may launch
+        last_end, last_row = 0, -1
+        gate = NO_DELAY  # the latest wait or barrier on this pipe
+        while True:
+            if not queue:
+                self.wake = simpy.Event(env)
+                yield self.wake
+            entry = queue.popleft()
+            instr = entry.instr
+            launch = entry.issued
+            if instr.is_work:
+                why = None
+                if gate[0] > launch:
+                    launch, why = gate[0], gate
+                floor = 0  # under the unit flag it cannot end before the one it follows
+                for other in entry.after:
+                    if other.end + flag_cycles > launch:
+                        if other.end == UNKNOWN:
+                            self.blocked = instr, other
+                            yield chip.until_known(other)
+                            self.blocked = None
+                        if other.instr.pipe is pipe:
+                            ready, cause = other.end, DEPENDENCE
+                        elif instr.streams and other.instr.streams:
+                            ready, cause = other.launch + step_cycles, UNIT_FLAG
+                            floor = max(floor, other.end + step_cycles)
+                        else:
+                            ready, cause = other.end + flag_cycles, BUFFER
+                        if ready > launch:
+                            launch, why = ready, (ready, cause, other.row, other.instr.number)
+                entry.after = None  # or every entry would keep the whole history alive
+                if free > launch:
+                    launch = free
+                if instr.gm is None:
+                    free = launch + instr.hold_cycles  # type: ignore[assignment]
+                    end, shared_cycles = free + instr.latency_cycles, 0
+                else:
+                    if launch > env.now:
+                        yield env.timeout(launch - env.now)
+                    free, miss_cycles = transfer(launch, instr.gm, entry.payload, instr.hold_cycles)  # type: ignore[arg-type]
+                    end = free + instr.latency_cycles + miss_cycles
+                    shared_cycles = free - launch - instr.hold_cycles
+                    self.shared_cycles += shared_cycles
+                if floor > end:
+                    free, end = free + floor - end, floor
+                start = launch if launch > last_end else last_end
+                if end <= start:
+                    end = start + 1
+                row = -1
+                if traced and end > keep_from and start < keep_to:
+                    if launch <= last_end and last_end:
+                        cause, pred, via = PIPE, last_row, -1
+                    elif why is not None:
+                        _, cause, pred, via = why
+                    elif entry.delay[0] > last_end:
+                        _, cause, pred, via = entry.delay
+                    else:
+                        cause, pred, via = ISSUE, entry.delay[2], -1
+                    row = len(rows) // ROW.itemsize
+                    shared_cycles = min(shared_cycles, end - start)
+                    rows += pack_row(
+                        start,
+                        end,
+                        instr.number,
+                        pred,
+                        via,
+                        entry.iteration,
+                        shared_cycles,
+                        unit_number,
+                        cause,
+                    )
+                self.busy_cycles += end - start
+                self.flops += instr.flops
+                self.count += 1
+                self.end = last_end = end
+                last_row = row
+                entry.launch = launch
+            else:
+                # Flags and barriers take no time, but keep their place in the queue.
+                entry.after = None
+                if instr.kind == WAIT:
+                    for counter in self.counters[instr]:
+                        while not counter.tokens:
+                            self.blocked = instr, counter
+                            yield chip.until_token(counter)
+                            self.blocked = None
+                        token = self.take(instr, counter, max(launch, gate[0], free))
+                        if token[0] > gate[0]:
+                            gate = token
+                end, row = last_end, last_row
+                if gate[0] > end:
+                    end, row = gate[0], gate[2]
+                if launch > end:
+                    end, row = launch, entry.delay[2]
+                if instr.kind == SIGNAL:
+                    self.signal(instr, end, row)
+                elif instr.kind == base.BARRIER and last_end > gate[0]:
+                    gate = (last_end, BARRIER, last_row, instr.number)
+            entry.end, entry.row = end, row
+            if entry.known is not None:
+                entry.known.succeed()
+
+
+class ScalarPipe(PipeModel):
+    """S: runs the unit's stream and feeds the other pipes."""
+
+    def __init__(self, chip: Chip, unit: Unit, hazards: Hazards) -> None:
+        super().__init__(chip, unit, Pipe.S, UnitWiring(chip.wiring, unit))
+        self.pipes = {pipe: QueuedPipe(chip, unit, pipe, self.counters) for pipe in PIPES[unit.side][1:]}
+        self.stalls: dict[tuple[int, int], int] = {}  # (cause, via) -> cycles
+        self.time = 0.0
+        self.finished = False
+        self._latest = hazards.new_table(LONG_DONE)
+        self._delay = NO_DELAY
+
+    def start(self, stream: Stream) -> None:
+        for pipe in self.pipes.values():
+            self.chip.env.process(pipe.run())
+        self.chip.env.process(self.run(stream))
+
+    def run(self, stream: Stream) -> Process:
+        chip, pipes, latest = self.chip, self.pipes, self._latest
+        issue_cycles, op_cycles = chip.device.scalar.issue_cycles, chip.device.scalar.op_cycles
+        time, delay, iteration = 0.0, NO_DELAY, -1
+        for instr, payload in stream:
+            kind = instr.kind
+            if kind >= SCALARS:
+                if kind == SCALARS:
+                    time += payload * op_cycles
+                elif kind == ITERATION:
+                    iteration = payload
+                continue
+            time += issue_cycles
+            if kind in (SIGNAL, WAIT):
+                self._count_tokens(instr)
+            pipe = pipes.get(instr.pipe)
+            if pipe is None:
+                self.time, self._delay = time, delay
+                yield from self._execute(instr, iteration)
+                time, delay = self.time, self._delay
+                continue
+            oldest = pipe.recent[0]
+            if oldest.end > time:
+                if oldest.end == UNKNOWN:
+                    self.blocked = instr, oldest
+                    yield chip.until_known(oldest)
+                    self.blocked = None
+                if oldest.end > time:
+                    delay = (oldest.end, QUEUE, oldest.row, oldest.instr.number)
+                    key = QUEUE, delay[3]
+                    self.stalls[key] = self.stalls.get(key, 0) + oldest.end - int(time)
+                    time = oldest.end
+            waits_for = instr.waits_for
+            entry = Entry(instr, payload, int(time), delay, iteration, waits_for(latest) if waits_for else ())
+            for slot in instr.marks:
+                latest[slot] = entry
+            pipe.recent.append(entry)
+            pipe.queue.append(entry)
+            if pipe.wake is not None:
+                pipe.wake.succeed()
+                pipe.wake = None
+        self.time, self.finished = time, True
+        self.busy_cycles = int(time) - sum(self.stalls.values())
+
+    def _count_tokens(self, instr: Instr) -> None:
+        """A flag inside a unit is one bit per id, so it must not be set again before its wait is issued."""
+        for counter in self.counters[instr]:
+            if instr.kind == WAIT:
+                counter.pending -= 1
+                continue
+            counter.pending += 1
+            flag = counter.wire.flag
+            if flag.capacity and counter.pending > flag.capacity:
+                assert counter.last_signal is not None
+                raise kernel_error(
+                    "double-set",
+                    f"{flag.label} is set on {self.unit} while it already holds "
+                    f"{'its one token' if flag.capacity == 1 else f'all {flag.capacity} tokens'}, which can hang the "
+                    "chip. Wait for it first, or use an event with more tokens",
+                    instr.call.location,
+                    counter.last_signal.call.location,
+                )
+            counter.last_signal = instr
+
+    def _hold(self, delay: Delay) -> None:
+        if delay[0] > self.time:
+            key = delay[1], delay[3]
+            self.stalls[key] = self.stalls.get(key, 0) + delay[0] - int(self.time)
+            self.time, self._delay = delay[0], delay
+
+    def _after(self, instr: Instr, other: Entry, cause: int, latency_cycles: float) -> Process:
+        if other.end == UNKNOWN:
+            self.blocked = instr, other
+            yield self.chip.until_known(other)
+            self.blocked = None
+        if other is not LONG_DONE:
+            via = instr if cause == BARRIER else other.instr
+            self._hold((other.end + round(latency_cycles), cause, other.row, via.number))
+
+    def _execute(self, instr: Instr, iteration: int) -> Process:
+        """An instruction of S itself. Nothing else issues until it is over."""
+        chip = self.chip
+        if instr.kind == WAIT:
+            for counter in self.counters[instr]:
+                while not counter.tokens:
+                    self.blocked = instr, counter
+                    yield chip.until_token(counter)
+                    self.blocked = None
+                self._hold(self.take(instr, counter, int(self.time)))
+            return
+        if instr.pipe is Pipe.ALL:
+            for pipe in self.pipes.values():
+                yield from self._after(instr, pipe.recent[-1], BARRIER, 0)
+        if instr.kind == SIGNAL:
+            self.signal(instr, int(self.time), self._delay[2])
+        elif instr.kind == WORK and instr.is_work:
+            for other in instr.waits_for(self._latest) if instr.waits_for else ():
+                yield from self._after(instr, other, BUFFER, chip.device.sync.flag_cycles)
+            self._work(instr, iteration)
+
+    def _work(self, instr: Instr, iteration: int) -> None:
+        keep, rows = self.chip.keep, self.chip.rows
+        start = int(self.time)
+        entry = Entry(instr, None, start, self._delay, iteration, None)
+        entry.launch, entry.end, entry.row = start, start + int(instr.hold_cycles), -1
+        if self.traced and entry.end > keep.start_cycle and start < keep.end_cycle:
+            entry.row = len(rows) // ROW.itemsize
+            _, cause, pred, via = self._delay
+            rows += pack_row(start, entry.end, instr.number, pred, via, iteration, 0, self.unit.number, cause)
+        for slot in instr.marks:
+            self._latest[slot] = entry
+        self.count += 1
+        self.time = self.end = entry.end
+        self._delay = (entry.end, ISSUE, entry.row, -1)

@@ -1,0 +1,100 @@
+"""One timed pass over a program."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._program.machine import Pipe, Space, Unit
+from .deadlock import find_deadlock
+from .gm import Traffic
+from .pipes import Chip, ScalarPipe
+from .streams import Host, IterationBudget, Stream, Streams
+from .trace import ROW, TraceFilter
+
+# Called now and then with the number of instructions simulated so far.
+Progress = Callable[[int], None]
+_EVENTS_PER_REPORT = 20_000
+
+
+@dataclass
+class Timing:
+    """What the engine measured. Totals cover the whole run, whichever rows were kept."""
+
+    cycles: int
+    rows: NDArray[np.void]
+    busy_cycles: dict[tuple[Unit, Pipe], int]
+    shared_cycles: dict[tuple[Unit, Pipe], int]  # of the busy cycles, those lost to L2 and HBM contention
+    unit_cycles: dict[Unit, int]  # when each unit's last work ends; only units that did some
+    scalar_stalls: dict[tuple[Unit, int, int], int]  # (unit, cause, via) -> cycles that S was held up
+    traffic: Traffic
+    flops: int
+    instructions: int
+    simulated_fraction: float = 1.0
+
+
+def open_streams(streams: Streams, reads: Mapping[Unit, Sequence[Any]]) -> Iterator[tuple[Unit, Stream]]:
+    """`reads` replays what each unit's scalar reads returned; without it they give 0."""
+    budget = IterationBudget(streams.max_iterations)
+    for unit in streams.units:
+        values = iter(reads.get(unit, ()))
+        yield unit, streams.open(unit, Host(streams, unit, budget, lambda values=values: next(values, 0)))  # type: ignore[misc]
+
+
+class TimedRun:
+    """The chip and its units, ready to `run`."""
+
+    def __init__(self, streams: Streams, keep: TraceFilter, warm_l2: bool) -> None:
+        self.streams = streams
+        self.chip = Chip(streams.device, streams.program.cores, keep)
+        self.units = {unit: ScalarPipe(self.chip, unit, streams.hazards[unit.side]) for unit in streams.units}
+        if warm_l2:
+            self.chip.memory.l2.warm([b for b in streams.program.buffers if b.space is Space.GM])
+
+    def run(self, sources: Iterator[tuple[Unit, Stream]], progress: Progress | None = None) -> Timing:
+        for unit, stream in sources:
+            self.units[unit].start(stream)
+        try:
+            self._advance(progress)
+        except ZeroDivisionError as error:
+            raise self.streams.explain(error) from None
+        finally:
+            for hazards in self.streams.hazards.values():
+                hazards.release()
+        if deadlock := find_deadlock(self.streams, self.units):
+            raise deadlock
+        return self._totals()
+
+    def _advance(self, progress: Progress | None) -> None:
+        env = self.chip.env
+        if progress is None:
+            env.run()
+            return
+        events = 0
+        while env.peek() != float("inf"):
+            env.step()
+            events += 1
+            if not events % _EVENTS_PER_REPORT:
+                progress(sum(pipe.count for unit in self.units.values() for pipe in unit.pipes.values()))
+
+    def _totals(self) -> Timing:
+        pipes = [pipe for unit in self.units.values() for pipe in (unit, *unit.pipes.values())]
+        unit_cycles: dict[Unit, int] = {}
+        for pipe in pipes:
+            if pipe.count:
+                unit_cycles[pipe.unit] = max(unit_cycles.get(pipe.unit, 0), pipe.end)
+        cycles = max(unit_cycles.values(), default=0)
+        return Timing(
+            cycles=cycles,
+            rows=np.frombuffer(self.chip.rows, ROW),
+            # S may still be draining flags when the last work has ended.
+            busy_cycles={(pipe.unit, pipe.pipe): min(pipe.busy_cycles, cycles) for pipe in pipes},
+            shared_cycles={(pipe.unit, pipe.pipe): pipe.shared_cycles for pipe in pipes},
+            unit_cycles=unit_cycles,
+            scalar_stalls={(u, *key): held for u, unit in self.units.items() for key, held in unit.stalls.items()},
+            traffic=self.chip.memory.traffic,
+            flops=sum(pipe.flops for pipe in pipes),
+            instructions=sum(pipe.count for pipe in pipes),
+        )
