@@ -1,0 +1,101 @@
+"""`@kernel` and `@func`."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, overload
+
+from .._device import Device
+from .._diagnostics import Location, UsageError, kernel_error
+from .._program.arguments import Launchable, Placeholder, as_dtype
+from .._program.nodes import Program
+from . import globvars
+from .recorder import Recorder, is_recording, misuse, recording
+from .rewrite import F, rewrite
+from .scalars import Var
+from .tensors import GMTensor
+
+
+class Kernel(Launchable):
+    """An entry point. Each launch runs the body once, with symbolic scalars, to record its program."""
+
+    def __init__(self, function: Callable[..., Any], language: str, mode: str = "mix") -> None:
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self._signature = inspect.signature(function)
+        code = inspect.unwrap(function).__code__
+        self._location = Location(code.co_filename, code.co_firstlineno)
+        self._function = rewrite(function)
+        self._language = language
+        self._mode = mode
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Inside another kernel it is inlined, like a `@func`."""
+        if not is_recording():
+            raise UsageError(f"launch a kernel with ascendsim.simulate({self.__name__}, ...), not by calling it")
+        return self._function(*args, **kwargs)
+
+    def _defaults(self) -> tuple[str, int | None]:
+        return globvars.device_type or self._language, globvars.core_num
+
+    def _record(self, device: Device, cores: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
+        try:
+            self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(self._signature.parameters)
+            raise UsageError(f"{self.__name__} takes ({names}), and was given {len(args)} arguments: {error}") from None
+        names = [*self._signature.parameters, *(f"argument {i + 1}" for i in range(len(args)))]
+        with recording(Recorder(self.__name__, device, cores, self._language)) as rec:
+            values = [self._argument(rec, name, arg) for name, arg in zip(names, args, strict=False)]
+            returned = self._function(*values, **{k: self._argument(rec, k, v) for k, v in kwargs.items()})
+            if rec.abandoned:
+                raise kernel_error(
+                    "unsupported",
+                    "Python left this run-time loop early, with `break` or `return` in an undecorated function. "
+                    "Decorate it with @func, or call break_()",
+                    rec.abandoned,
+                )
+        outputs = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
+        if not all(isinstance(output, GMTensor) for output in outputs):
+            raise kernel_error("operand", f"a kernel returns its GM outputs, not {returned!r}", self._location)
+        rec.program.outputs = [output._buffer for output in outputs]
+        return rec.finish()
+
+    def _argument(self, rec: Recorder, name: str, value: Any) -> Any:
+        """Tensors become GMTensors and numbers become Vars. Anything else is a compile-time value."""
+        annotation = getattr(self._signature.parameters.get(name), "annotation", None)
+        expected = getattr(annotation, "__name__", annotation)
+        if isinstance(value, Placeholder):
+            if expected == "Var":
+                raise UsageError(f"`{name}` of {self.__name__} is a scalar, but was given a tensor")
+            tensor = GMTensor(as_dtype(value.dtype), value.shape, name)
+            tensor._buffer.argument = sum(buffer.argument is not None for buffer in rec.program.buffers)
+            tensor._buffer.location = self._location
+            return tensor
+        if expected == "GMTensor":
+            raise UsageError(f"`{name}` of {self.__name__} is a tensor, but was given {type(value).__name__}")
+        return Var(value, name=name) if isinstance(value, int | float) or hasattr(value, "dtype") else value
+
+
+class KernelDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[..., Any], /) -> Kernel: ...
+    @overload
+    def __call__(self, *, mode: str = "mix") -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+def kernel_decorator(language: str) -> KernelDecorator:
+    def kernel(function: Callable[..., Any] | None = None, /, *, mode: str = "mix") -> Any:
+        """Marks an entry point. Use it bare or with options."""
+        if mode not in ("mix", "vec", "cube"):
+            raise misuse(f'a kernel\'s mode is "mix", "vec" or "cube", not {mode!r}')
+        return Kernel(function, language, mode) if function else lambda inner: Kernel(inner, language, mode)
+
+    return kernel
+
+
+@overload
+def func(function: F, /) -> F: ...
+@overload
+def func() -> Callable[[F], F]: ...
+def func(function: Any = None, /) -> Any:
+    """Marks a subroutine, so that its `if`, `break` and `continue` are recorded. It is inlined."""
+    return rewrite(function) if function else rewrite

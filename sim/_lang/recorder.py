@@ -1,0 +1,70 @@
+"""The state of the launch that is being recorded."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from .._device import Device
+from .._diagnostics import KernelError, Location
+from .._ops.walk import FULL_MASK
+from .._program.builder import Builder, error_here
+from .._program.machine import Side
+from .._program.nodes import Loop, Program, Statement
+
+T = TypeVar("T")
+
+
+class Recorder(Builder):
+    def __init__(self, name: str, device: Device, cores: int, language: str) -> None:
+        super().__init__(name, device, cores)
+        self.language = language
+        self.prologue: list[Statement] = []  # run before the body, wherever they were declared
+        self.epilogue: list[Statement] = []
+        self.loops: list[Loop] = []
+        self.scope = Side.BOTH
+        self.atomic: str | None = None
+        self.regions = 0
+        self.abandoned: Location | None = None  # a run-time loop that Python left early
+        self._state: dict[Any, Any] = {}
+        self.mask = self.variable()  # V's mask, which is known in program order
+        with self.inside(self.prologue):
+            self.assign(self.mask, "copy", FULL_MASK)
+
+    def state(self, key: Any, make: Callable[[], T]) -> T:
+        """What one part of the language keeps for the length of a launch."""
+        if key not in self._state:
+            self._state[key] = make()
+        return self._state[key]  # type: ignore[no-any-return]
+
+    def finish(self) -> Program:
+        self.program.body[:] = [*self.prologue, *self.program.body, *self.epilogue]
+        return self.program
+
+
+_current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+
+
+def recorder() -> Recorder:
+    current = _current.get()
+    if current is None:
+        raise misuse("this belongs inside a kernel. Launch the kernel with ascendsim.simulate or OpExec")
+    return current
+
+
+def is_recording() -> bool:
+    return _current.get() is not None
+
+
+@contextmanager
+def recording(new: Recorder) -> Iterator[Recorder]:
+    token = _current.set(new)
+    try:
+        yield new
+    finally:
+        _current.reset(token)
+
+
+def misuse(message: str) -> KernelError:
+    """The error for an operand or construct that the language does not take, at the user's line."""
+    return error_here("operand", message)

@@ -1,0 +1,1 @@
+"""`simulate`: takes arguments and options through every stage to a `Result`."""

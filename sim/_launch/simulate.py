@@ -1,0 +1,179 @@
+"""Record, check, compute, time."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._device import Device, DeviceLike, load_device
+from .._diagnostics import (
+    Diagnostic,
+    Findings,
+    KernelError,
+    KernelWarning,
+    UsageError,
+    kernel_error,
+    unknown_name,
+)
+from .._engine.run import TimedRun, Timing, open_streams
+from .._engine.streams import Streams
+from .._observers.preflight import preflight, used_bytes
+from .._observers.session import Checks, Values, compute_values
+from .._observers.values import Bytes
+from .._program.arguments import Launchable, Placeholder
+from .._program.machine import Space, Unit
+from .._program.nodes import Buffer, Program
+from .._program.specialise import steering_reads
+from .._result.record import make_record
+from .._result.result import Result
+from .options import OPTION_NAMES, Options
+from .tensors import describe, from_bytes, is_tensor, to_bytes
+
+
+def simulate(
+    kernel: Launchable,
+    *args: Any,
+    device: DeviceLike | None = None,
+    mode: str = "full",
+    cores: int | None = None,
+    strict: bool = False,
+    **options: Any,
+) -> Result:
+    """Runs `kernel` on its tensors and scalars. The caller's tensors are left unchanged.
+
+    device: a name, a TOML path or a `Device`; by default the one that the kernel's language implies.
+    mode: "full" (values, checks and timing), "timing" (the same cycles, no values) or "estimate".
+    cores: launch fewer cube cores than the chip has.
+    strict: raise `KernelError` on warnings too.
+
+    Further options:
+
+    l2: "cold", or "warm" as after an identical launch.
+    trace, trace_cores, trace_window: keep no trace, or only these cores or this (start, end) in cycles.
+    checks: False skips the checks of `full` mode.
+    check_v_barriers: also report dependent V operations with no barrier between them.
+    poison: start memory as 0xFF bytes instead of zeros.
+    max_iterations, max_memory_bytes: refuse a run with more loop passes, or more tensor data, than this.
+    progress: called now and then with the name of the pass and the instructions it has run.
+    """
+    for name in options:
+        if name not in OPTION_NAMES:
+            raise unknown_name("option", name, ("device", *OPTION_NAMES))
+    return launch(kernel, args, {}, device, Options(mode=mode, cores=cores, strict=strict, **options))
+
+
+def launch(
+    kernel: Launchable,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    device: DeviceLike | None,
+    options: Options,
+) -> Result:
+    if not isinstance(kernel, Launchable):
+        raise UsageError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @kernel or @jit")
+    default_device, default_cores = kernel._defaults()
+    chip = load_device(default_device if device is None else device)
+    cores = options.cores or (default_cores if device is None else None) or chip.cube_cores
+    if cores > chip.cube_cores:
+        raise UsageError(f"cores is {cores}, but {chip.name} has {chip.cube_cores} cube cores")
+    if absent := [core for core in options.trace_filter.cores or () if core >= cores]:
+        raise UsageError(f"trace_cores names core {min(absent)}, but the launch has cores 0 to {cores - 1}")
+    tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
+    shapes = [describe(a, f"argument {i + 1}") if is_tensor(a) else a for i, a in enumerate(args)]
+    named = {name: describe(a, name) if is_tensor(a) else a for name, a in kwargs.items()}
+    result = _run(tensors, options, kernel._record(chip, cores, shapes, named), chip)
+    found = [diagnostic for diagnostic in result.diagnostics if diagnostic.severity == "warning"]
+    if found and options.strict:
+        raise KernelError(result.diagnostics)
+    for diagnostic in found:
+        _show(diagnostic)
+    return result
+
+
+def _show(diagnostic: Diagnostic) -> None:
+    file, line = diagnostic.locations[0] if diagnostic.locations else ("<kernel>", 0)
+    others = "".join(f"\n  see also {where}: {where.text}" for where in diagnostic.locations[1:])
+    warnings.warn_explicit(f"[{diagnostic.code}] {diagnostic.message}{others}", KernelWarning, file, line)
+
+
+def _run(tensors: Sequence[Any], options: Options, program: Program, device: Device) -> Result:
+    findings = Findings()
+    for diagnostic in (*program.diagnostics, *preflight(program, device)):
+        findings.add(diagnostic)
+    _raise_errors(findings)
+    streams = Streams(program, device, findings, options.max_iterations)
+    try:
+        values = _values(streams, tensors, options)
+        timing = _timing(streams, values.reads if values else {}, options)
+    except KernelError as error:
+        # What was found on the way is often the cause.
+        raise KernelError([*error.diagnostics, *findings.collect()]) from None
+    _raise_errors(findings)
+    outputs: tuple[Any, ...] = tuple(Placeholder(buffer.shape, buffer.dtype) for buffer in program.outputs)
+    if values and options.mode == "full":
+        first = tensors[0] if tensors else None
+        likes = (first if b.argument is None else tensors[b.argument] for b in program.outputs)
+        outputs = tuple(from_bytes(values.gm[b], b, like) for b, like in zip(program.outputs, likes, strict=True))
+    # A what-if needs the inputs again only if their values steer the kernel.
+    steered = any(steering_reads(body) for body in streams.bodies.values())
+    again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
+    rerun = partial(_run, tensors if steered else (), again)
+    return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, program, rerun)
+
+
+def _raise_errors(findings: Findings) -> None:
+    found = findings.collect()
+    if found and found[0].severity == "error":
+        raise KernelError(found)
+
+
+def _stage(options: Options, name: str) -> Callable[[int], None] | None:
+    return partial(options.progress, name) if options.progress else None
+
+
+def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Values | None:
+    """The values, if the mode or the kernel's own control flow needs them."""
+    full = options.mode == "full"
+    steering = [call for body in streams.bodies.values() for call in steering_reads(body)]
+    if not full and not steering:
+        return None
+    buffers = [buffer for buffer in streams.program.buffers if buffer.space is Space.GM]
+    blank = [b for b in buffers if b.argument is not None and isinstance(tensors[b.argument], Placeholder)]
+    needed = [b for b in blank if b not in streams.program.outputs]
+    if full and needed:
+        raise UsageError(f'`{needed[0].name}` is a Placeholder, but mode="full" needs values. Use mode="timing"')
+    for call in steering:
+        source = call.refs[0].buffer
+        if source in needed or (needed and (source.argument is None or source in blank)):
+            raise kernel_error(
+                "needs-values",
+                f"the value read here from `{source.name}` steers a loop, a branch or an address, so even the "
+                f"timing needs values. Pass a real tensor for `{(source if source in needed else needed[0]).name}`",
+                call.location,
+            )
+    if (total_bytes := used_bytes(buffers)) > options.max_memory_bytes:
+        raise kernel_error(
+            "limit",
+            f"the tensors and workspaces take {total_bytes:,} bytes, and max_memory_bytes is "
+            f'{options.max_memory_bytes:,}. Check the shapes, use mode="timing" with Placeholders, or raise it',
+            max(buffers, key=lambda buffer: buffer.total_bytes).location,
+        )
+
+    def fresh_gm(fill: int) -> dict[Buffer, Bytes]:
+        def contents(buffer: Buffer) -> Bytes:
+            if buffer.argument is not None and buffer not in blank:
+                return to_bytes(tensors[buffer.argument])
+            return np.full(buffer.slot_bytes, fill, np.uint8) if fill else np.zeros(buffer.slot_bytes, np.uint8)
+
+        return {buffer: contents(buffer) for buffer in buffers}
+
+    checks = Checks(enabled=full and options.checks, v_barriers=options.check_v_barriers, poison=options.poison)
+    return compute_values(streams, fresh_gm, checks, _stage(options, "values"))
+
+
+def _timing(streams: Streams, reads: Mapping[Unit, Sequence[Any]], options: Options) -> Timing:
+    run = TimedRun(streams, options.trace_filter, options.l2 == "warm")
+    return run.run(open_streams(streams, reads), _stage(options, "timing"))

@@ -1,0 +1,41 @@
+"""What can be refused before anything runs: operations that the device lacks, and memory that overflows."""
+
+from collections.abc import Iterator
+
+from .._device import Device
+from .._diagnostics import Diagnostic
+from .._ops.base import capacity_bytes
+from .._program.machine import Space
+from .._program.nodes import Buffer, Program, calls
+
+
+def preflight(program: Program, device: Device) -> Iterator[Diagnostic]:
+    for call in calls(program.body):
+        if call.op.refusal and (reason := call.op.refusal(device, call)):
+            yield Diagnostic("unsupported", "error", f"{call.op.name}: {reason}", (call.location,))
+    for space in Space:
+        buffers = [buffer for buffer in program.buffers if buffer.space is space]
+        needed_bytes = used_bytes(buffers)
+        if needed_bytes > capacity_bytes(device, space):
+            yield _overflow(space, buffers, needed_bytes, device)
+
+
+def used_bytes(buffers: list[Buffer]) -> int:
+    """How much of one memory its buffers take. On chip they may share addresses."""
+    if buffers and buffers[0].space is Space.GM:
+        return sum(buffer.total_bytes for buffer in buffers)
+    return max((buffer.address + buffer.total_bytes for buffer in buffers), default=0)
+
+
+def _overflow(space: Space, buffers: list[Buffer], needed_bytes: int, device: Device) -> Diagnostic:
+    limit_bytes = capacity_bytes(device, space)
+    listing = "".join(
+        f"\n    {b.total_bytes:>9,} B  {b.name} ({f'{b.slots} x ' * (b.slots > 1)}{list(b.shape)} {b.dtype}) "
+        f"at line {b.location.line}"
+        for b in buffers
+    )
+    message = (
+        f"{space.value} needs {needed_bytes:,} bytes, but {device.name} has {limit_bytes:,} "
+        f"({needed_bytes - limit_bytes:,} too few). Use smaller tiles or fewer slots, or reuse a buffer:{listing}"
+    )
+    return Diagnostic("capacity", "error", message, tuple(dict.fromkeys(b.location for b in buffers)))

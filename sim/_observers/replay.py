@@ -1,0 +1,181 @@
+"""An untimed pass that runs every instruction in an order that the flags allow.
+
+Each unit runs in program order and stops at a wait until the signal has run, so a kernel with a race still
+gets the values that its author meant. Only when that would stop everything does a unit go on past a wait
+that blocks a single pipe, leaving that pipe's instructions in a backlog as the chip would.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._engine.streams import Host, IterationBudget, Streams
+from .._engine.wiring import UnitWiring, Wiring
+from .._ops.base import SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
+from .._program.machine import Pipe, Unit
+from .values import Effects, Storage
+
+_STEPS_PER_REPORT = 4096
+
+
+class Step:
+    """One execution of an instruction. `note` belongs to the observer."""
+
+    __slots__ = ("after", "done", "instr", "note", "payload")
+
+    def __init__(self, instr: Instr, payload: Any, after: "tuple[Step, ...]") -> None:
+        self.instr = instr
+        self.payload = payload
+        self.after = after  # what `auto_sync`, the unit flag or V makes it wait for; for a wait, its signals
+        self.done = False
+        self.note: Any = None
+
+
+LONG_DONE = Step(Instr(Pipe.S), None, ())
+LONG_DONE.done = True
+
+
+class UnitObserver(Protocol):
+    def issued(self, step: Step) -> None:
+        """Called in program order, before the step runs."""
+
+    def executed(self, step: Step) -> None:
+        """Called after the step's effect, and after everything that is ordered before it."""
+
+
+class Replay:
+    """`reads` collects what each unit's scalar reads returned, for the timed pass."""
+
+    def __init__(
+        self,
+        streams: Streams,
+        storage: Storage,
+        observe: Callable[[Unit], UnitObserver] | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> None:
+        self.streams = streams
+        self.storage = storage
+        self.progress = progress
+        self.wiring: Wiring[deque[Step]] = Wiring(streams.program.cores, lambda _: deque())
+        self.budget = IterationBudget(streams.max_iterations)
+        self.reads: dict[Unit, list[Any]] = {unit: [] for unit in streams.units}
+        self.steps = 0
+        self._units = [_UnitReplay(self, unit, observe(unit) if observe else None) for unit in streams.units]
+
+    def run(self) -> bool:
+        """Whether every unit reached its end. If not there is a deadlock, which the timed pass explains."""
+        try:
+            with np.errstate(all="ignore"):
+                return self._schedule()
+        except ZeroDivisionError as error:
+            raise self.streams.explain(error) from None
+        finally:
+            for hazards in self.streams.hazards.values():
+                hazards.release()
+
+    def _schedule(self) -> bool:
+        running = {unit: unit.run() for unit in self._units}
+        while running:
+            before = self.steps
+            # A core at a time, so that its memories stay in the host's cache.
+            for _, group in groupby(list(running), lambda unit: unit.unit.core):
+                units, seen = list(group), -1
+                while seen != self.steps:
+                    seen = self.steps
+                    for unit in units:
+                        if unit in running and not next(running[unit], False):
+                            del running[unit]
+            if running and self.steps == before:
+                patient = next((unit for unit in running if unit.patient), None)
+                if patient is None:
+                    return False
+                patient.patient = False
+        return True
+
+
+class _UnitReplay:
+    def __init__(self, replay: Replay, unit: Unit, observer: UnitObserver | None) -> None:
+        self.unit = unit
+        self.patient = False  # stopped at a wait that it could go past
+        self._replay = replay
+        self._observer = observer
+        self._effects = Effects(replay.storage, unit)
+        self._counters = UnitWiring(replay.wiring, unit)
+        self._backlog: dict[Pipe, deque[Step]] = {}
+        self._value: Any = None
+
+    def _read(self) -> Any:
+        self._replay.reads[self.unit].append(self._value)
+        return self._value
+
+    def run(self) -> Iterator[bool]:
+        """Yields True whenever it is blocked."""
+        replay, observer, backlog = self._replay, self._observer, self._backlog
+        streams = replay.streams
+        latest = streams.hazards[self.unit.side].new_table(LONG_DONE)
+        for instr, payload in streams.open(self.unit, Host(streams, self.unit, replay.budget, self._read)):
+            if instr.kind >= SCALARS:
+                continue
+            step = Step(instr, payload, instr.waits_for(latest) if instr.waits_for else ())
+            for slot in instr.marks:
+                latest[slot] = step
+            if observer is not None:
+                observer.issued(step)
+            if backlog or (instr.kind == WAIT and not all(self._counters[instr])):
+                yield from self._when_ready(step)
+            else:
+                self._execute(step)
+        while self._drain():
+            yield True
+
+    def _when_ready(self, step: Step) -> Iterator[bool]:
+        instr, backlog = step.instr, self._backlog
+        if instr.pipe in (Pipe.S, Pipe.ALL):
+            while (self._drain() and instr.pipe is Pipe.ALL) or not self._is_ready(step):
+                yield True
+            self._execute(step)
+            return
+        while self._drain() and len(backlog.get(instr.pipe, ())) >= self._replay.streams.device.scalar.queue_depth:
+            yield True
+        backlog.setdefault(instr.pipe, deque()).append(step)
+        self.patient = instr.kind == WAIT and instr.flag is not None and instr.flag.scope is not Scope.UNIT
+        while self._drain() and self.patient and not step.done:
+            yield True
+        self.patient = False
+
+    def _is_ready(self, step: Step) -> bool:
+        if step.instr.kind == WAIT:
+            return all(self._counters[step.instr])
+        return all(other.done for other in step.after)
+
+    def _drain(self) -> bool:
+        """Runs what it can of the backlog, and says whether any is left."""
+        moved = True
+        while moved:
+            moved = False
+            for pipe, steps in list(self._backlog.items()):
+                while steps and self._is_ready(steps[0]):
+                    self._execute(steps.popleft())
+                    moved = True
+                if not steps:
+                    del self._backlog[pipe]
+        return bool(self._backlog)
+
+    def _execute(self, step: Step) -> None:
+        instr, replay = step.instr, self._replay
+        if instr.kind == WORK:
+            self._value = self._effects[instr](step.payload)
+        elif instr.kind == SIGNAL:
+            for counter in self._counters[instr]:
+                counter.append(step)
+        elif instr.kind == WAIT:
+            step.after = tuple(counter.popleft() for counter in self._counters[instr])
+        if self._observer is not None:
+            self._observer.executed(step)
+        step.done, step.after = True, ()
+        replay.steps += 1
+        if replay.progress is not None and not replay.steps % _STEPS_PER_REPORT:
+            replay.progress(replay.steps)

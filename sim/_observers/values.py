@@ -1,0 +1,58 @@
+"""The bytes of every memory, and each instruction's effect on them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._device import Device
+from .._ops.base import Instr, Memory, Place, Run, capacity_bytes
+from .._program.machine import Space, Unit
+from .._program.nodes import Buffer
+
+Bytes = NDArray[np.uint8]
+
+
+def owner(unit: Unit, place: Place) -> Unit:
+    """The unit whose on-chip memory `place` is in, when `unit` names it."""
+    if place.space is not Space.UB:
+        return Unit(unit.core, 0)
+    return unit if place.lane is None else Unit(unit.core, 1 + place.lane)
+
+
+class Storage:
+    """All memories of a launch. On-chip ones appear on first use, filled with `fill`."""
+
+    def __init__(self, device: Device, gm: Mapping[Buffer, Bytes], fill: int = 0) -> None:
+        self.gm = gm
+        self._device = device
+        self._fill = fill
+        self._on_chip: dict[tuple[Unit, Space], Bytes] = {}
+
+    def bytes_of(self, unit: Unit, place: Place) -> Bytes:
+        if place.space is Space.GM:
+            return self.gm[place.buffer]
+        key = owner(unit, place), place.space
+        if key not in self._on_chip:
+            # Views may span masked-off elements and padding rows past the end. Untouched pages cost nothing.
+            size_bytes = capacity_bytes(self._device, place.space)
+            memory = self._on_chip[key] = np.zeros(3 * size_bytes + 4096, np.uint8)
+            if self._fill:
+                memory[:size_bytes] = self._fill
+        return self._on_chip[key]
+
+
+class Effects(dict[Instr, Run]):
+    """Each instruction's effect, bound to one unit's memory."""
+
+    def __init__(self, storage: Storage, unit: Unit) -> None:
+        self._memory = Memory(lambda place: storage.bytes_of(unit, place), str(unit))
+
+    def __missing__(self, instr: Instr) -> Run:
+        run = self[instr] = instr.effect(self._memory) if instr.effect else _nothing
+        return run
+
+
+def _nothing(_: Any) -> None:
+    return None
