@@ -290,6 +290,8 @@ class ScalarPipe(PipeModel):
                     time += payload * op_cycles
                 elif kind == ITERATION:
                     iteration = payload
+                else:
+                    self.time = time
                 continue
             time += issue_cycles
             if kind in (SIGNAL, WAIT):

@@ -16,7 +16,12 @@ from .codegen import Emitter, can_break, key_variables
 from .hazards import Hazards
 
 Stream = Iterator[tuple[Instr, Any]]
-PSEUDO = {"SCALARS": Instr(Pipe.S, kind=SCALARS), "ITERATION": Instr(Pipe.S, kind=ITERATION)}
+# Not instructions, but word to S: scalar work done, a new pass of a main loop, and "publish your time".
+PSEUDO = {
+    "SCALARS": Instr(Pipe.S, kind=SCALARS),
+    "ITERATION": Instr(Pipe.S, kind=ITERATION),
+    "CLOCK": Instr(Pipe.S, kind=ITERATION + 1),
+}
 # A loop that only `break` can end gets this share of the limit, so that a runaway is refused quickly.
 OPEN_LOOP_SHARE = 200
 

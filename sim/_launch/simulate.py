@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from .._program.nodes import Buffer, Program
 from .._program.specialise import steering_reads
 from .._result.record import make_record
 from .._result.result import Result
+from .hooks import current_hooks
 from .options import OPTION_NAMES, Options
 from .tensors import describe, from_bytes, is_tensor, to_bytes
 
@@ -74,6 +76,8 @@ def launch(
 ) -> Result:
     if not isinstance(kernel, Launchable):
         raise UsageError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @kernel or @jit")
+    hooks = current_hooks()
+    device = hooks.device if device is None else device
     default_device, default_cores = kernel._defaults()
     chip = load_device(default_device if device is None else device)
     cores = options.cores or (default_cores if device is None else None) or chip.cube_cores
@@ -90,6 +94,8 @@ def launch(
         raise KernelError(result.diagnostics)
     for diagnostic in found:
         _show(diagnostic)
+    if hooks.on_result:
+        hooks.on_result(result)
     return result
 
 
@@ -175,5 +181,9 @@ def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Value
 
 
 def _timing(streams: Streams, reads: Mapping[Unit, Sequence[Any]], options: Options) -> Timing:
+    if options.mode == "estimate" and Path(__file__).parents[1].joinpath("_engine/estimate/__init__.py").exists():
+        from .._engine.estimate import estimate
+
+        return estimate(streams, reads, options.trace_filter, options.l2 == "warm", _stage(options, "timing"))
     run = TimedRun(streams, options.trace_filter, options.l2 == "warm")
     return run.run(open_streams(streams, reads), _stage(options, "timing"))
