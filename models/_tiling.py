@@ -1,0 +1,44 @@
+"""What the tiled kernels share: walking a range in steps, and choosing how many cores to launch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ascendsim import Device, Placeholder
+from ascendsim._launch.options import Options
+from ascendsim.a2 import If, Var, range
+
+Size = Var | int
+
+
+def ceil_div(value: int, step: int) -> int:
+    return -(-value // step)
+
+
+def round_up(value: int, step: int) -> int:
+    return ceil_div(value, step) * step
+
+
+def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:
+    """(start, length) of each step. The tail is recorded apart, so whole steps need no arithmetic for their length."""
+    tail = (stop - start) % step
+    for position in range(start, stop - tail, step):
+        yield position, step
+    if isinstance(tail, Var):
+        with If(tail > 0):
+            yield stop - tail, tail
+    elif tail:
+        yield stop - tail, tail
+
+
+def usable_cores(device: Device, options: dict[str, Any]) -> int:
+    """The caller's `cores`, or else all of the chip's."""
+    return Options(**options).cores or device.cube_cores
+
+
+def reshaped(tensor: Any, shape: tuple[int, ...]) -> Any:
+    return Placeholder(shape, tensor.dtype) if isinstance(tensor, Placeholder) else tensor.reshape(shape)
+
+
+def as_float64(tensor: Any) -> Any:
+    """A numpy array, from numpy or torch."""
+    return tensor.detach().cpu().double().numpy() if hasattr(tensor, "detach") else tensor.astype("float64")

@@ -1,0 +1,153 @@
+"""The keys of a matmul schedule, and the plan that fills in their defaults and fits them to the chip."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ascendsim import Device, UsageError
+from ascendsim._program.machine import DType
+
+from .._model import DTypeName, Params, Positive
+from .._tiling import ceil_div, round_up
+
+_FRACTAL = 16
+_TILE_SIDES = (256, 128, 64, 32, 16)
+_DEFAULT_DEPTH_BYTES = 128
+_DEFAULT_STEPS = 4
+# In the time that a core takes to load one operand element from GM, its cube does about this many MACs.
+_MACS_PER_LOAD = 64
+
+_TileSide = Annotated[int, Field(gt=0, multiple_of=_FRACTAL)]
+_Steps = Annotated[Positive | None, BeforeValidator(lambda value: None if value == "auto" else value)]
+
+
+class Schedule(Params):
+    """docs/models.md explains each key."""
+
+    blocks: Positive | None = None
+    core_m: Positive | None = None
+    core_n: Positive | None = None
+    grid_m: Positive | None = None
+    grid_n: Positive | None = None
+    m_passes: Positive = 1
+    order: Literal["round_robin", "swizzle"] | None = None
+    swizzle_width: Positive | None = None
+    swizzle_dir: Annotated[int, Field(ge=0, le=1)] | None = None
+    base_m: _TileSide | None = None
+    base_n: _TileSide | None = None
+    base_k: _TileSide | None = None
+    step_ka: _Steps = None
+    step_kb: _Steps = None
+    l1_bufs: Positive = 2
+    l0ab_bufs: Positive = 2
+    l0c_bufs: Positive = 1
+    unit_flag: bool = True
+    policy: Literal["pingpong", "preload"] = "pingpong"
+    b_layout: Literal["nk", "kn", "nz"] = "nk"
+    out: DTypeName | None = None
+    c_via: Literal["gm", "ub"] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A schedule with every size settled. Sizes are in elements."""
+
+    m: int
+    n: int
+    k: int
+    pass_m: int
+    core_m: int
+    core_n: int
+    order: str
+    swizzle_width: int
+    swizzle_dir: int
+    base_m: int
+    base_n: int
+    base_k: int
+    panel_ka: int  # the depth of one load of A into L1
+    panel_kb: int
+    keys: Schedule  # for those that needed no settling
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The regions of one pass, down and across."""
+        return ceil_div(self.pass_m, self.core_m), ceil_div(self.n, self.core_n)
+
+
+def make_plan(m: int, n: int, k: int, dtype: DType, keys: Schedule, device: Device, cores: int) -> Plan:
+    pass_m = ceil_div(m, keys.m_passes)
+    core_m = _region_side("m", pass_m, keys.core_m, keys.grid_m)
+    core_n = _region_side("n", n, keys.core_n, keys.grid_n)
+    has_regions = bool(core_m or core_n)
+    if has_regions:
+        core_m, core_n = core_m or pass_m, core_n or n
+    base_m, base_n = _base_tile(core_m or pass_m, core_n or n, dtype, keys, device, 1 if has_regions else cores)
+    base_k = _base_depth(k, base_m, base_n, dtype, keys, device)
+    step_ka, step_kb = _steps(ceil_div(k, base_k), base_m, base_n, dtype.size * base_k, keys, device)
+    swizzled = keys.swizzle_width or keys.swizzle_dir is not None or not (has_regions or cores == 1)
+    return Plan(
+        *(m, n, k, pass_m),
+        core_m=core_m or base_m,
+        core_n=core_n or base_n,
+        order=keys.order or ("swizzle" if swizzled else "round_robin"),
+        swizzle_width=keys.swizzle_width or 3,
+        swizzle_dir=int(m <= n) if keys.swizzle_dir is None else keys.swizzle_dir,
+        base_m=base_m,
+        base_n=base_n,
+        base_k=base_k,
+        panel_ka=step_ka * base_k,
+        panel_kb=step_kb * base_k,
+        keys=keys,
+    )
+
+
+def _region_side(axis: str, size: int, side: int | None, count: int | None) -> int | None:
+    if side and count and ceil_div(size, side) != count:
+        raise UsageError(
+            f"core_{axis}={side} cuts {size} into {ceil_div(size, side)} regions, but grid_{axis} is {count}. "
+            "Give one of the two"
+        )
+    if count and not side:
+        side = round_up(ceil_div(size, count), _FRACTAL)
+    return side and min(side, size)
+
+
+def _base_tile(rows: int, cols: int, dtype: DType, keys: Schedule, device: Device, cores: int) -> tuple[int, int]:
+    """No larger than the matrix. A side that was left out is chosen for the shortest run of whole waves."""
+
+    def sides(given: int | None, size: int) -> set[int]:
+        return {min(side, round_up(size, _FRACTAL)) for side in ([given] if given else _TILE_SIDES)}
+
+    def rank(tile: tuple[int, int]) -> tuple[bool, int, int]:
+        height, width = tile
+        depth_bytes = keys.l0ab_bufs * (keys.base_k or dtype.C0) * dtype.size
+        fits = height * width * 4 * keys.l0c_bufs <= device.l0c_bytes
+        fits = fits and height * depth_bytes <= device.l0a_bytes and width * depth_bytes <= device.l0b_bytes
+        waves = ceil_div(ceil_div(rows, height) * ceil_div(cols, width), cores)
+        return not fits, waves * (height * width + _MACS_PER_LOAD * (height + width)), -width
+
+    return min(product(sides(keys.base_m, rows), sides(keys.base_n, cols)), key=rank)
+
+
+def _base_depth(k: int, base_m: int, base_n: int, dtype: DType, keys: Schedule, device: Device) -> int:
+    unit = max(_FRACTAL, dtype.C0)
+    if keys.base_k and keys.base_k % unit:
+        raise UsageError(f"base_k={keys.base_k}: must be a multiple of {unit} for {dtype}")
+    room = min(device.l0a_bytes // base_m, device.l0b_bytes // base_n) // (keys.l0ab_bufs * dtype.size)
+    # Narrow tiles go deeper, so that each load still brings long rows.
+    wanted = _DEFAULT_DEPTH_BYTES // dtype.size * (2 if max(base_m, base_n) <= 128 else 1)
+    return min(keys.base_k or max(unit, min(wanted, room) // unit * unit), round_up(k, unit))
+
+
+def _steps(slices: int, base_m: int, base_n: int, depth_bytes: int, keys: Schedule, device: Device) -> tuple[int, int]:
+    """Slices in one load of A and of B: no more than K has, and the larger panel halved until both fit L1."""
+    step_ka, step_kb = (min(step or _DEFAULT_STEPS, slices) for step in (keys.step_ka, keys.step_kb))
+    room = device.l1_bytes // (keys.l1_bufs * depth_bytes)
+    while step_ka * base_m + step_kb * base_n > room and max(step_ka, step_kb) > 1:
+        if step_kb == 1 or (step_ka > 1 and step_ka * base_m >= step_kb * base_n):
+            step_ka //= 2
+        else:
+            step_kb //= 2
+    return step_ka, step_kb
