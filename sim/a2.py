@@ -1,8 +1,10 @@
 """The kernel language of the a2 chips, with vector arithmetic on UB tensors. See docs/language.md."""
 
 from ._lang import common as _common
+from ._lang.absent import absent_family as _absent_family
 from ._lang.common import *  # noqa: F403
 from ._lang.kernel import kernel_decorator as _kernel_decorator
+from ._lang.picks import compare, compare_scalar, gather, scatter, select
 from ._lang.vector import (
     abs,
     add,
@@ -46,6 +48,7 @@ from ._lang.vector import (
 )
 
 kernel = _kernel_decorator("a2")
+__getattr__ = _absent_family
 
 __all__ = [
     "abs",
@@ -60,10 +63,13 @@ __all__ = [
     "cgmin",
     "cmax",
     "cmin",
+    "compare",
+    "compare_scalar",
     "cpadd",
     "div",
     "dup",
     "exp",
+    "gather",
     "kernel",
     "ln",
     "lrelu",
@@ -74,6 +80,8 @@ __all__ = [
     "relu",
     "reset_mask",
     "rsqrt",
+    "scatter",
+    "select",
     "set_mask",
     "set_mask_by_count",
     "shiftls",

@@ -1,12 +1,31 @@
 """The names that a2 and a5 share."""
 
 from .._ops.casts import RoundMode
+from .._ops.picks import CompareMode, SelectMode
 from .._ops.vector import Algo
 from .._program.machine import DT, Pipe
 from . import globvars
+from .absent import (
+    DivConfig,
+    GMTensorList,
+    VarList,
+    conv2d,
+    gather_block,
+    gm_to_l1,
+    gm_to_l1_pad,
+    img2col,
+    l1_to_bt,
+    matmul_mx,
+    mmad_mx,
+    move_mask_spr,
+    set_cmpmask,
+    simt,
+    transdata5hd,
+)
 from .assign import maximum, minimum
 from .control import Elif, Else, If, auto_sync, break_, continue_, cube_scope, range, unroll, vec_scope
 from .cube import init_const, l1_to_l0, matmul, mmad, set_constant_to_l1
+from .debug import DcciDst, EntireType, clean_dcache, dump_tensor, inline, sim_print, unwatch_ub, watch_ub
 from .kernel import func
 from .moves import (
     DualMode,
@@ -25,6 +44,7 @@ from .moves import (
     ub_to_l1_nd2nz,
     ub_to_l1_nz,
 )
+from .picks import mergesort4, mergesort_2seq, sort32
 from .scalars import (
     Align8,
     Align16,
@@ -89,6 +109,10 @@ from .tensors import (
     split_workspace,
 )
 
+# The classes of the enums' members, for annotations.
+PipeType, PositionType, RoundModeType = Pipe, Position, RoundMode
+CompareModeType, SelectModeType, DualModeType = CompareMode, SelectMode, DualMode
+
 __all__ = [
     "DT",
     "Algo",
@@ -99,13 +123,20 @@ __all__ = [
     "Align128",
     "Align256",
     "CeilDiv",
+    "CompareMode",
+    "CompareModeType",
     "CvMutex",
     "DBuff",
     "DEvent",
+    "DcciDst",
+    "DivConfig",
     "DualMode",
+    "DualModeType",
     "Elif",
     "Else",
+    "EntireType",
     "GMTensor",
+    "GMTensorList",
     "GetCubeIdx",
     "GetCubeNum",
     "GetSubBlockIdx",
@@ -115,16 +146,22 @@ __all__ = [
     "Max",
     "Min",
     "Pipe",
+    "PipeType",
     "Position",
+    "PositionType",
     "QBuff",
     "QEvent",
     "RoundMode",
+    "RoundModeType",
     "SEvent",
+    "SelectMode",
+    "SelectModeType",
     "SlotBuffer",
     "TBuff",
     "TEvent",
     "Tensor",
     "Var",
+    "VarList",
     "VcMutex",
     "allcube_ready",
     "allcube_wait",
@@ -143,38 +180,58 @@ __all__ = [
     "bar_v",
     "barrier",
     "break_",
+    "clean_dcache",
     "continue_",
+    "conv2d",
     "cube_ready",
     "cube_scope",
+    "dump_tensor",
     "func",
+    "gather_block",
     "globvars",
+    "gm_to_l1",
     "gm_to_l1_dn2nz",
     "gm_to_l1_nd2nz",
     "gm_to_l1_nz",
+    "gm_to_l1_pad",
     "gm_to_ub_pad",
+    "img2col",
     "init_const",
+    "inline",
     "intracore_allvec_ready",
     "intracore_allvec_wait",
     "l0c_to_gm_nz2nd",
     "l0c_to_l1",
     "l0c_to_ub",
+    "l1_to_bt",
     "l1_to_l0",
     "matmul",
+    "matmul_mx",
     "maximum",
+    "mergesort4",
+    "mergesort_2seq",
     "minimum",
     "mmad",
+    "mmad_mx",
+    "move_mask_spr",
     "range",
     "reinterpret",
     "reset_cache",
     "scalar_sqrt",
+    "set_cmpmask",
     "set_constant_to_l1",
     "setflag",
+    "sim_print",
+    "simt",
+    "sort32",
     "split_workspace",
+    "transdata5hd",
     "ub_to_gm_pad",
     "ub_to_l1",
     "ub_to_l1_nd2nz",
     "ub_to_l1_nz",
     "unroll",
+    "unwatch_ub",
     "var_add",
     "var_div",
     "var_mod",
@@ -185,4 +242,5 @@ __all__ = [
     "wait_cube",
     "wait_vec",
     "waitflag",
+    "watch_ub",
 ]

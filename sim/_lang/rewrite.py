@@ -4,6 +4,8 @@ Each becomes a call on a `Flow`, which decides while recording whether the value
 keeping Python's meaning, or a run-time one. Line numbers, globals and closure cells stay the function's own.
 """
 
+import __future__
+
 import ast
 import functools
 import inspect
@@ -213,7 +215,12 @@ def rebuild(function: types.FunctionType, definition: ast.FunctionDef, extra: di
     cells |= {name: types.CellType(value) for name, value in extra.items()}
     definition.name = "_ascendsim_function"  # so that its own name still means the global
     outer = _fill(f"def outer({', '.join(cells)}): BODY", definition, BODY=[definition])
-    compiled = compile(ast.fix_missing_locations(ast.Module(outer, [])), code.co_filename, "exec")
+    compiled = compile(
+        ast.fix_missing_locations(ast.Module(outer, [])),
+        code.co_filename,
+        "exec",
+        code.co_flags & __future__.annotations.compiler_flag,
+    )
     for _ in range(2):
         compiled = next(const for const in compiled.co_consts if isinstance(const, types.CodeType))
     compiled = compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)

@@ -14,7 +14,7 @@ from .recorder import misuse, recorder
 from .scalars import Size, fixed, scalar, whole
 
 
-def _check_pipe(pipe: Any, side: Side = Side.BOTH) -> Pipe:
+def check_pipe(pipe: Any, side: Side = Side.BOTH) -> Pipe:
     if not isinstance(pipe, Pipe) or pipe is Pipe.ALL:
         raise misuse(f"expected a single pipe such as Pipe.MTE2, not {pipe!r}")
     if side is not Side.BOTH and pipe not in PIPES[side]:
@@ -37,7 +37,7 @@ class _Event:
 
     def __init__(self, src_pipe: Pipe, dst_pipe: Pipe, preset: bool = False, name: str = "") -> None:
         rec, where = recorder(), user_location()
-        self.src_pipe, self.dst_pipe = _check_pipe(src_pipe), _check_pipe(dst_pipe)
+        self.src_pipe, self.dst_pipe = check_pipe(src_pipe), check_pipe(dst_pipe)
         self._side = side_of(src_pipe, dst_pipe)
         pair = f"{src_pipe.value} to {dst_pipe.value}"
         label = f"event `{name or assigned_name(where, 'event')}` ({pair})"
@@ -98,7 +98,7 @@ class QEvent(_Event):
 
 
 def _raw_flag(op: Operation, src: Pipe, dst: Pipe, event_id: Size) -> None:
-    side = side_of(_check_pipe(src), _check_pipe(dst))
+    side = side_of(check_pipe(src), check_pipe(dst))
     flag = Flag(Scope.UNIT, (src, dst), f"flag {{id}} ({src.value} to {dst.value})", 1)
     number = scalar(whole(event_id, "an event id"))
     recorder().call(op, side=side, flag=flag, pipe=src if op is ops.signal else dst, number=number)
@@ -116,7 +116,7 @@ def barrier(pipe: Pipe) -> None:
     """Orders a pipe against itself. `Pipe.ALL` waits for every pipe of this unit."""
     if pipe is Pipe.S:
         raise error_here("unsupported", "a barrier on S is a hardware error. Use an event from S to the other pipe")
-    recorder().call(ops.barrier, side=Side.BOTH if pipe is Pipe.ALL else side_of(_check_pipe(pipe)), pipe=pipe)
+    recorder().call(ops.barrier, side=Side.BOTH if pipe is Pipe.ALL else side_of(check_pipe(pipe)), pipe=pipe)
 
 
 def _barrier_on(pipe: Pipe) -> Callable[[], None]:
@@ -129,7 +129,7 @@ bar_mte1, bar_mte2, bar_mte3 = map(_barrier_on, (Pipe.MTE1, Pipe.MTE2, Pipe.MTE3
 
 def _cross(op: Operation, side: Side, flag: Flag, flag_id: Size, pipe: Pipe) -> None:
     number = scalar(whole(flag_id, "a flag id"))
-    recorder().call(op, side=side, flag=flag, pipe=_check_pipe(pipe, side), number=number)
+    recorder().call(op, side=side, flag=flag, pipe=check_pipe(pipe, side), number=number)
 
 
 class CrossCoreCall(Protocol):

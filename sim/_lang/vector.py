@@ -4,12 +4,14 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from .._diagnostics import Location
 from .._ops import vector as ops
 from .._ops.casts import RoundMode
 from .._ops.vector import Algo
 from .._ops.walk import FULL_MASK, Walk
-from .._program.builder import error_here
+from .._program.builder import error_here, user_location
 from .._program.machine import DT, DTYPES, REPEAT_BYTES, DType, Space
+from .._program.nodes import Variable
 from .moves import Optional, block_bursts, emit
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, folded, scalar, whole
@@ -35,7 +37,15 @@ def walk(view: Tensor, blk_stride: Optional = None, rep_stride: Optional = None)
     blk, rep = 1, 8
     if isinstance(cols, int) and cols in (C0, 8 * C0):
         blk, rep = int(cols != C0), 0 if isinstance(rows, int) and rows == 1 else view._cols // C0
-    return Walk(view._ref, scalar(given(blk_stride, blk, "a stride")), scalar(given(rep_stride, rep, "a stride")))
+    return _walk(view, blk_stride, rep_stride, blk, rep)
+
+
+def _walk(view: Tensor, blk_stride: Optional, rep_stride: Optional, blk: int, rep: int) -> Walk:
+    rows, cols = view.span
+    inferred = blk_stride is None and rep_stride is None
+    span = (rows, cols, view._cols) if inferred and isinstance(rows, int) and isinstance(cols, int) else None
+    strides = given(blk_stride, blk, "a stride"), given(rep_stride, rep, "a stride")
+    return Walk(view._ref, scalar(strides[0]), scalar(strides[1]), span)
 
 
 def repeats(view: Tensor, repeat: Optional, width: int = 0) -> Size:
@@ -71,10 +81,14 @@ def _prefix(count: Any) -> Any:
     return folded("shift_left", 1, bits) - 1
 
 
-def _algo(name: str, algo: Algo | None) -> dict[str, Algo]:
-    if algo is not None and not (isinstance(algo, Algo) and ops.FORMULAS[name].flushes):
+def _algo(name: str, dtype: DType, algo: Algo | None) -> dict[str, Algo]:
+    if algo is None:
+        return {}
+    if not (isinstance(algo, Algo) and ops.FORMULAS[name].flushes):
         raise misuse("algo= takes a member of Algo, and only on exp, ln, rec, sqrt, rsqrt and div")
-    return {} if algo is None else {"algo": algo}
+    if complaint := algo.complaint(name, dtype):
+        raise error_here("unsupported", complaint)
+    return {"algo": algo}
 
 
 def _named(function: Any, name: str) -> VectorFunction:
@@ -102,7 +116,7 @@ def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
         check_operands(name, types, dst, src1, src2)
         srcs = walk(src1, src1_blk_stride, src1_rep_stride), walk(src2, src2_blk_stride, src2_rep_stride)
         target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
-        emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, algo))
+        emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, dst.dtype, algo))
 
     return _named(function, name)
 
@@ -116,7 +130,7 @@ def _one_source(name: str, types: Sequence[DType], data: tuple[Any, ...], dst: T
         data=data,
         **walks,
         **extent(dst, repeat, count, count_per_rep),
-        **_algo(name, algo),
+        **_algo(name, dst.dtype, algo),
     )
 
 
@@ -186,7 +200,7 @@ exp, ln, rec, sqrt, rsqrt = (_unary(n, FLOATS) for n in ("exp", "ln", "rec", "sq
 _abs, relu, vnot = _unary("abs", ARITHMETIC), _unary("relu", ARITHMETIC), _unary("vnot", INTEGERS)
 adds, muls, vmaxs, vmins = (_with_scalar(n, ARITHMETIC) for n in ("adds", "muls", "vmaxs", "vmins"))
 lrelu, axpy = _with_scalar("lrelu", FLOATS), _with_scalar("axpy", FLOATS)
-shiftls, shiftrs = _with_scalar("shiftls", INTEGERS), _with_scalar("shiftrs", INTEGERS)
+shiftls, _shiftrs, _shiftrs_round = (_with_scalar(n, INTEGERS) for n in ("shiftls", "shiftrs", "shiftrs_round"))
 cmax, cmin, cadd, cgmax, cgmin, cgadd, cpadd = map(
     _reduction, ("cmax", "cmin", "cadd", "cgmax", "cgmin", "cgadd", "cpadd")
 )
@@ -195,6 +209,12 @@ cmax, cmin, cadd, cgmax, cgmin, cgadd, cpadd = map(
 def abs(*args: Any, **kwargs: Any) -> Any:
     """`abs(dst, src, ...)` on UB. With one argument it is Python's own, which a star import hides."""
     return builtins.abs(args[0]) if len(args) == 1 and not kwargs else _abs(*args, **kwargs)
+
+
+def shiftrs(dst: Tensor, *args: Any, round_en: bool = False, **kwargs: Any) -> None:
+    """Signed types keep their sign, and with `round_en` add the last bit shifted out."""
+    rounds = round_en and not expect(dst, "an operand of shiftrs", Space.UB).dtype.name.startswith("u")
+    (_shiftrs_round if rounds else _shiftrs)(dst, *args, **kwargs)
 
 
 def dup(
@@ -241,12 +261,14 @@ def cast(
     """Converts between types. The default strides are dense, whatever the rows' pitch."""
     for view in (dst, src):
         check_operands("cast", (*ANY, DT.int4), view)
+    if DT.int4 in (dst.dtype, src.dtype) and DT.half not in (dst.dtype, src.dtype):
+        raise error_here("unsupported", "int4 is cast to and from half only. Go through a half tensor")
     if not isinstance(round_mode, RoundMode):
         raise misuse(f"round_mode must come from RoundMode, not be {round_mode!r}")
     wide_bits = max(dst.dtype.bits, src.dtype.bits)
 
     def dense(view: Tensor, blk: Optional, rep: Optional) -> Walk:
-        return walk(view, given(blk, 1), given(rep, 8 * view.dtype.bits // wide_bits))
+        return _walk(view, blk, rep, 1, 8 * view.dtype.bits // wide_bits)
 
     walks = {
         "dst": dense(dst, dst_blk_stride, dst_rep_stride),
@@ -290,4 +312,16 @@ def reset_mask() -> None:
 
 
 def _set_mask(bits: Var | int) -> None:
-    recorder().assign(recorder().mask, "copy", scalar(bits))
+    rec = recorder()
+
+    def check_at_exit() -> tuple[Variable, list[Location]]:
+        setter, setters = rec.variable(), list[Location]()
+        with rec.inside(rec.epilogue):
+            emit(ops.leave_mask, mask=rec.mask, setter=setter, setters=setters)
+        return setter, setters
+
+    rec.assign(rec.mask, "copy", scalar(bits))
+    if isinstance(bits, Var) or bits != FULL_MASK:
+        setter, setters = rec.state(_set_mask, check_at_exit)
+        rec.assign(setter, "copy", len(setters))
+        setters.append(user_location())

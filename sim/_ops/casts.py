@@ -48,6 +48,18 @@ _TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
 }
 
 
+def unpack_int4(packed: Array) -> Array:
+    """Two values from each byte along the last axis, low nibble first."""
+    signed = packed.view(np.int8)
+    return np.stack(((signed << 4) >> 4, signed >> 4), axis=-1).reshape(*packed.shape[:-1], -1)
+
+
+def pack_int4(values: Array) -> Array:
+    """The inverse of `unpack_int4`. Values saturate."""
+    nibbles = np.clip(values, -8, 7).astype(np.int8).view(np.uint8) & 15
+    return nibbles[..., ::2] | nibbles[..., 1::2] << 4
+
+
 def widen(x: Array) -> Array:
     """Floats as float32, in which the chip computes; integers as they are."""
     if x.dtype == np.float16:
@@ -76,7 +88,21 @@ def convert(x: Array, dtype: DType, mode: RoundMode = RoundMode.TO_EVEN, saturat
             return x.astype(target, copy=False)
         elif dtype is DT.bfloat16 and mode is RoundMode.AWAY_FROM_ZERO and not np.isnan(x).any():
             return ((x.view(np.uint32) + 0x8000) >> 16).astype(np.uint16).view(target)
+    if x.dtype.kind in "iu" and x.itemsize == 8:
+        # Bits that float64 would round away are kept as one sticky bit, so that there is only one rounding.
+        low = x & 0x7FF
+        x = np.where(np.abs(x.astype(np.float64)) >= 2.0**53, (x - low) | (low != 0).astype(x.dtype) << 11, x)
     return _to_float(x.astype(np.float64), target, mode)
+
+
+def scalar_as(value: float, dtype: DType) -> Any:
+    """A scalar operand: rounded to the operands' type, then held as they are while computing."""
+    if dtype is DT.float:
+        return np.float32(value)
+    if dtype.is_float or isinstance(value, float):
+        mode = RoundMode.TO_EVEN if dtype.is_float else RoundMode.TRUNC
+        return widen(convert(np.array([value], np.float64), dtype, mode))[0]
+    return np.array([value % (1 << 64)], np.uint64).astype(dtype.storage)[0]
 
 
 def _to_integer(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:

@@ -6,7 +6,7 @@ from .._device import Device
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from .._program.nodes import Call
 from .base import Array, Instr, Memory, Place, Run, Site, operation
-from .casts import convert, widen
+from .casts import convert, unpack_int4, widen
 from .fractals import Matrix
 from .moves import l0_matrix
 from .transfer_cost import on_chip_move
@@ -24,12 +24,6 @@ def _refuse_dtype(device: Device, call: Call) -> str | None:
         return None
     known = ", ".join(key for key, rate in device.cube.macs_per_cycle.items() if rate)
     return f"the cube of {device.name} cannot multiply {name}. {_WAYS_ROUND.get(name, f'It takes {known}')}"
-
-
-def unpack_int4(packed: Array) -> Array:
-    """Two values from each byte along the last axis, low nibble first."""
-    signed = packed.view(np.int8)
-    return np.stack(((signed << 4) >> 4, signed >> 4), axis=-1).reshape(*packed.shape[:-1], -1)
 
 
 def _operand(values: Array, dtype: DType, k: int, hf32: bool) -> Array:

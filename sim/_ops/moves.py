@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
-from .base import Access, Array, GmTransfer, Instr, Memory, Place, Run, Site, needs_path, operation
-from .casts import convert, widen
+from .base import Access, Array, Effect, GmTransfer, Instr, Memory, Place, Run, Site, needs_path, operation
+from .casts import convert, scalar_as, widen
 from .fractals import Matrix
 from .transfer_cost import gm_move, on_chip_move
 
@@ -20,6 +20,10 @@ _WORKSPACE_IN = (
     "Go through a GM workspace: each vec sub-block stores with `ws[core, slot, ...] <<= ub` between a "
     "VcMutex's lock() and ready(), and the cube loads with `l1 <<= ws[...]` between wait() and free()"
 )
+_STORE_FROM_L1 = (
+    "Multiply by an identity matrix and store from L0C, or go through UB: `ub <<= l1`, then `gm <<= ub` on the vec side"
+)
+_L1_TO_UB = "Go through a GM workspace: `ws[...] <<= l1` on the cube, a CvMutex, then `ub <<= ws[...]`"
 
 
 class Rows(NamedTuple):
@@ -110,8 +114,9 @@ def gm_to_ub(
     dst_pitch: int,
     src_pitch: int,
     bypass_l2: bool = False,
+    pad: float = 0,
 ) -> Instr:
-    """Each row fills whole blocks of UB; the padding reads as zero."""
+    """Each row fills whole blocks of UB, with `pad` after the payload."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
     _check_bursts(site, rows)
     if not rows or not cols:
@@ -123,11 +128,12 @@ def gm_to_ub(
     def effect(memory: Memory) -> Run:
         load, padded = source.bind(memory), target.bind(memory)(0)
         payload, padding = padded[:, :width], padded[:, width:]
+        filler = scalar_as(pad, dst.dtype) if pad else 0
 
         def run(offset: int) -> None:
             payload[...] = load(offset)
             if padding.size:
-                padding[...] = 0
+                padding[...] = filler
 
         return run
 
@@ -200,7 +206,7 @@ def _copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
     return effect
 
 
-def _raw_rows(site: Site, dst: Place, src: Place, **sizes: int) -> tuple[Rows, Rows, tuple[Access, ...]]:
+def raw_rows(site: Site, dst: Place, src: Place, **sizes: int) -> tuple[Rows, Rows, tuple[Access, ...]]:
     site.check_counts(**sizes)
     shape = sizes["bursts"], sizes["burst_bytes"]
     source = Rows(src._replace(dtype=DT.uint8), *shape, sizes["src_pitch"])
@@ -214,7 +220,7 @@ def _raw_rows(site: Site, dst: Place, src: Place, **sizes: int) -> tuple[Rows, R
 @operation(Side.CUBE, refusal=needs_path("gm_to_l1", ""))
 def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **sizes: int) -> Instr:
     """Data that is already in fractals: `bursts` of `burst_bytes`, with `dst_pitch` and `src_pitch`."""
-    source, target, accesses = _raw_rows(site, dst, src, **sizes)
+    source, target, accesses = raw_rows(site, dst, src, **sizes)
     if not accesses:
         return Instr(Pipe.MTE2)
     gm = source.transfer("gm_to_l1", writes=False, bypass_l2=bypass_l2)
@@ -224,7 +230,7 @@ def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **
 @operation(Side.VEC, refusal=needs_path("ub_to_l1", _WORKSPACE_IN))
 def ub_to_l1_raw(site: Site, dst: Place, src: Place, **sizes: int) -> Instr:
     """`bursts` of `burst_bytes`, with `dst_pitch` and `src_pitch`."""
-    source, target, accesses = _raw_rows(site, dst, src, **sizes)
+    source, target, accesses = raw_rows(site, dst, src, **sizes)
     if not accesses:
         return Instr(Pipe.MTE3)
     size_bytes = source.rows * source.row_bytes
@@ -243,6 +249,55 @@ def ub_to_l1(site: Site, dst: Place, src: Place, rows: int, cols: int, dst_rows:
     return on_chip_move(site, Pipe.MTE3, "ub_to_l1", size_bytes, accesses, _into_fractals(source, target))
 
 
+def _out_of_fractals(source: Matrix, targets: list[Rows], atomic: str | None = None) -> Effect:
+    def effect(memory: Memory) -> Run:
+        read, stores = source.bind(memory).read, [target.bind_store(memory, atomic) for target in targets]
+
+        def run(offset: int) -> None:
+            for store in stores:
+                store(offset, read())
+
+        return run
+
+    return effect
+
+
+@operation(Side.CUBE, refusal=needs_path("l1_to_gm", _STORE_FROM_L1))
+def l1_to_gm(
+    site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, atomic: str | None = None
+) -> Instr:
+    """NZ to ND, on the cube's own MTE3."""
+    site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
+    if not rows or not cols:
+        return Instr(Pipe.MTE3)
+    source, target = Matrix(src, rows, cols, src_rows), Rows(dst, rows, cols, dst_pitch)
+    accesses = source.access(site, writes=False), target.access(site, writes=True, atomic=bool(atomic))
+    gm = target.transfer("l1_to_gm", writes=True, bypass_l2=False)
+    return gm_move(site, Pipe.MTE3, gm, accesses, _out_of_fractals(source, [target], atomic))
+
+
+def _check_lane(site: Site, lane: int) -> None:
+    if lane not in (0, 1):
+        site.fail("operand", f"sub_block_id is {lane}; a core has sub-blocks 0 and 1")
+
+
+@operation(Side.CUBE, refusal=needs_path("l1_to_ub", _L1_TO_UB))
+def l1_to_ub(
+    site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, lanes: tuple[int, ...]
+) -> Instr:
+    """NZ to ND. Each of `lanes` gets all of it, one after the other."""
+    site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
+    for lane in lanes:
+        _check_lane(site, lane)
+    if not rows or not cols:
+        return Instr(Pipe.MTE1)
+    source = Matrix(src, rows, cols, src_rows)
+    targets = [Rows(dst._replace(lane=lane), rows, cols, dst_pitch) for lane in lanes]
+    accesses = source.access(site, writes=False), *(target.access(site, writes=True) for target in targets)
+    size_bytes = len(lanes) * rows * source.blocks * BLOCK_BYTES
+    return on_chip_move(site, Pipe.MTE1, "l1_to_ub", size_bytes, accesses, _out_of_fractals(source, targets))
+
+
 def l0_matrix(site: Site, place: Place, rows: int, cols: int, stored: tuple[int, int] | None = None) -> Matrix:
     """An mmad operand: M x K in L0A or N x K in L0B, packed unless `stored` gives a larger matrix."""
     zz = place.space is Space.L0A and site.device.cube.l0a_layout == "ZZ"
@@ -250,7 +305,16 @@ def l0_matrix(site: Site, place: Place, rows: int, cols: int, stored: tuple[int,
 
 
 @operation(Side.CUBE)
-def l1_to_l0(site: Site, dst: Place, src: Place, rows: int, cols: int, src_rows: int, transpose: bool) -> Instr:
+def l1_to_l0(
+    site: Site,
+    dst: Place,
+    src: Place,
+    rows: int,
+    cols: int,
+    src_rows: int,
+    transpose: bool,
+    stored: tuple[int, int] | None = None,
+) -> Instr:
     """`rows` x `cols` describe the operand in L0; with `transpose` L1 holds `cols` x `rows`."""
     site.check_counts(rows=rows, cols=cols, src_rows=src_rows)
     if not rows or not cols:
@@ -258,7 +322,7 @@ def l1_to_l0(site: Site, dst: Place, src: Place, rows: int, cols: int, src_rows:
     if transpose and src.dtype.bits < 8:
         site.fail("unsupported", "4-bit data cannot be transposed. Store it with K along the rows' length")
     source = Matrix(src, cols, rows, src_rows) if transpose else Matrix(src, rows, cols, src_rows)
-    target = l0_matrix(site, dst, rows, cols)
+    target = l0_matrix(site, dst, rows, cols, stored)
     size_bytes = align(rows, FRACTAL_ROWS) * target.blocks * BLOCK_BYTES
     if size_bytes > dst.buffer.slot_bytes:
         site.fail(
@@ -351,8 +415,7 @@ def l0c_to_ub(
         site.fail("alignment", f"M is {rows}, but a split by M needs it even. Round it up")
     if split == "N" and cols % 32:
         site.fail("alignment", f"N is {cols}, but a split by N needs a multiple of 32. Round it up")
-    if lane not in (0, 1):
-        site.fail("operand", f"sub_block_id is {lane}; a core has sub-blocks 0 and 1")
+    _check_lane(site, lane)
     share = (rows // 2 if split == "M" else rows, cols // 2 if split == "N" else cols)
     source = Matrix(src, rows, cols, src_rows)
     targets = [Rows(dst._replace(lane=i), *share, dst_pitch) for i in ((0, 1) if split else (lane,))]

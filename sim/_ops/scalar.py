@@ -4,9 +4,8 @@ import numpy as np
 
 from .._program.machine import Pipe, Side, Space
 from .base import Access, Instr, Memory, Place, Run, Site, operation
-from .casts import widen
+from .casts import scalar_as, widen
 from .region import Region
-from .vector import scalar_as
 
 
 def _access(site: Site, place: Place, *, writes: bool) -> tuple[Access, float]:

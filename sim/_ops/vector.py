@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._diagnostics import Diagnostic, Location
 from .._program.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
 from .._program.nodes import Operation
-from .base import Array, Instr, Memory, Place, Run, Site, operation
-from .casts import RoundMode, convert, widen
+from .base import Access, Array, Effect, Instr, Memory, Place, Run, Site, operation
+from .casts import RoundMode, convert, pack_int4, scalar_as, unpack_int4, widen
 from .region import Region
 from .vector_cost import vector_instr
 from .walk import FULL_MASK, Compute, Lanes, Operand, Walk, check_within_ub, lanes_of, mapped
@@ -21,6 +22,19 @@ class Algo(Enum):
     INTRINSIC = "intrinsic"
     PRECISION_1ULP_FTZ_TRUE = "1ulp_ftz_true"
     PRECISION_1ULP_FTZ_FALSE = "1ulp_ftz_false"
+    PRECISION_0ULP_FTZ_TRUE = "0ulp_ftz_true"
+    PRECISION_0ULP_FTZ_FALSE = "0ulp_ftz_false"
+    DIFF_COMPENSATION = PRECISION_0ULP_FTZ_TRUE
+    FAST_INVERSE = PRECISION_0ULP_FTZ_FALSE
+
+    def complaint(self, operation: str, dtype: DType) -> str | None:
+        """Why `operation` on `dtype` does not have this mode, if it does not."""
+        if not self.value.startswith("0ulp"):
+            return None
+        takers = ("div", "sqrt", "rsqrt") if self.keeps_subnormals else ("div",)
+        if operation in takers and dtype is DT.float:
+            return None
+        return f"Algo.{self.name} is only for {', '.join(takers)} on float. Use a PRECISION_1ULP mode"
 
     @property
     def keeps_subnormals(self) -> bool:
@@ -41,14 +55,12 @@ def flush_subnormals(x: Array, dtype: DType) -> Array:
     return np.where(np.abs(x) < tiny, np.copysign(np.float32(0), x), x)
 
 
-def scalar_as(value: float, dtype: DType) -> Any:
-    """A scalar operand: rounded to the operands' type, then held as they are while computing."""
-    if dtype is DT.float:
-        return np.float32(value)
-    if dtype.is_float or isinstance(value, float):
-        mode = RoundMode.TO_EVEN if dtype.is_float else RoundMode.TRUNC
-        return widen(convert(np.array([value], np.float64), dtype, mode))[0]
-    return np.array([value % (1 << 64)], np.uint64).astype(dtype.storage)[0]
+def under_algo(name: str, formula: Formula, algo: Algo) -> Formula:
+    """`formula` on a chip that flushes. Only the fast inverse square root differs: it loses inputs above 2**126."""
+    if algo is not Algo.FAST_INVERSE or name not in ("sqrt", "rsqrt"):
+        return formula
+    lost = np.float32(0 if name == "sqrt" else np.inf)
+    return formula._replace(function=lambda x: np.where((x > 2.0**126) & (x < np.inf), lost, formula.function(x)))
 
 
 def _compute(formula: Formula, dtype: DType, flush: bool) -> Compute:
@@ -71,36 +83,34 @@ def _compute(formula: Formula, dtype: DType, flush: bool) -> Compute:
     return compute_in_place if in_place else compute
 
 
-def _mapped_instr(
+def mapped_instr(
     site: Site,
     cost_class: str,
-    lanes: Lanes,
-    dst: Walk,
-    srcs: Sequence[Walk],
-    compute: Compute,
+    target: Operand,
+    sources: Sequence[Operand],
+    effect: Effect,
+    other_reads: Sequence[Access] = (),
     slowdown: float = 1,
+) -> Instr:
+    """An instruction that writes an element for each one that it reads."""
+    accesses = [*(source.access(site, writes=False) for source in sources), *other_reads]
+    accesses.append(target.access(site, writes=True))
+    check_within_ub(site, [target, *sources])
+    widest = max((operand.place.dtype for operand in (target, *sources)), key=lambda dtype: dtype.bits)
+    reads, write = [source.block_addresses for source in sources], target.block_addresses
+    counted = target.lanes.count is not None
+    instr = vector_instr(site, cost_class, widest, reads, write, accesses, effect, counted=counted, slowdown=slowdown)
+    instr.detail = (target, *sources)
+    return instr
+
+
+def computed_instr(
+    site: Site, cost_class: str, lanes: Lanes, dst: Walk, srcs: Sequence[Walk], compute: Compute, slowdown: float = 1
 ) -> Instr:
     if lanes.idle:
         return Instr(Pipe.V)
     target, sources = Operand(site, dst, lanes), [Operand(site, src, lanes) for src in srcs]
-    accesses = [*(source.access(site, writes=False) for source in sources), target.access(site, writes=True)]
-    check_within_ub(site, [target, *sources])
-    widest = max((walk.place.dtype for walk in (dst, *srcs)), key=lambda dtype: dtype.bits)
-    reads = [source.block_addresses for source in sources]
-    effect, counted = mapped(target, sources, compute), lanes.count is not None
-    instr = vector_instr(
-        site,
-        cost_class,
-        widest,
-        reads,
-        target.block_addresses,
-        accesses,
-        effect,
-        counted=counted,
-        slowdown=slowdown,
-    )
-    instr.detail = (target, *sources)
-    return instr
+    return mapped_instr(site, cost_class, target, sources, mapped(target, sources, compute), slowdown=slowdown)
 
 
 def elementwise(name: str, formula: Formula) -> Operation:
@@ -118,10 +128,11 @@ def elementwise(name: str, formula: Formula) -> Operation:
         vector = site.device.vector
         lanes = Lanes(site, lanes_of(dst.place), repeat, mask, count)
         flushes = formula.flushes and vector.flushes_subnormals
-        compute = _compute(formula, dst.place.dtype, flushes and not algo.keeps_subnormals)
+        used = under_algo(name, formula, algo) if flushes else formula
+        compute = _compute(used, dst.place.dtype, flushes and not algo.keeps_subnormals)
         slowdown = vector.keep_subnormals_factor if flushes and algo.keeps_subnormals else 1
         sources = (dst, *srcs) if formula.reads_dst else srcs
-        return _mapped_instr(site, formula.cost_class, lanes, dst, sources, compute, slowdown)
+        return computed_instr(site, formula.cost_class, lanes, dst, sources, compute, slowdown)
 
     return Operation(name, Side.VEC, resolve)
 
@@ -152,6 +163,7 @@ FORMULAS = {
     "axpy": Formula(lambda dst, x, factor: dst + x * factor, reads_dst=True),
     "shiftls": Formula(np.left_shift),
     "shiftrs": Formula(np.right_shift),
+    "shiftrs_round": Formula(lambda x, bits: (x >> bits) + (x >> (bits - 1) & 1) if bits else x),
     "dup": Formula(lambda value: value),
 }
 ELEMENTWISE = {name: elementwise(name, formula) for name, formula in FORMULAS.items()}
@@ -170,7 +182,14 @@ def cast(
     """A repeat holds 256 bytes of the wider type."""
     dtype = dst.place.dtype
     lanes = Lanes(site, min(lanes_of(dst.place), lanes_of(src.place)), repeat, mask, count)
-    return _mapped_instr(site, "cast", lanes, dst, [src], lambda sources, *_: convert(sources[0], dtype, mode))
+    if dtype is DT.int4 and lanes.active is not None and (lanes.active[:, ::2] != lanes.active[:, 1::2]).any():
+        site.fail("alignment", "int4 is written two to a byte, so the count or mask must cover whole pairs")
+
+    def compute(sources: Sequence[Array], *_: Any) -> Array:
+        values = unpack_int4(sources[0]) if src.place.dtype is DT.int4 else sources[0]
+        return pack_int4(convert(values, DT.int8, mode)) if dtype is DT.int4 else convert(values, dtype, mode)
+
+    return computed_instr(site, "cast", lanes, dst, [src], compute)
 
 
 def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
@@ -228,6 +247,18 @@ REDUCTIONS = {
     **{f"cg{name}": reduction(f"cg{name}", ufunc, "block") for name, ufunc in _COMBINE.items()},
     "cpadd": reduction("cpadd", np.add, "pair"),
 }
+
+
+@operation(Side.VEC)
+def leave_mask(site: Site, mask: int, setter: int, setters: list[Location]) -> Instr:
+    """Ends a kernel that sets the mask; `setters[setter]` did so last. Only its low 128 bits persist."""
+    if ~mask & (1 << 128) - 1:
+        message = (
+            "the vector mask set here is still in force when the kernel ends, and the next kernel inherits it. "
+            "Call reset_mask() after its last use"
+        )
+        site.findings.append(Diagnostic("mask-left-set", "warning", message, (setters[setter],)))
+    return Instr(Pipe.S)
 
 
 @operation(Side.VEC)

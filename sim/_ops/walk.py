@@ -20,6 +20,7 @@ class Walk(NamedTuple):
     place: Any  # a Ref while recording, a Place once resolved
     blk_stride: Any = 1
     rep_stride: Any = 8
+    span: tuple[int, int, int] | None = None  # rows, columns and pitch of a constant view left to default strides
 
 
 class Lanes:
@@ -58,9 +59,10 @@ class Operand:
     def __init__(self, site: Site, walk: Walk, lanes: Lanes) -> None:
         self.place: Place = walk.place
         self.lanes = lanes
+        self.span = walk.span
         self.blocks = ceil_div(self.place.dtype.bytes_of(lanes.width), BLOCK_BYTES)  # in one repeat
         counted = lanes.count is not None
-        self.blk_stride, self.rep_stride = (1, self.blocks) if counted else walk[1:]
+        self.blk_stride, self.rep_stride = (1, self.blocks) if counted else walk[1:3]
         site.check_counts(blk_stride=self.blk_stride, rep_stride=self.rep_stride)
         if self.rep_stride > MAX_REPEAT_STRIDE and lanes.repeat > 1:
             site.fail(
@@ -98,11 +100,12 @@ class Operand:
         elements = self.lanes.repeat * self.lanes.width if active is None else int(active.sum())
         return self.region.size_bytes < self.place.dtype.bytes_of(elements)
 
-    def feeds(self, source: "Operand") -> bool:
-        """Whether, as a destination, this writes what a later repeat of `source` reads."""
-        if not self.region.overlaps(source.region):
-            return False
-        return self.repeats_itself or not np.array_equal(self.block_addresses, source.block_addresses)
+    def needs_order(self, sources: Sequence["Operand"]) -> bool:
+        """Whether, as a destination, this may write what a later repeat reads or writes."""
+        return self.repeats_itself or any(
+            self.region.overlaps(source.region) and not np.array_equal(self.block_addresses, source.block_addresses)
+            for source in sources
+        )
 
 
 def check_within_ub(site: Site, operands: Sequence[Operand]) -> None:
@@ -122,7 +125,9 @@ Compute = Callable[[Sequence[Array], Any, Array | None], Array]
 def mapped(dst: Operand, sources: Sequence[Operand], compute: Compute) -> Effect:
     """The effect of an element-wise operation. Repeats run in order wherever the order can show."""
     active = dst.lanes.active
-    in_order = dst.repeats_itself or any(dst.feeds(source) for source in sources)
+    if active is not None and dst.place.dtype.bits < 8:
+        active = active[:, ::2]
+    in_order = dst.needs_order(sources)
 
     def effect(memory: Memory) -> Run:
         out, ins = dst.view(memory), [source.view(memory) for source in sources]
