@@ -1,0 +1,166 @@
+"""The vec stages as operations on UB tensors, the only kind that a2 has.
+
+A repeat covers 64 floats, so a matrix is walked in bands of 64 columns with one row per repeat. A value
+per query is kept dense, and spread by `brcb` over a block per row only to meet a matrix.
+"""
+
+from collections.abc import Callable
+
+from ascendsim.a2 import (
+    DT,
+    GMTensor,
+    Max,
+    Position,
+    RoundMode,
+    Tensor,
+    add,
+    adds,
+    brcb,
+    cast,
+    cgadd,
+    cgmax,
+    div,
+    dup,
+    exp,
+    func,
+    mul,
+    muls,
+    range,
+    reset_mask,
+    set_mask,
+    sub,
+    unroll,
+    vmax,
+    vmaxs,
+    vmin,
+)
+
+from ._bridges import Bridges
+from ._plan import FLOATS_PER_REPEAT as BAND
+from ._plan import Plan
+from ._tasks import Task, Tile
+from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages
+
+BLOCK = 8  # floats
+Operation = Callable[..., None]
+
+
+def bands(matrix: Tensor, width: int) -> list[Tensor]:
+    return [matrix[:, column : column + BAND] for column in unroll(0, width, BAND)]
+
+
+class UbStages(VecStages):
+    def __init__(self, plan: Plan, bridges: Bridges, out: GMTensor) -> None:
+        super().__init__(plan, bridges, out)
+        self.s_rows, self.o_rows = plan.slice_rows(plan.tile_kv), plan.slice_rows(plan.o_cols)
+        self.band = Tensor(DT.float, [self.s_rows, BAND], Position.UB, "ub_band")
+        self.blocks = Tensor(DT.float, [max(self.s_rows, self.o_rows), BLOCK], Position.UB, "ub_blocks")
+        self.reduced = Tensor(DT.float, self.per_query, Position.UB, "ub_reduced")
+        if plan.s_dtype != "fp32":
+            floats = max(self.s_rows * plan.tile_kv, self.o_rows * plan.o_cols)
+            self.wide = Tensor(DT.float, [1, floats], Position.UB, "ub_wide")
+        if plan.shape.masks_diagonal:
+            self._make_ramps()
+
+    def start(self, task: Task) -> None:
+        for slot in unroll(2):
+            dup(self.maxima[slot], LOWEST_MAX)
+        dup(self.sums, 0.0)
+        for row in unroll(0, self.plan.lane_rows, self.o_rows):
+            dup(self.totals[task.number][row : row + self.o_rows, :], 0.0)
+
+    def softmax(self, tile: Tile) -> None:
+        plan, bridges, rows = self.plan, self.bridges, self.s_rows
+        old_max, new_max, decay = self.maxima[tile.index], self.maxima[tile.index + 1], self.decays[tile.index]
+        with bridges.s.reading(tile), bridges.p.writing(tile):
+            for row in unroll(0, plan.lane_rows, rows):
+                scores = self._widened(bridges.s.get(tile, row, rows), rows, plan.tile_kv)
+                self._mask(scores, tile, row)
+                self._reduce(self.reduced[row], scores, vmax, cgmax)
+                vmax(new_max[row], old_max[row], self.reduced[row], repeat=1, count_per_rep=rows)
+                self._by_row(sub, scores, new_max[row], rows, plan.tile_kv)
+                muls(scores, scores, plan.scale)
+                exp(scores, scores)
+                weights = self.outbox.take()
+                cast(weights, scores, round_mode=RoundMode.TO_EVEN)
+                bridges.p.put(tile, weights, row, rows)
+                self._reduce(self.reduced[row], scores, add, cgadd)
+        sub(decay, old_max, new_max)
+        muls(decay, decay, plan.scale)
+        exp(decay, decay)
+        mul(self.sums, self.sums, decay)
+        add(self.sums, self.sums, self.reduced)
+
+    def update(self, tile: Tile) -> None:
+        plan, bridge, rows = self.plan, self.bridges.o, self.o_rows
+        with bridge.reading(tile):
+            for row in unroll(0, plan.lane_rows, rows):
+                total = self.totals[tile.task.number][row : row + rows, :]
+                product = bridge.get(tile, row, rows)
+                self._by_row(mul, total, self.decays[tile.index][row], rows, plan.o_cols)
+                add(total, total, self._widened(product, rows, plan.o_cols))
+
+    def normalise(self, result: Tensor, total: Tensor) -> None:
+        vmaxs(self.sums, self.sums, LOWEST_SUM)
+        for row in unroll(0, self.plan.lane_rows, self.o_rows):
+            rows = slice(row, row + self.o_rows)
+            self._by_row(div, total[rows], self.sums[row], self.o_rows, self.plan.o_cols)
+            if result.dtype is not DT.float:
+                cast(result[rows], total[rows], round_mode=RoundMode.TO_EVEN)
+
+    def _widened(self, matrix: Tensor, rows: int, width: int) -> Tensor:
+        if matrix.dtype is DT.float:
+            return matrix
+        wide = self.wide[0]
+        wide.set_shape([rows, width])
+        cast(wide, matrix)
+        return wide
+
+    def _by_row(self, operation: Operation, matrix: Tensor, per_row: Tensor, rows: int, width: int) -> None:
+        """matrix[r, c] = operation(matrix[r, c], per_row[r])"""
+        brcb(self.blocks, per_row, dst_blk_stride=1, dst_rep_stride=8, repeat=rows // 8)
+        for band in bands(matrix, width):
+            operation(band, band, self.blocks)
+
+    def _reduce(self, per_row: Tensor, scores: Tensor, pairwise: Operation, by_block: Operation) -> None:
+        """Folds each row to 64 values, then to 8, then to one: `cmax` and `cadd` are seven times slower."""
+        folded, *others = bands(scores, self.plan.tile_kv)
+        if self.plan.tile_kv == BAND * BLOCK:
+            by_block(self.band, scores)
+            folded, others = self.band, []
+        for other in others:
+            pairwise(self.band, folded, other)
+            folded = self.band
+        by_block(self.blocks, folded)
+        by_block(per_row, self.blocks, repeat=self.s_rows // 8, src_blk_stride=1, src_rep_stride=8)
+
+    @func
+    def _mask(self, scores: Tensor, tile: Tile, row: int) -> None:
+        width = self.plan.tile_kv
+        by_rows = {"repeat": self.s_rows, "dst_blk_stride": 1, "dst_rep_stride": width // BLOCK}
+        if tile.keys < width:  # what lies past the last key was never computed, so it is overwritten
+            for column in range(tile.keys // BAND * BAND, width, BAND):
+                set_mask(0, -1 << Max(tile.keys - column, 0))
+                dup(scores[column], MASKED, **by_rows)
+            reset_mask()
+        if self.plan.shape.masks_diagonal:
+            # The ceiling is hugely positive up to a row's last visible key, and hugely negative after it.
+            last = self.last_visible(tile) + row
+            if last + 1 < tile.keys:
+                for column in range(Max(last + 1, 0) // BAND * BAND, tile.keys, BAND):
+                    offset = (Max(last - column, -BAND) + 0.5) * -MASKED
+                    adds(self.blocks, self.row_ramp, offset, count=self.s_rows * BLOCK)
+                    sub(self.band, self.blocks, self.ramp)
+                    band = scores[column]
+                    vmin(band, band, self.band, src1_blk_stride=1, src1_rep_stride=width // BLOCK, **by_rows)
+
+    def _make_ramps(self) -> None:
+        """0, 1, 2, ... times -MASKED along a row, and down the rows. Each step adds one binary digit."""
+        self.ramp = Tensor(DT.float, [1, BAND], Position.UB, "ub_ramp")
+        self.row_ramp = Tensor(DT.float, [1, BAND * BLOCK], Position.UB, "ub_row_ramp")
+        dup(self.ramp, 0.0)
+        for digit in (1, 2, 4, 8, 16, 32):
+            set_mask(0, sum(1 << lane for lane in unroll(BAND) if lane & digit))
+            adds(self.ramp, self.ramp, digit * -MASKED)
+        reset_mask()
+        brcb(self.row_ramp, self.ramp, dst_blk_stride=1, dst_rep_stride=8, repeat=BAND // 8)
