@@ -6,7 +6,7 @@ that blocks a single pipe, leaving that pipe's instructions in a backlog as the 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -16,31 +16,32 @@ from .._engine.streams import Host, IterationBudget, Streams
 from .._engine.wiring import UnitWiring, Wiring
 from .._ops.base import SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
 from .._program.machine import Pipe, Unit
-from .values import Effects, Storage
+from .values import Effects, Probe, Storage
 
 _STEPS_PER_REPORT = 4096
 
 
 class Step:
-    """One execution of an instruction. `note` belongs to the observer."""
+    """One execution of an instruction, the `index`th of its unit. The observer sets `clock` and `shift`."""
 
-    __slots__ = ("after", "done", "instr", "note", "payload")
+    __slots__ = ("after", "clock", "done", "index", "instr", "payload", "shift")
 
-    def __init__(self, instr: Instr, payload: Any, after: "tuple[Step, ...]") -> None:
+    def __init__(self, instr: Instr, payload: Any, after: "tuple[Step, ...]", index: int, clock: int) -> None:
         self.instr = instr
         self.payload = payload
         self.after = after  # what `auto_sync`, the unit flag or V makes it wait for; for a wait, its signals
+        self.index = index
+        self.clock = clock
+        self.shift = 0
         self.done = False
-        self.note: Any = None
 
 
-LONG_DONE = Step(Instr(Pipe.S), None, ())
+LONG_DONE = Step(Instr(Pipe.S), None, (), 0, 0)
 LONG_DONE.done = True
 
 
 class UnitObserver(Protocol):
-    def issued(self, step: Step) -> None:
-        """Called in program order, before the step runs."""
+    issue_clock: int  # what a step issued now starts with
 
     def executed(self, step: Step) -> None:
         """Called after the step's effect, and after everything that is ordered before it."""
@@ -53,11 +54,13 @@ class Replay:
         self,
         streams: Streams,
         storage: Storage,
+        probes: Sequence[Probe] = (),
         observe: Callable[[Unit], UnitObserver] | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> None:
         self.streams = streams
         self.storage = storage
+        self.probes = probes
         self.progress = progress
         self.wiring: Wiring[deque[Step]] = Wiring(streams.program.cores, lambda _: deque())
         self.budget = IterationBudget(streams.max_iterations)
@@ -102,7 +105,7 @@ class _UnitReplay:
         self.patient = False  # stopped at a wait that it could go past
         self._replay = replay
         self._observer = observer
-        self._effects = Effects(replay.storage, unit)
+        self._effects = Effects(replay.storage, unit, replay.probes)
         self._counters = UnitWiring(replay.wiring, unit)
         self._backlog: dict[Pipe, deque[Step]] = {}
         self._value: Any = None
@@ -116,14 +119,14 @@ class _UnitReplay:
         replay, observer, backlog = self._replay, self._observer, self._backlog
         streams = replay.streams
         latest = streams.hazards[self.unit.side].new_table(LONG_DONE)
-        for instr, payload in streams.open(self.unit, Host(streams, self.unit, replay.budget, self._read)):
+        stream = streams.open(self.unit, Host(streams, self.unit, replay.budget, self._read))
+        for index, (instr, payload) in enumerate(stream, 1):
             if instr.kind >= SCALARS:
                 continue
-            step = Step(instr, payload, instr.waits_for(latest) if instr.waits_for else ())
+            after = instr.waits_for(latest) if instr.waits_for else ()
+            step = Step(instr, payload, after, index, observer.issue_clock if observer else 0)
             for slot in instr.marks:
                 latest[slot] = step
-            if observer is not None:
-                observer.issued(step)
             if backlog or (instr.kind == WAIT and not all(self._counters[instr])):
                 yield from self._when_ready(step)
             else:

@@ -7,6 +7,8 @@ from typing import Any
 from .._engine.streams import Streams
 from .._program.machine import Unit
 from .._program.nodes import Buffer
+from .flags import report_raised_flags
+from .ordering import Ordering
 from .replay import Replay
 from .values import Bytes, Storage
 
@@ -38,6 +40,13 @@ def compute_values(
     """
     fill = 0xFF if checks.poison else 0
     storage = Storage(streams.device, fresh_gm(fill), fill)
-    replay = Replay(streams, storage, None, progress)
-    replay.run()
+    ordering = Ordering(streams, checks.v_barriers) if checks.enabled else None
+    replay = Replay(streams, storage, (), ordering.observer if ordering else None, progress)
+    try:
+        finished = replay.run()
+    finally:
+        if ordering:
+            ordering.report()
+    if ordering and finished:
+        report_raised_flags(streams.findings, replay.wiring)
     return Values(storage.gm, replay.reads)

@@ -1,13 +1,13 @@
 """The bytes of every memory, and each instruction's effect on them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._device import Device
-from .._ops.base import Instr, Memory, Place, Run, capacity_bytes
+from .._ops.base import Access, Instr, Memory, Place, Run, capacity_bytes
 from .._program.machine import Space, Unit
 from .._program.nodes import Buffer
 
@@ -43,16 +43,32 @@ class Storage:
         return self._on_chip[key]
 
 
+# Asked once for each instruction of each unit. It returns the effect, or a function to run in its place.
+Probe = Callable[["Effects", Instr, Run], Run]
+
+
 class Effects(dict[Instr, Run]):
     """Each instruction's effect, bound to one unit's memory."""
 
-    def __init__(self, storage: Storage, unit: Unit) -> None:
-        self._memory = Memory(lambda place: storage.bytes_of(unit, place), str(unit))
+    def __init__(self, storage: Storage, unit: Unit, probes: Sequence[Probe]) -> None:
+        self.unit = unit
+        self.memory = Memory(lambda place: storage.bytes_of(unit, place), str(unit))
+        self._probes = probes
 
     def __missing__(self, instr: Instr) -> Run:
-        run = self[instr] = instr.effect(self._memory) if instr.effect else _nothing
+        run = instr.effect(self.memory) if instr.effect else nothing
+        for probe in self._probes:
+            run = probe(self, instr, run)
+        self[instr] = run
         return run
 
 
-def _nothing(_: Any) -> None:
+def nothing(_: Any) -> None:
     return None
+
+
+def offset_of(access: Access, payload: Any) -> int:
+    """How far this execution moves the access's region."""
+    if access.place.space is not Space.GM:
+        return 0
+    return payload[0] if isinstance(payload, tuple) else payload  # type: ignore[no-any-return]

@@ -1,0 +1,119 @@
+"""What is sure to be complete before each instruction starts, whatever the schedule.
+
+Order comes from five places. S issues in program order, so what S has waited for precedes every later
+instruction. A signal carries all earlier work of its pipe to the wait that takes it. A barrier orders a pipe
+against itself, or all pipes against S. `auto_sync` and the unit flag add waits of their own. Data
+dependences never count.
+"""
+
+from .._diagnostics import Findings
+from .._engine.streams import Streams
+from .._ops.base import SIGNAL, WAIT, WORK, Scope
+from .._program.machine import PIPES, Pipe, Space, Unit
+from .clocks import FIELD, Clocks, advance, shift_in_core
+from .flags import Handoffs
+from .races import Races
+from .replay import Step
+
+
+class Ordering:
+    """The checks that go by order. `observer` follows one unit of a replay."""
+
+    def __init__(self, streams: Streams, v_barriers: bool) -> None:
+        self.findings = streams.findings
+        self.clocks = Clocks(streams)
+        self.handoffs = Handoffs(streams)
+        self.races = Races(streams, self.clocks, v_barriers and not streams.device.vector.orders_itself)
+
+    def observer(self, unit: Unit) -> "_UnitOrder":
+        return _UnitOrder(self, unit)
+
+    def report(self) -> None:
+        self.races.log.report(self.findings, self.handoffs)
+        self.handoffs.report_overflows()
+
+
+class _PipeOrder:
+    __slots__ = ("clock", "index", "issue_clock", "shift")
+
+    def __init__(self, shift: int) -> None:
+        self.shift = shift
+        self.clock = 0  # what is complete before its next instruction
+        self.issue_clock = 0  # the latest clock of S that `clock` includes
+        self.index = 0  # of its latest instruction
+
+
+class _UnitOrder:
+    def __init__(self, ordering: Ordering, unit: Unit) -> None:
+        self.issue_clock = 0
+        self._unit = unit
+        self._findings = ordering.findings
+        self._handoffs = ordering.handoffs
+        self._join = ordering.clocks.join
+        self._check = ordering.races.checker(unit)
+        base = ordering.clocks.base(unit.core)
+        self._pipes = {pipe: _PipeOrder(base + shift_in_core(unit.slot, pipe)) for pipe in PIPES[unit.side]}
+        self._scalar = self._pipes[Pipe.ALL] = self._pipes[Pipe.S]
+        self._vector = self._pipes.get(Pipe.V)
+
+    def executed(self, step: Step) -> None:
+        instr = step.instr
+        pipe = self._pipes[instr.pipe]
+        if step.clock is not pipe.issue_clock:
+            pipe.issue_clock = step.clock
+            pipe.clock = self._join(pipe.clock, step.clock)
+        clock, pipe.index = pipe.clock, step.index
+        step.shift = pipe.shift
+        if instr.kind != WORK:
+            clock = self._synchronise(step, pipe)
+        else:
+            # V's waits for itself only cost time; the chip needs a barrier for them.
+            ignored = pipe.shift if pipe is self._vector else -1
+            for other in step.after if instr.is_work else ():
+                if other.shift != ignored and other.index > clock >> other.shift & FIELD:
+                    clock = self._join(clock, advance(other.clock, other.shift, other.index))
+                    if other.instr.name in _LOOSE_UPSTREAM or pipe is self._scalar:
+                        _note_extra_order(self._findings, other, step)
+            step.clock = clock
+            self._check(step)
+        if pipe is self._scalar:
+            clock = self.issue_clock = pipe.issue_clock = advance(clock, pipe.shift, step.index)
+        pipe.clock = clock
+
+    def _synchronise(self, step: Step, pipe: _PipeOrder) -> int:
+        """The pipe's clock after a signal, a wait or a barrier."""
+        instr, clock = step.instr, pipe.clock
+        if instr.kind == SIGNAL:
+            step.clock = advance(clock, pipe.shift, step.index)
+        elif instr.kind == WAIT:
+            for signal in step.after:
+                clock = self._join(clock, signal.clock)
+        else:
+            for drained in self._pipes.values() if instr.pipe is Pipe.ALL else (pipe,):
+                clock = self._join(clock, advance(drained.clock, drained.shift, drained.index))
+        if instr.flag is not None and instr.flag.scope is not Scope.UNIT:
+            self._handoffs.add(self._unit, step)
+        return clock
+
+
+_LOOSE_UPSTREAM = frozenset(("dup", "l0c_to_l1", "get_value", "set_value"))
+
+
+def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:
+    """Notes a wait that `auto_sync` makes here, and that easyasc's own pass is known to leave out."""
+    first, second = earlier.instr, later.instr
+    if any(other.shift == earlier.shift and other.index > earlier.index for other in later.after):
+        return
+    if (first.name == "dup" and second.pipe is not Pipe.MTE2) or (
+        first.pipe is Pipe.FIX and second.pipe is not Pipe.MTE1
+    ):
+        return
+    if not any(access.place.space is Space.GM for access in first.accesses):
+        findings.report(
+            "auto-sync-gap",
+            "note",
+            f"auto_sync makes {second.name} wait for {first.name} here, but easyasc's own pass does not. "
+            f"For the chip, add an event from {first.pipe.value} to {second.pipe.value}",
+            second.call.location,
+            first.call.location,
+        )
