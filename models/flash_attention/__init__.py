@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from ascendsim import KernelError, Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._launch.options import Options
+from ascendsim._device import DeviceLike
 from ascendsim.a2 import DT
 
 from .._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
+from .._tiling import as_float64, ceil_div, usable_cores
 from ._kernel import flash_attention as _kernel
-from ._plan import FLOAT_TYPES as _FLOAT_TYPES
-from ._plan import Schedule as _Schedule
-from ._plan import Shape as _Shape
-from ._plan import plans as _plans
+from ._plan import FLOAT_TYPES, Schedule, Shape, plans
 
 __all__ = ["reference", "run"]
 
@@ -25,7 +23,7 @@ _REFERENCE_SCORES = 1 << 22  # the reference holds about this many at a time
 
 
 def run(
-    q: Any, k: Any, v: Any, causal: bool = False, device: Any = "a2", mode: str = "full", **keywords: Any
+    q: Any, k: Any, v: Any, causal: bool = False, device: DeviceLike = "a2", mode: str = "full", **keywords: Any
 ) -> Result:
     """Simulates attention of q [B, H, Sq, D] over k and v [B, Hkv, Skv, D]. `outputs[0]` is O, shaped as q.
 
@@ -34,13 +32,13 @@ def run(
     the options of `simulate`.
     """
     options, keys = split_options(keywords)
-    asked, shape, chip = _Schedule.parse(keys), _shape(q, k, v, causal), load_device(device or "a2")
-    dtype = _FLOAT_TYPES[asked.out] if asked.out else tensor_spec(q, "q", None, DT.half, DT.bfloat16)[1]
+    asked, shape, chip = Schedule.parse(keys), _shape(q, k, v, causal), load_device(device)
+    dtype = FLOAT_TYPES[asked.out] if asked.out else tensor_spec(q, "q", None, DT.half, DT.bfloat16)[1]
     out = empty_like(q, (shape.B, shape.H, shape.Sq, shape.D), dtype)
-    cores = Options(**options).cores or chip.cube_cores
+    cores = usable_cores(chip, options)
     options["cores"] = min(cores, asked.blocks or cores)
     refusals = []
-    for plan in dict.fromkeys(_plans(asked, shape, chip, cores)):
+    for plan in dict.fromkeys(plans(asked, shape, chip, cores)):
         try:
             return simulate(_kernel, q, k, v, out, plan, device=chip, mode=mode, **options)
         except KernelError as error:
@@ -52,10 +50,10 @@ def run(
 
 def reference(q: Any, k: Any, v: Any, causal: bool = False) -> np.ndarray[Any, Any]:
     """The same attention in float64."""
-    q, k, v = (np.asarray(x.double() if hasattr(x, "double") else x, np.float64) for x in (q, k, v))
+    q, k, v = map(as_float64, (q, k, v))
     (B, H, Sq, D), (_, Hkv, Skv, _) = q.shape, k.shape
     out, step = np.empty(q.shape), max(1, _REFERENCE_SCORES // Skv)
-    for b, h, block in np.ndindex(B, H, -(-Sq // step)):
+    for b, h, block in np.ndindex(B, H, ceil_div(Sq, step)):
         rows, kv_head = np.arange(block * step, min(Sq, (block + 1) * step)), h * Hkv // H
         scores = q[b, h, rows] @ k[b, kv_head].T / np.sqrt(D)
         if causal:
@@ -65,7 +63,7 @@ def reference(q: Any, k: Any, v: Any, causal: bool = False) -> np.ndarray[Any, A
     return out
 
 
-def _shape(q: Any, k: Any, v: Any, causal: Any) -> _Shape:
+def _shape(q: Any, k: Any, v: Any, causal: Any) -> Shape:
     (B, H, Sq, D), dtype = tensor_spec(q, "q", "B H Sq D", DT.half, DT.bfloat16)
     k_shape, v_shape = (tensor_spec(x, name, "B Hkv Skv D", dtype)[0] for name, x in (("k", k), ("v", v)))
     _, Hkv, Skv, _ = k_shape
@@ -79,7 +77,7 @@ def _shape(q: Any, k: Any, v: Any, causal: Any) -> _Shape:
         raise UsageError(f"D={D}: the head size must be a multiple of 16, up to 256")
     if causal not in (False, True):
         raise UsageError(f"causal must be True or False, not {causal!r}")
-    return _Shape(B, H, Hkv, Sq, Skv, D, bool(causal))
+    return Shape(B, H, Hkv, Sq, Skv, D, bool(causal))
 
 
 class _Problem(Params):
@@ -110,7 +108,7 @@ _MODEL = Model(
     name="flash_attention",
     summary="softmax(Q K^T / sqrt(D)) V with online softmax, the cube and vec sides overlapped",
     problem=_Problem,
-    schedule=_Schedule,
+    schedule=Schedule,
     inputs=_inputs,
     run=run,
     reference=reference,

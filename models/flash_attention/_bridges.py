@@ -35,8 +35,9 @@ from ascendsim.a2 import (
     unroll,
 )
 
+from .._tiling import Size
 from ._plan import FLOAT_TYPES, FLOATS_PER_REPEAT, Plan
-from ._tasks import Size, Tile
+from ._tasks import Tile
 
 T = TypeVar("T")
 EVERYTHING = slice(None)

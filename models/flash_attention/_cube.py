@@ -14,9 +14,10 @@ from ascendsim.a2 import (
     set_constant_to_l1,
 )
 
+from .._tiling import Size
 from ._bridges import Bridges, Pool
 from ._plan import Plan
-from ._tasks import Size, Task, Tile
+from ._tasks import Task, Tile
 
 
 class CubeStages:

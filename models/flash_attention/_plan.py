@@ -11,16 +11,13 @@ from ascendsim import Device, UsageError
 from ascendsim.a2 import DT
 
 from .._model import DTypeName, Params
+from .._tiling import round_up
 
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
 _SLICE_FLOATS = 8192  # 32 KB: two such inputs, their results and the accumulator fill the UB of a2
 
 _Buffers = Annotated[int, Field(ge=1, le=64)]
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
 
 
 class Schedule(Params):

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from ascendsim.a2 import CeilDiv, GMTensor, If, Max, Min, Var, range, unroll
 
+from .._tiling import Size, ceil_div
 from ._plan import Plan
-
-# Known while recording, or only at run time. Plain ints spare the scalar unit its arithmetic.
-Size = Var | int
 
 
 class Task:
@@ -72,7 +70,7 @@ class Dealer:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.heads = plan.shape.B * plan.shape.query_heads
-        self.q_tiles = -(-plan.shape.query_rows // plan.tile_q)
+        self.q_tiles = ceil_div(plan.shape.query_rows, plan.tile_q)
         self.count = self.heads * self.q_tiles
         self.number, self.first_slot = Var(0), Var(0)
 
@@ -95,7 +93,7 @@ class Dealer:
         The sort covers only as many heads at a time as keep their K and V in L2.
         """
         blocks, together = self.plan.blocks, min(self.heads, self.plan.heads_in_l2)
-        for wave in range(-(-self.count // blocks)):
+        for wave in range(ceil_div(self.count, blocks)):
             index = wave * blocks + block + wave % 2 * (blocks - 1 - 2 * block)
             with If(index < self.count):
                 first_head = index // (together * self.q_tiles) * together

@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 
 from ascendsim.a2 import DT, GetSubBlockIdx, GMTensor, Min, Position, SlotBuffer, Tensor, Var, func
 
+from .._tiling import round_up
 from ._bridges import Bridges, Pool
-from ._plan import FLOATS_PER_REPEAT, Plan, round_up
+from ._plan import FLOATS_PER_REPEAT, Plan
 from ._tasks import Task, Tile
 
 # m starts finite, so that old m - new m is never inf - inf. A masked score lies far below it, and so
