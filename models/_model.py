@@ -12,7 +12,7 @@ from ascendsim import Device, Placeholder, Result, UsageError, load_device
 from ascendsim._device import DeviceLike
 from ascendsim._diagnostics import unknown_name
 from ascendsim._launch.options import OPTION_NAMES, Options
-from ascendsim._launch.tensors import describe, empty_like
+from ascendsim._result.tensors import describe, empty_like
 from ascendsim._program.arguments import as_dtype
 from ascendsim._program.machine import DT, DType
 
@@ -87,9 +87,12 @@ class Evaluation:
 
     result: Result
     flops: float  # useful ones: padding and masked-off work do not count
-    dtype: DType
     max_error: float | None  # against the float64 reference; None if no values were computed
     tolerance: float | None
+
+    @property
+    def correct(self) -> bool | None:
+        return None if self.max_error is None or self.tolerance is None else self.max_error <= self.tolerance
 
 
 P = TypeVar("P", bound=Params)
@@ -109,6 +112,14 @@ class Model(Generic[P]):
     tolerance: Callable[[P, np.ndarray[Any, Any], DType], float]
     keywords: Callable[[P], dict[str, Any]] = lambda _: {}  # the part of the problem that shapes do not show
     default_device: str = "a2"
+
+    def keys(self) -> dict[str, dict[str, Any]]:
+        """Each key's default, None where the device or the other keys decide, and its meaning."""
+        fields = self.problem.model_fields | self.schedule.model_fields
+        return {
+            key: {"default": None if field.is_required() else field.default, "meaning": field.description or ""}
+            for key, field in fields.items()
+        }
 
     def parse(self, params: Mapping[str, Any]) -> tuple[P, dict[str, Any]]:
         """The problem, and the schedule keys that were given."""
@@ -144,7 +155,7 @@ class Model(Generic[P]):
                 np.nan_to_num(np.abs(output.astype(np.float64) - expected), nan=math.inf, posinf=math.inf).max()
             )
             tolerance = self.tolerance(problem, expected, as_dtype(output.dtype))
-        return Evaluation(result, self.flops(problem), as_dtype(specs[0].dtype), max_error, tolerance)
+        return Evaluation(result, self.flops(problem), max_error, tolerance)
 
 
 def _random(spec: Placeholder, seed: int) -> np.ndarray[Any, Any]:

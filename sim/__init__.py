@@ -4,11 +4,19 @@ Kernels are written with `ascendsim.a2`, `ascendsim.a5` or `ascendsim.tile`; rea
 `ascendsim.models`. Modules and names that start with an underscore are private.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from ._device import Device, load_device
 from ._diagnostics import Diagnostic, KernelError, KernelWarning, UsageError
 from ._launch.simulate import simulate
 from ._program.arguments import Placeholder
-from ._result.result import Result
+from ._result.result import Result, load
+
+if _typing.TYPE_CHECKING:
+    from ._compat import alias_imports
+    from ._tools.compare import compare
+    from ._tools.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,6 +27,21 @@ __all__ = [
     "Placeholder",
     "Result",
     "UsageError",
+    "alias_imports",
+    "compare",
+    "load",
     "load_device",
     "simulate",
+    "sweep",
 ]
+
+# These bring in pandas or the models, so they load on first use.
+_LAZY = {"alias_imports": "._compat", "compare": "._tools.compare", "sweep": "._tools.sweep"}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in ("a2", "a5", "models", "tile"):
+        return _importlib.import_module(f".{name}", __name__)
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_importlib.import_module(_LAZY[name], __name__), name)

@@ -52,7 +52,7 @@ def load_device(name: DeviceLike = "a2", /, **overrides: Any) -> Device:
     if not overrides:
         return base
     changes = dict(_flatten({key.replace("__", "."): v for key, v in overrides.items()}, "override"))
-    return _build(_flatten_device(base) | changes, f"override of {base.name}")
+    return _build(flatten_device(base) | changes, f"override of {base.name}")
 
 
 def _shipped_name(name: StrPath) -> str | None:
@@ -89,7 +89,7 @@ def _read(path: Path, children: tuple[Path, ...]) -> _Flat:
     if parent is None:
         return own
     if shipped := _shipped_name(str(parent)):
-        return _flatten_device(_load_shipped(shipped)) | own
+        return flatten_device(_load_shipped(shipped)) | own
     try:
         parent_path = _existing_file(str(parent), path.parent)
     except UsageError as error:
@@ -111,7 +111,7 @@ def _flatten(table: Mapping[str, Any], origin: str, prefix: str = "") -> Iterato
             yield key, (value, None if key in ("name", "arch") else note)
 
 
-def _flatten_device(device: Device) -> _Flat:
+def flatten_device(device: Device) -> _Flat:
     values = _flatten(device.model_dump(exclude={"provenance"}, exclude_none=True), "")
     return {key: (value, device.provenance.get(key)) for key, (value, _) in values}
 
@@ -149,7 +149,7 @@ def _explain(error: ValidationError) -> str:
 
 
 def _unknown_key(key: str) -> str:
-    known = [*_flatten_device(_load_shipped(ALIASES["351x"]))]
+    known = [*flatten_device(_load_shipped(ALIASES["351x"]))]
     known += [f"paths.{path}.{field}" for path in PATH_NAMES for field in DataPath.model_fields]
     same_leaf = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     if same_leaf:

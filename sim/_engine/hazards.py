@@ -75,12 +75,9 @@ class Hazards:
             user.waits_for = itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
 
     def _slot(self, instr: Instr, access: Access, stale: set[Instr]) -> _Slot:
-        use = _Use(
-            instr.pipe,
-            access.writes,
-            bool(instr.call.region),
-            instr.streams and access.place.space is Space.L0C,
-        )
+        in_l0c = access.place.space is Space.L0C
+        in_region = instr.call.region > 0 or (instr.call.region < 0 and not in_l0c)
+        use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c)
         neighbours = self._slots.setdefault((access.place.space, access.place.lane), {})
         region = access.region
         if known := neighbours.get((region.key, use)):

@@ -168,7 +168,9 @@ class Host:
             loop.location,
         )
 
-    def out_of_bounds(self, call: Call, what: str, low: int, high: int, size: int) -> NoReturn:
+    def out_of_bounds(self, call: Call, what: str, low: int, high: int, size: int) -> None:
+        if low == high:  # an empty view touches nothing, wherever it starts
+            return
         span = f"{low}" if high == low + 1 else f"{low}:{high}"
         message = (
             f"{call.op.name}: {what} is indexed with {span} on {self._unit}, but its size is {size}. "

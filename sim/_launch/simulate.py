@@ -30,9 +30,9 @@ from .._program.nodes import Buffer, Program
 from .._program.specialise import steering_reads
 from .._result.record import make_record
 from .._result.result import Result
+from .._result.tensors import describe, from_bytes, is_tensor, to_bytes
 from .hooks import current_hooks
 from .options import OPTION_NAMES, Options
-from .tensors import describe, from_bytes, is_tensor, to_bytes
 
 
 def simulate(
@@ -127,7 +127,7 @@ def _run(tensors: Sequence[Any], options: Options, program: Program, device: Dev
     steered = any(steering_reads(body) for body in streams.bodies.values())
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     rerun = partial(_run, tensors if steered else (), again)
-    return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, program, rerun)
+    return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, (program, rerun))
 
 
 def _raise_errors(findings: Findings) -> None:

@@ -98,7 +98,7 @@ class Call:
     location: Location
     data: tuple[Scalar, ...] = ()
     result: Variable | None = None  # receives what a scalar read returns
-    region: int = 0  # the enclosing `auto_sync` region; 0 outside any
+    region: int = 0  # the enclosing `auto_sync` region: 0 outside any, negative if it leaves L0C alone
 
     @property
     def refs(self) -> list[Ref]:

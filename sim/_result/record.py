@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._device import Device
-from .._diagnostics import Diagnostic
+from .._diagnostics import Diagnostic, UsageError
 from .._engine.gm import Traffic
 from .._engine.run import Timing
 from .._engine.streams import Streams
 from .._engine.trace import TraceFilter
 from .._ops.base import Instr, capacity_bytes
-from .._program.machine import Space
+from .._program.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
+
+PIPE_NAMES = tuple(pipe.value for pipe in Pipe)
 
 
 class InstrInfo(NamedTuple):
@@ -28,6 +30,8 @@ class InstrInfo(NamedTuple):
     reads: tuple[str, ...]  # buffer names
     writes: tuple[str, ...]
     flag: str
+    mutex_depth: int
+    uses_gm: bool
 
 
 class BufferInfo(NamedTuple):
@@ -63,6 +67,7 @@ class Record:
     cores: int
     cycles: int
     flops: int  # of the cube
+    cube_dtype: str
     instructions: int
     simulated_fraction: float  # below 1 when `estimate` extrapolated
     rows: NDArray[np.void]  # of `_engine.trace.ROW`
@@ -75,26 +80,57 @@ class Record:
     traffic: Traffic
     diagnostics: list[Diagnostic]
 
+    @property
+    def time_us(self) -> float:
+        return self.cycles / self.device.clock_mhz + self.device.launch_overhead_us(len(self.active_cores))
+
+    @property
+    def active_cores(self) -> list[int]:
+        return sorted({unit // len(UNIT_NAMES) for unit in self.unit_cycles})
+
+    @property
+    def traced_cores(self) -> list[int]:
+        return sorted({int(unit) // len(UNIT_NAMES) for unit in np.unique(self.rows["unit"])})
+
+    def pipe_codes(self) -> NDArray[np.int64]:
+        """Each row's pipe, as an index into `PIPE_NAMES`."""
+        return np.array([PIPE_NAMES.index(instr.pipe) for instr in self.instrs], np.int64)[self.rows["instr"]]
+
+    def busy_ratios(self) -> dict[tuple[str, str], float]:
+        """The share of the run that each (unit, pipe) is busy, as a mean over the active cores."""
+        active = set(self.active_cores)
+        ratios = {(name, pipe.value): 0.0 for slot, name in enumerate(UNIT_NAMES) for pipe in PIPES[Unit(0, slot).side]}
+        for total in self.pipes:
+            core, slot = divmod(total.unit, len(UNIT_NAMES))
+            if core in active:
+                ratios[UNIT_NAMES[slot], total.pipe] += total.busy_cycles / len(active) / self.cycles
+        return ratios
+
+    def need_trace(self, what: str) -> None:
+        if self.instructions and not len(self.rows):
+            raise UsageError(f"{what} needs a trace, and this run kept none. Run it with trace=True")
+
 
 def _describe(instr: Instr) -> InstrInfo:
     def names(writes: bool) -> tuple[str, ...]:
         return tuple(dict.fromkeys(a.place.buffer.name for a in instr.accesses if a.writes == writes))
 
-    where, flag = instr.call.location, instr.flag.label if instr.flag else ""
-    return InstrInfo(
-        instr.name, instr.pipe.value, *where, where.text, instr.size_bytes, names(False), names(True), flag
-    )
+    where = instr.call.location
+    flag = (instr.flag.label, instr.flag.depth) if instr.flag else ("", 0)
+    moved = instr.size_bytes, names(False), names(True)
+    return InstrInfo(instr.name, instr.pipe.value, *where, where.text, *moved, *flag, instr.gm is not None)
 
 
 def make_record(streams: Streams, timing: Timing, mode: str, kept: TraceFilter) -> Record:
     program, device = streams.program, streams.device
     return Record(
-        kernel=program.name,
+        kernel=program.name.lstrip("_"),
         device=device,
         mode=mode,
         cores=program.cores,
         cycles=timing.cycles,
         flops=timing.flops,
+        cube_dtype=next((i.accesses[0].place.dtype.name for i in streams.instrs if i.flops), "half"),
         instructions=timing.instructions,
         simulated_fraction=timing.simulated_fraction,
         rows=timing.rows,
@@ -118,7 +154,9 @@ def make_record(streams: Streams, timing: Timing, mode: str, kept: TraceFilter) 
             for (unit, pipe), busy in timing.busy_cycles.items()
         ],
         unit_cycles={unit.number: cycles for unit, cycles in timing.unit_cycles.items()},
-        scalar_stalls=[ScalarStall(unit.number, *why, held) for (unit, *why), held in timing.scalar_stalls.items()],
+        scalar_stalls=[
+            ScalarStall(unit.number, cause, via, held) for (unit, cause, via), held in timing.scalar_stalls.items()
+        ],
         traffic=timing.traffic,
         diagnostics=streams.findings.collect(),
     )

@@ -1,35 +1,41 @@
 """The object that a run returns. pandas and matplotlib load only when a table or a picture is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._device import Device
-from .._diagnostics import Diagnostic
+from .._diagnostics import Diagnostic, Location, UsageError
+from .._files import StrPath, atomic_write
+from .._program.arguments import Placeholder
 from .._program.nodes import Program
+from .._views import html, perfetto, verdict
+from . import store, what_if
 from .record import Record
+from .tensors import to_numpy
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Times a variant of the launch: the same arguments and options, on this program and device.
 Rerun = Callable[[Program, Device], "Result"]
 
 
 class Result:
-    """One run of a kernel: its outputs, its time, and where that time went."""
+    """One run of a kernel: its outputs, its time, and where that time went. `simulate` and `load` make it."""
 
-    def __init__(
-        self,
-        record: Record,
-        outputs: tuple[Any, ...],
-        program: Program | None = None,
-        rerun: Rerun | None = None,
-    ) -> None:
+    def __init__(self, record: Record, outputs: tuple[Any, ...], live: tuple[Program, Rerun] | None = None) -> None:
         self._record = record
-        self._program = program
-        self._rerun = rerun
+        self._live = live
         self.outputs = outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The program holds closures, which cannot be pickled; a copy is like a loaded run.
+        return {"_record": self._record, "_live": None, "outputs": self.outputs}
 
     @property
     def device(self) -> Device:
@@ -47,7 +53,7 @@ class Result:
     @property
     def time_us(self) -> float:
         """`cycles` at the device's clock, plus its launch overhead."""
-        return self.cycles / self.device.clock_mhz + self.device.launch_us
+        return self._record.time_us
 
     @property
     def simulated_fraction(self) -> float:
@@ -60,14 +66,146 @@ class Result:
 
     @cached_property
     def trace(self) -> "pd.DataFrame":
-        """A row for each instruction that does work."""
-        from .tables import trace_table
+        """A row for each instruction that does work, in order of start."""
+        from .._views.tables import trace_table
 
         return trace_table(self._record)
 
     @cached_property
     def utilisation(self) -> "pd.DataFrame":
         """Busy cycles of each (unit, pipe), and their share of `cycles`, as means over the active cores."""
-        from .tables import utilisation_table
+        from .._views.tables import utilisation_table
 
         return utilisation_table(self._record)
+
+    def stalls(self, *, per_core: bool = False) -> "pd.DataFrame":
+        """Each pipe's idle `cycles` by cause and source line. With its busy cycles they add up to the run.
+
+        `slowed_cycles` is the part of the busy time that transfers spent waiting for shared bandwidth.
+        """
+        from .._views.tables import stalls_table
+
+        return stalls_table(self._record, per_core)
+
+    def critical_path(self) -> "pd.DataFrame":
+        """The chain of instructions that sets the run's length. Its `cycles` column sums to `cycles`."""
+        from .._views.tables import critical_path_table
+
+        return critical_path_table(self._record)
+
+    def lines(self) -> "pd.DataFrame":
+        """For each line of the kernel, per core: executions, busy and stall cycles, and critical-path cycles."""
+        from .._views.tables import lines_table
+
+        return lines_table(self._record)
+
+    def memory_map(self) -> "pd.DataFrame":
+        """Each on-chip buffer's address and size, against its memory's capacity."""
+        from .._views.tables import memory_table
+
+        return memory_table(self._record)
+
+    def profile(self) -> "pd.DataFrame":
+        """One row under msprof's column names, to lay beside a real profile."""
+        from .._views.tables import profile_table
+
+        return profile_table(self._record)
+
+    def traffic(self) -> dict[str, float]:
+        """Bytes to and from GM and HBM, their rates, and the share of reads that hit L2."""
+        return verdict.gm_traffic(self._record)
+
+    def verdict(self) -> verdict.Verdict:
+        """What bounds the kernel, and the three lines that cost most. Print it."""
+        return verdict.judge(self._record)
+
+    def what_if(self, *, faster: str | None = None, factor: float = 2, extra_slot: str | None = None) -> "Result":
+        """Times the launch again with one change, or both.
+
+        faster: a pipe, or "L2", "HBM" or "GM" (both), which becomes `factor` times as fast.
+        extra_slot: the name of a buffer or mutex, which gets one more slot.
+        """
+        if self._live is None:
+            raise UsageError("what_if simulates the kernel again, and a saved run does not hold the kernel")
+        if (faster is None and extra_slot is None) or not factor > 0:
+            raise UsageError('give what_if a change, such as faster="V" or extra_slot="name", and a positive factor')
+        (program, rerun), device, record = self._live, self.device, self._record
+        if extra_slot is not None:
+            waits = verdict.reuse_waits(record, np.flatnonzero(record.rows["via"] >= 0))
+            guards = {record.instrs[via] for name, _, via in waits if name == extra_slot}
+            lines = {Location(wait.file, wait.line) for wait in guards if wait.flag}
+            program, device = what_if.with_extra_slot(program, device, extra_slot, lines)
+        if faster is not None:
+            program, device = what_if.sped_up(program, device, faster, factor)
+        return rerun(program, device)
+
+    def plot_timeline(
+        self,
+        path: StrPath | None = None,
+        *,
+        cores: Iterable[int] | int | None = None,
+        window: tuple[float, float] | None = None,
+        unit: str = "cycles",
+        color: str = "op",
+        stalls: bool = False,
+        critical_path: bool = False,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """A lane per pipe, grouped by unit; one core unless `cores` says more. Saved to `path` if given.
+
+        window: (start, end) in `unit`, which is "cycles" or "us".
+        color: by "op" or by loop "iteration".
+        """
+        from .._views.timeline import Style, plot_timeline
+
+        style = Style(unit=unit, color=color, stalls=stalls, critical_path=critical_path)
+        return plot_timeline(self._record, path, cores, window, style, ax)
+
+    def plot_utilisation(
+        self, path: StrPath | None = None, *, unit: str = "cycles", bins: int = 60, ax: "Axes | None" = None
+    ) -> "Figure":
+        """How busy each pipe is over time."""
+        from .._views.charts import plot_utilisation
+        from .._views.timeline import Style
+
+        return plot_utilisation(self._record, path, Style(unit=unit), bins, ax)
+
+    def plot_memory(self, path: StrPath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        from .._views.charts import plot_memory
+
+        return plot_memory(self._record, path, ax)
+
+    def plot_roofline(self, path: StrPath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        from .._views.charts import plot_roofline
+
+        return plot_roofline(self._record, path, ax)
+
+    def to_perfetto(self, path: StrPath, *, cores: Iterable[int] | int | None = None) -> None:
+        """Writes trace-event JSON for ui.perfetto.dev."""
+        perfetto.write_perfetto(self._record, path, cores)
+
+    def to_html(self, path: StrPath | None = None, *, cores: Iterable[int] | int | None = None) -> html.Page:
+        """One offline page with zoom, pan and hover, written to `path` if given. A notebook shows it inline."""
+        page = html.timeline_page(self._record, cores)
+        if path is not None:
+            with atomic_write(path) as stream:
+                stream.write(page.text.encode())
+        return page
+
+    def save(self, path: StrPath) -> None:
+        """Writes the run, outputs included, for `ascendsim.load` and `ascendsim report`."""
+        outputs = [output if isinstance(output, Placeholder) else to_numpy(output) for output in self.outputs]
+        store.save_run(path, self._record, outputs)
+
+    def __repr__(self) -> str:
+        found = f", {len(self.diagnostics)} diagnostics" * bool(self.diagnostics)
+        time = f"{self.cycles:,} cycles, {self.time_us:,.2f} us"
+        return f"<Result of {self._record.kernel} on {self.device.name}: {time}{found}>"
+
+    def _repr_html_(self) -> str:
+        return html.summary_html(self._record)
+
+
+def load(path: StrPath) -> Result:
+    """Reads back what `Result.save` wrote. Outputs come as numpy arrays."""
+    return Result(*store.load_run(path))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._diagnostics import UsageError
 from .._observers.values import Bytes
-from .._ops.cube import unpack_int4
+from .._ops.casts import pack_int4, unpack_int4
 from .._program.arguments import Placeholder, as_dtype
 from .._program.machine import DT
 from .._program.nodes import Buffer
@@ -38,9 +38,15 @@ def to_bytes(tensor: Any) -> Bytes:
         flat = tensor.detach().cpu().contiguous().reshape(-1)
         return flat.view(sys.modules["torch"].uint8).numpy().copy()  # type: ignore[no-any-return]
     if as_dtype(tensor.dtype) is DT.int4:
-        nibbles = np.append(tensor.astype(np.int8).view(np.uint8).ravel() & 15, np.zeros(tensor.size % 2, np.uint8))
-        return nibbles[::2] | nibbles[1::2] << 4  # type: ignore[no-any-return]
+        return pack_int4(np.append(tensor.astype(np.int8), np.zeros(tensor.size % 2, np.int8)))
     return np.array(tensor, tensor.dtype.newbyteorder("="), order="C").reshape(-1).view(np.uint8)
+
+
+def to_numpy(tensor: Any) -> np.ndarray:
+    if not _is_torch(tensor):
+        return np.asarray(tensor)
+    spec = describe(tensor, "an output")
+    return to_bytes(tensor).view(spec.dtype).reshape(spec.shape)
 
 
 def from_bytes(data: Bytes, buffer: Buffer, like: Any) -> Any:

@@ -1,0 +1,153 @@
+"""Reports for the terminal, and their JSON forms."""
+
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._result.result import Result
+from ..models._model import Evaluation
+
+_BAR_CELLS = 30
+
+
+def print_json(document: Any) -> None:
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [finite(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(finite(document), indent=2, default=str))
+
+
+def print_wrapped(text: str) -> None:
+    width = min(shutil.get_terminal_size().columns, 110)
+    for line in text.splitlines():
+        print(line if line.startswith(" ") else textwrap.fill(line, width))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
+    """The first `left` columns are aligned left, and the others right."""
+    table = [header, *rows]
+    widths = [max(len(row[i]) for row in table if i < len(row)) for i in range(len(header))]
+    for row in table:
+        cells = (c.ljust(w) if i < left else c.rjust(w) for i, (c, w) in enumerate(zip(row, widths, strict=False)))
+        print("  ".join(cells).rstrip())
+
+
+def size_text(size_bytes: float) -> str:
+    power = min(int(math.log10(max(size_bytes, 1))) // 3, 4)
+    return f"{size_bytes / 1000**power:.4g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def _mode_text(evaluation: Evaluation) -> str:
+    result = evaluation.result
+    if result.mode == "estimate":
+        return f"estimate ({result.simulated_fraction:.2%} of the instructions simulated); values not checked"
+    if result.mode == "timing":
+        return "timing; values not checked"
+    if evaluation.max_error is None:
+        return "full"
+    judgement = "values checked" if evaluation.correct else "values are WRONG"
+    error = f"max error {evaluation.max_error:.2g} against float64 (tolerance {evaluation.tolerance:.2g})"
+    return f"full; {judgement}: {error}"
+
+
+def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
+    result, traffic = evaluation.result, evaluation.result.traffic()
+    record, device = result._record, result.device
+    print(f"{record.kernel} on {device.name} ({device.arch}, {record.cores} cores at {device.clock_mhz:g} MHz)")
+    print(f"  mode        {_mode_text(evaluation)}")
+    print(f"  time        {result.time_us:,.2f} us ({result.cycles:,} cycles, plus the launch)")
+    share = "" if figures["share_of_peak"] is None else f", {figures['share_of_peak']:.1%} of the cube's peak"
+    print(f"  throughput  {figures['tflops']:.4g} TFLOPS{share}")
+    print(
+        f"  GM traffic  {size_text(figures['gm_bytes'])} at {traffic['gm_tbps']:.2f} TB/s; "
+        f"{traffic['l2_hit_rate']:.0%} of reads hit L2"
+    )
+    print("\nPipe utilisation (mean over active cores)")
+    full, empty = "█·" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    for name, ratio in figures.items():
+        if name.startswith(("cube_", "vec_")) and ratio > 0:
+            cells = round(ratio * _BAR_CELLS)
+            print(f"  {name.replace('_', ' '):<10}  {full * cells}{empty * (_BAR_CELLS - cells)} {ratio:6.1%}")
+    print()
+    print_wrapped(str(result.verdict()))
+    for diagnostic in result.diagnostics:
+        print(f"\n{diagnostic}")
+
+
+def print_what_ifs(result: Result, answers: dict[str, Result]) -> None:
+    if answers:
+        print("\nWhat if")
+    for question, answer in answers.items():
+        notes = "".join(f"; {d.message}" for d in answer.diagnostics if d.code == "capacity")
+        print(f"  {question}: {answer.time_us:,.2f} us ({answer.time_us / result.time_us - 1:+.1%}){notes}")
+
+
+_ROWS = {
+    "mode": ("mode", "{}"),
+    "time_us": ("time, us", "{:,.2f}"),
+    "cycles": ("cycles", "{:,}"),
+    "speedup": ("speed-up", "{:.2f}x"),
+    "tflops": ("TFLOPS", "{:.4g}"),
+    "share_of_peak": ("share of peak", "{:.1%}"),
+    "bound": ("bound by", "{}"),
+    **{
+        f"{side}_{pipe}": (f"{side} {pipe} busy", "{:.1%}")
+        for side, pipes in (("cube", "S MTE2 MTE1 M FIX MTE3"), ("vec", "S MTE2 V MTE3"))
+        for pipe in pipes.split()
+    },
+    "gm_bytes": ("GM traffic", ""),
+    "l2_hit_rate": ("L2 hit rate", "{:.0%}"),
+    "max_error": ("error against reference", "{:.2g}"),
+    "max_difference": ("largest output difference", "{:.2g}"),
+}
+
+
+def _cell(row: dict[str, Any], key: str) -> str:
+    if row.get(key) is None:
+        return "refused" if key == "time_us" else "-"
+    return size_text(row[key]) if key == "gm_bytes" else _ROWS[key][1].format(row[key])
+
+
+def print_comparison(rows: list[dict[str, Any]]) -> None:
+    keys = [
+        k for k in _ROWS if k == "time_us" or any(r.get(k) or (k.startswith("max_") and r.get(k) == 0) for r in rows)
+    ]
+    print_table(["", *(row["device"] for row in rows)], ([_ROWS[k][0], *(_cell(r, k) for r in rows)] for k in keys))
+    for row in rows:
+        if row["reason"] and not row["diagnostics"]:
+            print(f"\n{row['device']} refuses: {row['reason']}")
+        for found in row["diagnostics"]:
+            lines = "".join(f"\n  {file}:{line}" for file, line in found["locations"])
+            print(f"\n{row['device']}: {found['severity']}[{found['code']}]: {found['message']}{lines}")
+
+
+def print_sweep(rows: list[dict[str, Any]], axes: Sequence[str]) -> None:
+    swept = [key for key in (*axes, "device") if len({str(row[key]) for row in rows}) > 1] or ["device"]
+    keys = ("time_us", "tflops", "share_of_peak", "bound", "gm_bytes")
+    print_table(
+        ["#", *swept, *(_ROWS[key][0] for key in keys)],
+        (
+            [str(n), *(str(row[key]) for key in swept), *(_cell(row, key) for key in keys)]
+            for n, row in enumerate(rows, 1)
+        ),
+    )
+    for number, row in enumerate(rows, 1):
+        codes = ", ".join(dict.fromkeys(d["code"] for d in row["diagnostics"] if d["severity"] == "warning"))
+        remark = (
+            row["reason"] or (row["correct"] is False and "the values are WRONG") or (codes and f"warns of {codes}")
+        )
+        if remark:
+            print(f"#{number}: {remark}")
+
+
+def print_written(paths: Iterable[Path]) -> None:
+    print("".join(f"\nwrote {path}" for path in paths), file=sys.stderr)

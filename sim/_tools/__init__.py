@@ -1,0 +1,1 @@
+"""Tools that run many launches: compare and sweep."""

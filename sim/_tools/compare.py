@@ -1,0 +1,117 @@
+"""One kernel on several devices, side by side."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._device import Device, DeviceLike, load_device
+from .._diagnostics import KernelError, UsageError
+from .._files import StrPath
+from .._program.arguments import Placeholder
+from .._result.result import Result
+from .._result.tensors import to_numpy
+from ..models._model import Evaluation
+from .targets import Target, TargetLike, figures, refusal, split_config
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Outcome = Evaluation | KernelError | UsageError
+
+
+class Comparison:
+    """What `compare` returns. `table` has a row per device, and `results` its run, or None if it refused."""
+
+    def __init__(self, outcomes: Sequence[tuple[Device, Outcome]]) -> None:
+        self.results: list[Result | None] = [o.result if isinstance(o, Evaluation) else None for _, o in outcomes]
+        first = next(filter(None, self.results), None)
+        self._rows = []
+        for device, outcome in outcomes:
+            if not isinstance(outcome, Evaluation):
+                self._rows.append(refusal(device, outcome))
+                continue
+            assert first is not None
+            result = outcome.result
+            speedup = first.time_us / result.time_us if result.time_us else None
+            self._rows.append(figures(outcome) | {"speedup": speedup, "max_difference": _difference(first, result)})
+        table = pd.DataFrame(self._rows).drop(columns="diagnostics")
+        self.table = table[[*table.columns.drop("reason"), "reason"]]
+
+    def plot_timeline(self, path: StrPath | None = None, *, color: str = "op") -> "Figure":
+        """The first core of each run, stacked on one axis of microseconds."""
+        from .._views.timeline import plot_stacked
+
+        records = [result._record for result in self.results if result and len(result._record.rows)]
+        if not records:
+            raise UsageError("no device ran the kernel with a trace, so there is no timeline")
+        return plot_stacked(records, path, color)
+
+    def _by_device(self) -> pd.DataFrame:
+        table = self.table.set_index("device").dropna(axis="columns", how="all")
+        return table.astype(object).map(lambda x: "" if pd.isna(x) else _short(x)).T
+
+    def __repr__(self) -> str:
+        return self._by_device().to_string()
+
+    def _repr_html_(self) -> str:
+        return self._by_device().to_html()
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _difference(first: Result, other: Result) -> float | None:
+    """The largest difference between the outputs; None if there are no values to compare."""
+    outputs = (*first.outputs, *other.outputs)
+    if not outputs or any(isinstance(output, Placeholder) for output in outputs):
+        return None
+    largest = 0.0
+    for pair in zip(first.outputs, other.outputs, strict=False):
+        a, b = (to_numpy(output).astype(np.float64) for output in pair)
+        if a.shape != b.shape:
+            return None
+        differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+        gaps = np.abs(a[differs] - b[differs])
+        largest = max(largest, float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0)))
+    return largest
+
+
+def compare(
+    target: TargetLike, *args: Any, devices: Sequence[DeviceLike] = ("a2", "351x"), mode: str = "auto", **params: Any
+) -> Comparison:
+    """Runs `target` on each of `devices`. A device that refuses it gets a row with the reason.
+
+    target: a model's name with its keys in `params`; a kernel with its arguments in `args`; or a function
+        that launches a kernel and returns the `Result`.
+    mode: a mode of `simulate`, or "auto" to choose by size.
+    params: may also hold options of `simulate`, and device keys such as `clock_mhz`, for all devices.
+    """
+    if "device" in params:
+        raise UsageError('compare takes a list: devices=["a2", "351x"]')
+    chosen = Target.of(target, args)
+    config, params = split_config(params)
+    names = devices if isinstance(devices, list | tuple) else [devices]
+    chips = [load_device(name, **config) for name in names]
+    if not chips:
+        raise UsageError("compare needs at least one device")
+    chosen.check(params)
+    outcomes: list[tuple[Device, Outcome]] = []
+    for chip in chips:
+        try:
+            outcomes.append((chip, evaluation := chosen.run(params, chip, mode)))
+            mode = evaluation.result.mode  # so that the rows are alike
+        except (KernelError, UsageError) as error:
+            outcomes.append((chip, error))
+    raise_if_all_misused([outcome for _, outcome in outcomes])
+    return Comparison(outcomes)
+
+
+def raise_if_all_misused(outcomes: Sequence[Outcome]) -> None:
+    """The same complaint from every device is about the call, not about a chip."""
+    if isinstance(first := outcomes[0], UsageError) and len({str(outcome) for outcome in outcomes}) == 1:
+        raise first

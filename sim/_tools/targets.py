@@ -1,0 +1,164 @@
+"""One way to run whatever a tool is pointed at: a model, a kernel, or the user's own host function."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from .._device import Device
+from .._diagnostics import Diagnostic, KernelError, UsageError
+from .._launch.hooks import launch_hooks
+from .._launch.options import Options
+from .._launch.simulate import launch
+from .._program.arguments import Launchable, Placeholder
+from .._result.result import Result
+from ..models._model import Evaluation, split_options
+from ..models._registry import find_model
+
+TargetLike = str | ModuleType | Launchable | Callable[..., Result]
+
+# What `auto` can afford in ten to twenty seconds.
+_FULL_INSTRUCTIONS = 450_000
+_FULL_FLOPS = 1.5e11
+_FULL_GM_BYTES = 4 << 30
+_FULL_INPUT_BYTES = 128 << 20
+_TIMING_INSTRUCTIONS = 1_500_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """`subject` is a model's name, a kernel or a function, and `args` are the positional arguments of the last two."""
+
+    subject: Any
+    args: Sequence[Any] = ()
+
+    @classmethod
+    def of(cls, subject: TargetLike, args: Sequence[Any] = ()) -> "Target":
+        if isinstance(subject, str | ModuleType):
+            model = find_model(subject)
+            # Given tensors, a model is just its host function.
+            return cls(model.run, args) if args else cls(model.name)
+        if not isinstance(subject, Launchable) and not callable(subject):
+            raise UsageError(f"expected a model's name, a kernel or a function that returns a Result, not {subject!r}")
+        return cls(subject, args)
+
+    @property
+    def is_model(self) -> bool:
+        return isinstance(self.subject, str)
+
+    @property
+    def default_device(self) -> str:
+        if isinstance(self.subject, Launchable):
+            return self.subject._defaults()[0]
+        return find_model(self.subject).default_device if self.is_model else "a2"
+
+    def check(self, params: Mapping[str, Any]) -> None:
+        """Refuses keys and sizes that no device could run."""
+        if self.is_model:
+            find_model(self.subject).parse(split_options(params)[1])
+
+    def run(self, params: Mapping[str, Any], device: Device, mode: str) -> Evaluation:
+        """`params` may hold options of `simulate` too. Mode "auto" is the most thorough one that stays quick."""
+        if mode.lower() == "auto":
+            return self._run_by_size(params, device)
+        options, own = split_options(params)
+        if self.is_model:
+            return find_model(self.subject).evaluate(own, device, mode, **options)
+        if isinstance(self.subject, Launchable):
+            return evaluation_of(launch(self.subject, self.args, own, device, Options(mode=mode, **options)))
+        return evaluation_of(call_host(self.subject, self.args, params, device, mode))
+
+    def _run_by_size(self, params: Mapping[str, Any], device: Device) -> Evaluation:
+        if not self.is_model:
+            blank = any(isinstance(arg, Placeholder) for arg in self.args)
+            return self.run(params, device, "estimate" if blank else "full")
+        model = find_model(self.subject)
+        inputs = model.inputs(model.parse(split_options(params)[1])[0])
+        sized = self.run({**params, "strict": False}, device, "estimate")
+        record = sized.result._record
+        if (
+            record.instructions <= _FULL_INSTRUCTIONS
+            and sized.flops <= _FULL_FLOPS
+            and record.traffic.read_bytes + record.traffic.write_bytes <= _FULL_GM_BYTES
+            and sum(spec.size * spec.dtype.itemsize for spec in inputs) <= _FULL_INPUT_BYTES
+        ):
+            return self.run(params, device, "full")
+        if record.instructions <= _TIMING_INSTRUCTIONS:
+            return self.run(params, device, "timing")
+        return self.run(params, device, "estimate") if params.get("strict") else sized
+
+
+def call_host(
+    function: Callable[..., Any], args: Sequence[Any], params: Mapping[str, Any], device: Device, mode: str
+) -> Result:
+    """Calls the user's function, offering it `device`, `mode` and the options if it takes them."""
+    signature, (options, own) = inspect.signature(function), split_options(params)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    offered = {"device": device, "mode": mode, **options}
+    keywords = {name: value for name, value in offered.items() if takes_any or name in signature.parameters} | own
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise UsageError(f"{getattr(function, '__name__', 'the function')}: {error}") from None
+    with launch_hooks(device):
+        result = function(*args, **keywords)
+    if not isinstance(result, Result):
+        raise UsageError(f"the function must return the Result of its launch, not {type(result).__name__}")
+    return result
+
+
+def evaluation_of(result: Result) -> Evaluation:
+    """For a kernel that is not a model, the FLOPs are those that its mmads perform."""
+    return Evaluation(result, result._record.flops, None, None)
+
+
+def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys that belong to the device, such as `clock_mhz` or `gm.l2_tbps`, and the rest."""
+
+    def of_device(key: str) -> bool:
+        return key.replace("__", ".").partition(".")[0].lower() in Device.model_fields.keys() - {"name", "arch"}
+
+    config = {key: value for key, value in params.items() if of_device(key)}
+    return config, {key: value for key, value in params.items() if key not in config}
+
+
+def figures(evaluation: Evaluation) -> dict[str, Any]:
+    """The numbers that `run`, `compare` and `sweep` report, as plain values."""
+    result, record = evaluation.result, evaluation.result._record
+    tflops = evaluation.flops / result.time_us / 1e6 if result.time_us else 0.0
+    peak = result.device.peak_tflops(record.cube_dtype)
+    ratios, traffic = record.busy_ratios(), result.traffic()
+    sides = {f"cube_{pipe}": ratio for (unit, pipe), ratio in ratios.items() if unit == "cube"}
+    sides |= {f"vec_{pipe}": (r + ratios["vec1", pipe]) / 2 for (unit, pipe), r in ratios.items() if unit == "vec0"}
+    return {
+        "device": result.device.name,
+        "mode": result.mode,
+        "cycles": result.cycles,
+        "time_us": result.time_us,
+        "tflops": tflops,
+        "share_of_peak": tflops / peak if record.flops else None,
+        "bound": result.verdict().bound,
+        **sides,
+        "gm_bytes": round(traffic["read_bytes"] + traffic["write_bytes"]),
+        "l2_hit_rate": traffic["l2_hit_rate"],
+        "simulated_fraction": result.simulated_fraction,
+        "max_error": evaluation.max_error,
+        "correct": evaluation.correct,
+        "diagnostics": [diagnostic_json(diagnostic) for diagnostic in result.diagnostics],
+        "reason": None,
+    }
+
+
+def refusal(device: Device, error: KernelError | UsageError) -> dict[str, Any]:
+    """The figures of a run that did not happen."""
+    found = error.diagnostics if isinstance(error, KernelError) else []
+    errors = [d for d in found if d.severity == "error"] or found
+    reasons = [f"{d.code}: {d.message.splitlines()[0].rstrip(':')}" for d in errors]
+    blank = dict.fromkeys(("cycles", "time_us", "tflops"))
+    reason = "; ".join(dict.fromkeys(reasons)) or str(error)
+    return {"device": device.name, **blank, "diagnostics": [diagnostic_json(d) for d in found], "reason": reason}
+
+
+def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
+    return vars(diagnostic) | {"locations": [list(where) for where in diagnostic.locations]}

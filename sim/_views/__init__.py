@@ -1,0 +1,1 @@
+"""Tables, verdicts, pictures and exports. Each reads a `Record` and nothing else."""

@@ -1,0 +1,202 @@
+"""The pipe timeline, drawn with matplotlib."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter
+from matplotlib.transforms import ScaledTranslation
+from numpy.typing import NDArray
+
+from .._diagnostics import UsageError, unknown_name
+from .._engine.trace import CAUSES
+from .._files import StrPath
+from .._program.machine import UNIT_NAMES
+from .._result.record import Record
+from .figures import axes_for, finish, new_figure, plain
+from .lanes import ITERATION_COLOURS, Cores, Lanes, choose_cores, lay_out, op_colours, title
+from .waits import critical_rows, idle_before
+
+WIDTH = 12.0
+_LANE_INCHES = 0.27
+_UNIT_GAP = 0.5  # lanes
+_DETAIL_ROWS = 260  # about as many bars as can be told apart across the page
+_STALL_COLOURS = {
+    "issue": "#adb5bd", "flag": "#fab005", "mutex": "#fa5252", "buffer": "#4dabf7",
+    "dependence": "#69db7c", "queue": "#495057", "barrier": "#da77f2", "unit flag": "#38d9a9",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """See `Result.plot_timeline`."""
+
+    unit: str = "cycles"
+    color: str = "op"
+    stalls: bool = False
+    critical_path: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unit not in ("cycles", "us"):
+            raise unknown_name("time unit", self.unit, ("cycles", "us"))
+        if self.color not in ("op", "iteration"):
+            raise unknown_name("colouring", self.color, ("op", "iteration"))
+
+    def cycles_per_unit(self, record: Record) -> float:
+        return record.device.clock_mhz if self.unit == "us" else 1.0
+
+
+def height_for(lanes: int) -> float:
+    return 1.25 + _LANE_INCHES * lanes
+
+
+def _boxes(left: NDArray[Any], right: NDArray[Any], middle: NDArray[Any], height: float) -> Any:
+    top, bottom = middle - height / 2, middle + height / 2
+    return np.stack([left, top, left, bottom, right, bottom, right, top], axis=1).reshape(-1, 4, 2)
+
+
+def _lane_positions(ax: Axes, lanes: Lanes) -> NDArray[np.float64]:
+    """Spaces the units apart, shades and names each, and labels the pipes."""
+    positions: list[float] = []
+    many_cores = len({label[0] for label in lanes.labels}) > 1
+    for number, ((core, unit), members) in enumerate(groupby(lanes.labels, lambda label: label[:2])):
+        first = len(positions) + number * _UNIT_GAP
+        positions += [first + offset for offset in range(len(list(members)))]
+        ax.axhspan(first - 0.55, positions[-1] + 0.55, color="#f1f3f5", linewidth=0, zorder=0)
+        name = f"core {core}\n{unit}" if many_cores else unit
+        spot = (0, (first + positions[-1]) / 2)
+        ax.annotate(name, spot, (-46, 0), ("axes fraction", "data"), "offset points", ha="right", va="center",
+                    weight="bold", size=9)  # fmt: skip
+    ax.set_yticks(positions, [label[2] for label in lanes.labels], size=9)
+    ax.set_ylim(max(positions, default=0) + 0.7, -0.7)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    return np.array(positions)
+
+
+def _colours(record: Record, rows: NDArray[np.void], style: Style) -> tuple[NDArray[Any], list[Any]]:
+    if style.color == "iteration":
+        palette = to_rgba_array([*ITERATION_COLOURS, "#868e96"])
+        count = len(ITERATION_COLOURS)
+        codes = np.where(rows["iteration"] < 0, count, rows["iteration"] % count)
+        labels = [*(f"iteration {i}, {i + count}, …" for i in range(count)), "outside the loop"]
+        return palette[codes], [Patch(color=palette[code], label=labels[code]) for code in np.unique(codes)]
+    by_op = op_colours(record)
+    colours = to_rgba_array([by_op.get(instr.op, "black") for instr in record.instrs] or "black")[rows["instr"]]
+    odd = (rows["iteration"] > 0) & (rows["iteration"] % 2 == 1)
+    colours[odd, :3] += (1 - colours[odd, :3]) * 0.45
+    shown = {record.instrs[number].op for number in np.unique(rows["instr"])}
+    legend = [Patch(color=colour, label=plain(op)) for op, colour in by_op.items() if op in shown]
+    return colours, legend + [Patch(color="none", label="pale: odd iterations")] * bool(odd.any())
+
+
+def draw(ax: Axes, record: Record, cores: list[int], window: tuple[float, float], style: Style) -> list[Any]:
+    """Draws the rows of `cores` within `window`, which is in cycles. Returns the legend's entries."""
+    lanes, scale = lay_out(record, cores, *window), style.cycles_per_unit(record)
+    rows, y = record.rows[lanes.rows], _lane_positions(ax, lanes)[lanes.lane]
+    start, end = rows["start"] / scale, rows["end"] / scale
+    colours, legend = _colours(record, rows, style)
+    # A white edge separates neighbours, but would hide a bar that is only a pixel or two wide.
+    wide = (rows["end"] - rows["start"]) * 250 > window[1] - window[0]
+    bars = PolyCollection(_boxes(start, end, y, 0.78), facecolors=colours, edgecolors="white", linewidths=wide * 0.4)
+    ax.add_collection(bars, autolim=False)
+    if style.stalls:
+        idle = idle_before(record)[lanes.rows] / scale
+        waited = idle > 0
+        causes = [CAUSES[cause] for cause in rows["cause"][waited]]
+        faces = [_STALL_COLOURS.get(cause, "#adb5bd") for cause in causes]
+        gaps = _boxes((start - idle)[waited], start[waited], y[waited], 0.2)
+        ax.add_collection(PolyCollection(gaps, facecolors=faces, linewidths=0), autolim=False)
+        legend += [Line2D([], [], color=c, lw=3, label=f"waits: {n}") for n, c in _STALL_COLOURS.items() if n in causes]
+    if style.critical_path:
+        on_path = np.flatnonzero(np.isin(lanes.rows, critical_rows(record).rows))
+        on_path = on_path[np.argsort(end[on_path])]
+        points = np.stack([start[on_path], y[on_path], end[on_path], y[on_path]], axis=1).reshape(-1, 2)
+        ax.add_collection(LineCollection([points], colors="black", linewidths=1.1), autolim=False)
+        legend.append(Line2D([], [], color="black", lw=1.1, label="critical path"))
+    ax.set_xlim(window[0] / scale, max(window[1], window[0] + 1) / scale)
+    ax.set_xlabel("µs" if style.unit == "us" else "cycles", size=9, labelpad=1)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    ax.tick_params(axis="x", labelsize=9)
+    return legend
+
+
+def add_legend(ax: Axes, handles: list[Any]) -> None:
+    if handles:
+        unique = list({handle.get_label(): handle for handle in handles}.values())
+        below = ax.transAxes + ScaledTranslation(0, -26 / 72, ax.figure.dpi_scale_trans)
+        ax.legend(handles=unique, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=9,
+                  frameon=False, fontsize=8, handlelength=1.2, columnspacing=1.2)  # fmt: skip
+
+
+def full_window(record: Record) -> tuple[float, float]:
+    return record.kept.start_cycle, min(float(record.rows["end"].max(initial=0)), record.kept.end_cycle)
+
+
+def default_cores(record: Record, style: Style) -> Cores:
+    """The first traced core, or the one that the critical path ends on if that is to be shown."""
+    if style.critical_path and len(record.rows):
+        return int(record.rows["unit"][record.rows["end"].argmax()]) // len(UNIT_NAMES)
+    return None
+
+
+def plot_timeline(
+    record: Record,
+    path: StrPath | None,
+    cores: Cores,
+    window: tuple[float, float] | None,
+    style: Style,
+    ax: Axes | None,
+) -> Figure:
+    record.need_trace("a timeline")
+    chosen = choose_cores(record, default_cores(record, style) if cores is None else cores, 1)
+    span = full_window(record)
+    if window is not None:
+        if len(window) != 2 or not window[0] < window[1]:
+            raise UsageError(f"window must be (start, end) in {style.unit}, not {window!r}")
+        span = window[0] * style.cycles_per_unit(record), window[1] * style.cycles_per_unit(record)
+    ax = axes_for(ax, WIDTH, height_for(len(lay_out(record, chosen).labels)) + 0.3)
+    add_legend(ax, draw(ax, record, chosen, span, style))
+    which = f", core {chosen[0]}" if len(chosen) == 1 else ""
+    ax.set_title(plain(title(record)) + which, loc="left", size=11)
+    return finish(ax, path)
+
+
+def plot_overview(record: Record, path: StrPath) -> Figure:
+    """One core's whole run and, if that is too dense to read, a stretch from its middle."""
+    cores, style = choose_cores(record, None, 1), Style()
+    lanes = lay_out(record, cores)
+    if len(lanes.rows) <= 2 * _DETAIL_ROWS:
+        return plot_timeline(record, path, None, None, style, None)
+    starts = np.sort(record.rows["start"][lanes.rows])
+    first = (len(starts) - _DETAIL_ROWS) * 2 // 7
+    detail = float(starts[first]), float(starts[first + _DETAIL_ROWS])
+    top, bottom = new_figure(WIDTH, 2 * height_for(len(lanes.labels))).subplots(2)
+    legend = draw(top, record, cores, full_window(record), style)
+    top.axvspan(*detail, fill=False, edgecolor="black", linewidth=1.2, zorder=3)
+    top.set_title(f"{plain(title(record))}, core {cores[0]}", loc="left", size=11)
+    draw(bottom, record, cores, detail, style)
+    bottom.set_title("The framed stretch", loc="left", size=11)
+    add_legend(bottom, legend)
+    return finish(bottom, path)
+
+
+def plot_stacked(records: list[Record], path: StrPath | None, color: str = "op") -> Figure:
+    """The first core of each run, one above the other on one axis of microseconds."""
+    style = Style(unit="us", color=color)
+    cores = [choose_cores(record, None, 1) for record in records]
+    heights = [height_for(len(lay_out(r, c).labels)) for r, c in zip(records, cores, strict=True)]
+    figure = new_figure(WIDTH, sum(heights))
+    axes = figure.subplots(len(records), squeeze=False, height_ratios=heights)[:, 0]
+    end_us = max(full_window(record)[1] / record.device.clock_mhz for record in records)
+    for ax, record, chosen in zip(axes, records, cores, strict=True):
+        add_legend(ax, draw(ax, record, chosen, (0, end_us * record.device.clock_mhz), style))
+        ax.set_title(plain(title(record)), loc="left", size=11)
+    return finish(axes[0], path)

@@ -1,0 +1,156 @@
+"""What bounds a run, in a few plain lines:
+
+    Bound by V: the vector pipe is busy for 91% of the run. Only fewer or cheaper vector operations help.
+    Lines that cost most on the critical path:
+      31%  softmax.py:40  exp(scores, scores)
+
+It judges the core that ends last. A pipe that is nearly always busy there is the bound. Otherwise it looks
+at what the critical path keeps waiting for: a slot that is still being read, S, or plain latency.
+"""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine import trace
+from .._program.machine import UNIT_NAMES
+from .._result.record import PipeTotal, Record
+from .waits import Path, critical_rows
+
+_SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
+_DOMINANT = 0.6
+_ADVICE = {
+    "M": ("the cube's M pipe", "Only fewer mmads, less padding or a narrower type help."),
+    "V": ("the vector pipe", "Only fewer or cheaper vector operations help."),
+    "MTE1": ("the L1 to L0 pipe", "Larger L0 tiles reuse each load more."),
+    "S": ("the scalar unit", "Use fewer, larger instructions."),
+}
+
+
+class Hotspot(NamedTuple):
+    file: str
+    line: int
+    source: str
+    share: float  # of the critical path
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`bound` is a pipe's name, "GM", "slot", "latency" or "none". `subject` names the buffer or mutex of a slot."""
+
+    bound: str
+    subject: str
+    summary: str
+    hotspots: tuple[Hotspot, ...]
+
+    def __str__(self) -> str:
+        lines = [f"  {h.share:4.0%}  {os.path.basename(h.file)}:{h.line}  {h.source}" for h in self.hotspots]
+        return "\n".join([self.summary, *["Lines that cost most on the critical path:"] * bool(lines), *lines])
+
+    __repr__ = __str__
+
+
+def gm_traffic(record: Record) -> dict[str, float]:
+    traffic, seconds = record.traffic, max(record.cycles, 1) / record.device.clock_mhz / 1e6
+    return {
+        "read_bytes": traffic.read_bytes,
+        "write_bytes": traffic.write_bytes,
+        "hbm_read_bytes": traffic.hbm_read_bytes,
+        "hbm_write_bytes": traffic.hbm_write_bytes,
+        "l2_hit_rate": max(0.0, 1 - traffic.hbm_read_bytes / traffic.read_bytes) if traffic.read_bytes else 0.0,
+        "gm_tbps": (traffic.read_bytes + traffic.write_bytes) / seconds / 1e12,
+        "hbm_tbps": (traffic.hbm_read_bytes + traffic.hbm_write_bytes) / seconds / 1e12,
+    }
+
+
+def judge(record: Record) -> Verdict:
+    if not record.cycles:
+        return Verdict("none", "", "The kernel does no work.", ())
+    path = critical_rows(record)
+    bound, subject, summary = _bound(record, path)
+    cores = record.device.cube_cores
+    mean_cycles = np.mean([_core_cycles(record, core) for core in record.active_cores])
+    if len(record.active_cores) < cores:
+        summary += f" Only {len(record.active_cores)} of {cores} cores have work."
+    elif mean_cycles < 0.9 * record.cycles:
+        summary += f" The load is uneven: the average core ends at {mean_cycles / record.cycles:.0%} of the run."
+    return Verdict(bound, subject, summary, _hotspots(record, path))
+
+
+def _core_cycles(record: Record, core: int) -> int:
+    return max(record.unit_cycles.get(core * len(UNIT_NAMES) + slot, 0) for slot in range(len(UNIT_NAMES)))
+
+
+def _bound(record: Record, path: Path) -> tuple[str, str, str]:
+    core = max(record.active_cores, key=lambda core: _core_cycles(record, core))
+    busiest = max((t for t in record.pipes if t.unit // len(UNIT_NAMES) == core), key=lambda t: t.busy_cycles)
+    ratio = busiest.busy_cycles / record.cycles
+    traffic, gm = gm_traffic(record), record.device.gm
+    mixed = min(traffic["hbm_read_bytes"], traffic["hbm_write_bytes"]) > 0
+    if traffic["hbm_tbps"] >= _SATURATED * (gm.hbm_mixed_tbps if mixed else gm.hbm_read_tbps):
+        return "GM", "HBM", (
+            f"Bound by GM: HBM moves {traffic['hbm_tbps']:.2f} TB/s, close to its limit, with "
+            f"{traffic['l2_hit_rate']:.0%} of reads hitting L2. Move fewer bytes, or reuse them while they are in L2."
+        )  # fmt: skip
+    subject, slots = _contested_slot(record, path)
+    if subject and ratio < (_SATURATED if slots == 1 else _DOMINANT):
+        held = "a single slot" if slots == 1 else f"its {slots} slots"
+        return "slot", subject, (
+            f"Bound by {held}: `{subject}` cannot be refilled until it has been read, so pipes take turns and the "
+            f"busiest, {busiest.pipe}, works only {ratio:.0%} of the time. Give it another slot."
+        )  # fmt: skip
+    if ratio >= _DOMINANT:
+        return _busy_pipe(record, busiest, ratio)
+    return "latency", "", (
+        f"Bound by latency: each step waits for the one before, and the busiest pipe, {busiest.pipe}, works only "
+        f"{ratio:.0%} of the time. Overlap independent work, or give each core more of it."
+    )  # fmt: skip
+
+
+def _busy_pipe(record: Record, total: PipeTotal, ratio: float) -> tuple[str, str, str]:
+    on_pipe = [instr for instr in record.instrs if instr.pipe == total.pipe and instr.size_bytes]
+    side = "vec" if total.unit % len(UNIT_NAMES) else "cube"
+    if total.pipe not in _ADVICE and 2 * sum(i.uses_gm for i in on_pipe) >= len(on_pipe):
+        shared = total.shared_cycles / total.busy_cycles
+        why = (
+            f"{shared:.0%} of that waiting for bandwidth that all cores share. Move fewer bytes."
+            if shared > 0.2
+            else "limited by the core's own path and its latency. Move fewer bytes, in larger and wider transfers."
+        )
+        return "GM", total.pipe, f"Bound by GM: {side} {total.pipe} is busy for {ratio:.0%} of the run, {why}"
+    name, advice = _ADVICE.get(total.pipe, (f"the {side} side's {total.pipe} pipe", "Move less through it."))
+    return total.pipe, "", f"Bound by {total.pipe}: {name} is busy for {ratio:.0%} of the run. {advice}"
+
+
+def reuse_waits(record: Record, rows: "np.ndarray") -> list[tuple[str, int, int]]:
+    """For each of `rows` that waited for a slot to be free: the buffer or mutex, its slots, and the row's `via`."""
+    slots = {buffer.name: buffer.slots for buffer in record.buffers}
+    found = []
+    for instr, pred, via, cause in record.rows[["instr", "pred", "via", "cause"]][rows].tolist():
+        if cause == trace.MUTEX and record.instrs[via].flag.startswith("free()"):
+            found.append((record.instrs[via].flag.split("`")[1], record.instrs[via].mutex_depth, via))
+        elif cause in (trace.BUFFER, trace.FLAG, trace.MUTEX, trace.BARRIER) and pred >= 0:
+            writer, reader = record.instrs[instr], record.instrs[record.rows["instr"][pred]]
+            names = [n for n in writer.writes if n in reader.reads and n not in reader.writes and n in slots]
+            found += [(name, slots[name], via) for name in names[:1]]
+    return found
+
+
+def _contested_slot(record: Record, path: Path) -> tuple[str, int]:
+    """What the critical path most often waits to reuse, if it does so more than once."""
+    counts = Counter(wait[:2] for wait in reuse_waits(record, path.rows))
+    if not counts or max(counts.values()) < 2:
+        return "", 0
+    return max(counts, key=lambda key: counts[key] / key[1])
+
+
+def _hotspots(record: Record, path: Path) -> tuple[Hotspot, ...]:
+    cycles: Counter[tuple[str, int, str]] = Counter()
+    for number, total in enumerate(np.bincount(record.rows["instr"][path.rows], path.cycles)):
+        if total:
+            instr = record.instrs[number]
+            cycles[instr.file, instr.line, instr.source] += int(total)
+    return tuple(Hotspot(*where, total / cycles.total()) for where, total in cycles.most_common(3))
