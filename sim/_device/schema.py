@@ -2,11 +2,14 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-Count = Annotated[int, Field(gt=0, strict=True)]
+Count = Annotated[int, Field(gt=0, le=1 << 20, strict=True)]
+SmallCount = Annotated[int, Field(gt=0, le=64, strict=True)]
+Bytes = Annotated[int, Field(gt=0, le=1 << 50, strict=True)]
+LineBytes = Annotated[int, Field(ge=32, le=1 << 16, multiple_of=32, strict=True)]
 Cycles = Annotated[float, Field(ge=0, le=1e9, strict=True)]
-Rate = Annotated[float, Field(ge=1e-6, strict=True)]
+Rate = Annotated[float, Field(ge=1e-6, le=1e12, strict=True)]
 Capacity = Annotated[int, Field(gt=0, le=1 << 26, strict=True)]
 Grade = Literal["documented", "silicon", "simulator", "third-party", "guess", "fitted", "user"]
 PathName = Literal[
@@ -15,6 +18,19 @@ PathName = Literal[
 ]  # fmt: skip
 PATH_NAMES: tuple[str, ...] = get_args(PathName)
 CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
+
+
+def _one_of(names: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names.split():
+            raise ValueError(f"the classes are {', '.join(names.split())}")
+        return name
+
+    return AfterValidator(check)
+
+
+VectorClass = Annotated[str, _one_of("simple exp div cast reduce reduce_block compare gather sort")]
+RegisterClass = Annotated[str, _one_of("load store max add cast mul exp div reduce_max reduce_sum other")]
 
 
 class Section(BaseModel):
@@ -33,28 +49,38 @@ class DataPath(Section):
 
     bytes_per_cycle: Rate
     latency_cycles: Cycles = 0
+    # For routes to and from GM:
+    plain_bytes_per_cycle: Rate | None = None  # where the route converts ND to NZ, its rate when it need not
+    row_cycles: Cycles = 0  # for each step to a row that does not adjoin the last
+    split_row_cycles: Cycles = 0  # for each row that straddles L2 lines
     enabled: bool = True
 
 
 class GlobalMemory(Section):
     """The L2 and HBM that all cores share."""
 
-    hbm_bytes: Count
+    hbm_bytes: Bytes
     hbm_read_tbps: Rate
     hbm_write_tbps: Rate
     hbm_mixed_tbps: Rate
     hbm_latency_cycles: Cycles  # on top of a path's own latency
-    l2_bytes: Count
-    l2_tbps: Rate
-    l2_line_bytes: Count
+    hbm_row_bytes: Cycles  # HBM time that each missing row costs besides its data, as the bytes that it could move
+    hbm_split_row_bytes: Cycles  # and what a row that straddles lines costs on top
+    l2_bytes: Bytes
+    l2_tbps: Rate  # reads
+    l2_write_tbps: Rate
+    l2_line_bytes: LineBytes
     l2_knee_start: Rate  # reuse distance, in L2 sizes, up to which everything hits
     l2_knee_end: Rate  # and from which nothing does
-    request_bytes: Count  # a row is fetched in whole, aligned requests
+    request_bytes: LineBytes  # a row is fetched in whole, aligned requests of at least this size
+    max_request_bytes: LineBytes
+    requests_in_flight: Rate  # reads, for each pipe
+    min_transfer_cycles: Cycles
     max_bursts: Count
 
 
 class Cube(Section):
-    macs_per_cycle: dict[CubeType, Annotated[float, Field(ge=0)]]  # 0 removes a type
+    macs_per_cycle: dict[CubeType, Annotated[float, Field(ge=0, strict=True)]]  # 0 removes a type
     overhead_cycles: Cycles  # holds the pipe on every mmad
     latency_cycles: Cycles  # hidden by the next mmad
     unit_flag_cycles: Cycles  # how closely FIX and M follow each other under the unit flag
@@ -68,12 +94,14 @@ class Vector(Section):
     overlaps_startup: bool  # an independent instruction hides the start-up of the one before
     min_cycles: Cycles
     count_mode_cycles: Cycles
-    repeat_cycles: dict[str, tuple[Rate, Rate]]  # per class of operation: 32-bit, narrower types
-    bank_groups: Count
-    bank_shift: Count  # bank within a group = (address >> bank_shift) % banks_per_group
-    banks_per_group: Count
-    reads_per_group: Count
-    write_lag_cycles: Cycles  # how far a repeat's write trails its reads
+    repeat_cycles: dict[VectorClass, tuple[Rate, Rate]]  # per class of operation: 32-bit, narrower types
+    bank_groups: SmallCount
+    bank_shift: Annotated[
+        int, Field(ge=0, le=32, strict=True)
+    ]  # bank within a group = (address >> bank_shift) % banks_per_group
+    banks_per_group: SmallCount
+    reads_per_group: SmallCount
+    write_lag_cycles: Cycles  # how far a repeat's write trails its reads; 0 if the two never conflict
     flushes_subnormals: bool
     keep_subnormals_factor: Rate  # slow-down of the software path that keeps them
     orders_itself: bool  # dependent V operations need no barrier
@@ -93,7 +121,7 @@ class Registers(Section):
     window: Count  # instructions in flight
     slow_elements_per_cycle: Count  # exp, ln, sqrt and div
     forward_cycles: Cycles  # a dependent add after an add
-    latency_cycles: dict[str, Cycles]
+    latency_cycles: dict[RegisterClass, Cycles]
 
 
 class Scalar(Section):
@@ -122,6 +150,7 @@ class Device(Section):
     cube_cores: Annotated[int, Field(gt=0, le=1024, strict=True)]
     clock_mhz: Rate
     launch_us: Cycles
+    launch_per_core_us: Cycles  # for each core after the first
     l1_bytes: Capacity
     l0a_bytes: Capacity
     l0b_bytes: Capacity
@@ -145,6 +174,10 @@ class Device(Section):
     def macs_per_cycle(self, dtype: str) -> float:
         """One cube core's rate for the type; 0 if it has none."""
         return float(self.cube.macs_per_cycle.get(dtype, 0))  # type: ignore[call-overload]
+
+    def launch_overhead_us(self, cores: int) -> float:
+        """What a launch on so many cube cores adds to the time of its instructions."""
+        return self.launch_us + self.launch_per_core_us * max(cores - 1, 0)
 
     def peak_tflops(self, dtype: str = "half") -> float:
         return 2 * self.macs_per_cycle(dtype) * self.cube_cores * self.clock_mhz / 1e6

@@ -1,11 +1,22 @@
-"""The L2 and HBM bandwidth that all cores share. Each serves transfers in the order they start."""
+"""The way from a pipe to GM: its requests in flight, and the L2 and HBM bandwidth that all cores share.
+
+L2 reads, L2 writes and HBM are three servers, each taking transfers in the order they start. A transfer
+holds its pipe until the slowest of these is done with it: its own path, its window of requests, and the
+servers that it uses.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from .._device import Device
 from .._ops.base import GmTransfer
+from .._ops.transfer_cost import gm_runs
 from .l2 import L2
+
+_ARRIVALS_KEPT = 4096
 
 
 @dataclass
@@ -18,42 +29,130 @@ class Traffic:
     hbm_write_bytes: float = 0
 
 
+class _Demand(NamedTuple):
+    """What one shape of transfer asks for, at one alignment."""
+
+    size_bytes: int
+    l2_cycles: float
+    split_cycles: float  # that the pipe loses to rows which straddle lines
+    windows: float  # requests, in units of the most that may be in flight; 0 for a write
+    latency_cycles: int  # of the path
+    line_bytes: int  # of the whole lines that are its own: a line shared with a neighbour counts once
+    penalty_bytes: float  # HBM time lost to short and straddling rows if all of it misses
+
+
+class _Shape:
+    """What is kept for equal `GmTransfer`s."""
+
+    __slots__ = ("arrivals", "demands")
+
+    def __init__(self) -> None:
+        self.demands: dict[int, _Demand] = {}  # by alignment
+        self.arrivals: dict[int, int] = {}  # GM offset -> when its last fetch from HBM is complete
+
+
 class SharedMemory:
     def __init__(self, device: Device) -> None:
         gm = device.gm
         per_tbps = 1e6 / device.clock_mhz  # bytes per cycle
         self.l2 = L2(device)
         self.traffic = Traffic()
-        self._l2_rate = gm.l2_tbps * per_tbps
+        self._device = device
+        self._l2_rates = gm.l2_tbps * per_tbps, gm.l2_write_tbps * per_tbps
         self._read_rate = gm.hbm_read_tbps * per_tbps
         self._write_rate = gm.hbm_write_tbps * per_tbps
         # Turning the bus round costs what brings an even mix of reads and writes down to the mixed rate.
         mixed_cycles = 2 / (gm.hbm_mixed_tbps * per_tbps) - 1 / self._read_rate - 1 / self._write_rate
         self._turn_cycles_per_byte = max(mixed_cycles, 0)
-        self._hbm_latency_cycles = math.ceil(gm.hbm_latency_cycles)
-        self._l2_free = 0.0
-        self._hbm_free = 0.0
+        self._hbm_latency_cycles = gm.hbm_latency_cycles
+        self._line_bytes = gm.l2_line_bytes
+        self._alignment_bytes = math.lcm(gm.l2_line_bytes, gm.request_bytes, gm.max_request_bytes)
+        self._shapes: dict[GmTransfer, _Shape] = {}
+        self._by_id: dict[int, tuple[_Shape, GmTransfer]] = {}  # spares the hash; holding the key keeps its id
+        self._l2_read_free = self._l2_write_free = self._hbm_free = 0.0
 
     def transfer(self, now: int, gm: GmTransfer, offset: int, hold_cycles: int) -> tuple[int, int]:
-        """When the pipe can start its next transfer, and the latency to add for misses."""
-        traffic, size_bytes = self.traffic, gm.rows * gm.row_bytes
-        done = self._l2_free = max(self._l2_free, now) + size_bytes / self._l2_rate
+        """When the pipe can start its next transfer, and what to add to the path's latency from then on."""
+        known = self._by_id.get(id(gm))
+        if known is None:
+            known = self._by_id[id(gm)] = self._shapes.setdefault(gm, _Shape()), gm
+        shape, skew = known[0], offset % self._alignment_bytes
+        demand = shape.demands.get(skew)
+        if demand is None:
+            demand = shape.demands[skew] = self._demand(gm, skew)
+        size_bytes, l2_cycles, split_cycles, windows, latency_cycles, line_bytes, penalty_bytes = demand
         missing_bytes = self.l2.touch(gm, offset)
+        served = now + hold_cycles + split_cycles
+
         if gm.writes:
-            traffic.write_bytes += size_bytes
+            self.traffic.write_bytes += size_bytes
+            done = self._l2_write_free = max(self._l2_write_free, now) + l2_cycles
+            if missing_bytes or gm.bypass_l2:
+                done = max(done, self._use_hbm(now, 0, size_bytes if gm.bypass_l2 else 0, 0))
+            return math.ceil(max(served, done) - 1e-6), 0
+
+        self.traffic.read_bytes += size_bytes
+        done = self._l2_read_free
+        done = self._l2_read_free = (done if done > now else now) + l2_cycles
+        if done > served:
+            served = done
+        if missing_bytes:
+            missed = min(missing_bytes / line_bytes, 1)
+            served = max(served, self._use_hbm(now, missing_bytes, 0, missed * penalty_bytes))
+            # One missing line is enough to delay the end, but only the missing requests keep their slots longer.
+            end = served + latency_cycles + self._hbm_latency_cycles * min(missing_bytes / self._line_bytes, 1)
+            issued = now + windows * (latency_cycles + self._hbm_latency_cycles * missed)
         else:
-            traffic.read_bytes += size_bytes
-        extra_cycles = 0
-        if missing_bytes or gm.bypass_l2:
-            fetched = 0 if gm.writes else missing_bytes
-            written = self.l2.evicted_bytes() + (size_bytes if gm.writes and gm.bypass_l2 else 0)
-            if fetched or written:
-                traffic.hbm_read_bytes += fetched
-                traffic.hbm_write_bytes += written
-                cycles = fetched / self._read_rate + written / self._write_rate
-                if traffic.hbm_read_bytes:
-                    cycles += written * self._turn_cycles_per_byte
-                self._hbm_free = max(self._hbm_free, now) + cycles
-                done = max(done, self._hbm_free)
-                extra_cycles = round(self._hbm_latency_cycles * min(fetched / size_bytes, 1))
-        return max(now + hold_cycles, math.ceil(done - 1e-6)), extra_cycles
+            end = served + latency_cycles
+            issued = now + windows * latency_cycles
+        if issued > served:
+            served = issued
+            end = max(end, issued + hold_cycles / max(windows, 1))  # the last window's data follows
+        free, complete = math.ceil(served - 1e-6), math.ceil(end - 1e-6)
+
+        if missing_bytes:
+            if len(shape.arrivals) >= _ARRIVALS_KEPT:
+                shape.arrivals = {at: time for at, time in shape.arrivals.items() if time > now}
+            shape.arrivals[offset] = complete
+        elif (arrival := shape.arrivals.get(offset, 0)) > complete:
+            complete = arrival  # another core has asked for this tile, and it is still on its way
+        return free, complete - free - latency_cycles
+
+    def _use_hbm(self, now: int, fetched_bytes: float, written_bytes: float, penalty_bytes: float) -> float:
+        """When HBM has moved these bytes, and the written data that made room for them in L2."""
+        written_bytes += self.l2.evicted_bytes()
+        if not (fetched_bytes or written_bytes):
+            return now
+        traffic = self.traffic
+        traffic.hbm_read_bytes += fetched_bytes
+        traffic.hbm_write_bytes += written_bytes
+        cycles = (fetched_bytes + penalty_bytes) / self._read_rate + written_bytes / self._write_rate
+        if traffic.hbm_read_bytes:
+            cycles += written_bytes * self._turn_cycles_per_byte
+        self._hbm_free = max(self._hbm_free, now) + cycles
+        return self._hbm_free
+
+    def _demand(self, gm: GmTransfer, skew: int) -> _Demand:
+        memory, path = self._device.gm, self._device.path(gm.path)
+        assert path is not None
+        runs, run_bytes = gm_runs(gm)
+        starts = skew + np.arange(runs) * gm.pitch_bytes
+        ends = starts + run_bytes
+
+        def touched(unit_bytes: int) -> int:
+            return int(((ends - 1) // unit_bytes - starts // unit_bytes + 1).sum())
+
+        line = memory.l2_line_bytes
+        straddles = (starts // line != (ends - 1) // line) & (starts % line + ends % line > 0)
+        split_runs = int(straddles.sum())
+        # Rows that lie closer than a line share their lines, and their visits to HBM.
+        spread = 1 if runs == 1 else min(max(gm.pitch_bytes / line, 1 / runs), 1)
+        return _Demand(
+            size_bytes=runs * run_bytes,
+            l2_cycles=touched(memory.request_bytes) * memory.request_bytes / self._l2_rates[gm.writes],
+            split_cycles=split_runs * path.split_row_cycles,
+            windows=0 if gm.writes else touched(memory.max_request_bytes) / memory.requests_in_flight,
+            latency_cycles=math.ceil(path.latency_cycles),
+            line_bytes=math.ceil(runs * spread) * max(run_bytes // line, 1) * line,
+            penalty_bytes=spread * (runs * memory.hbm_row_bytes + split_runs * memory.hbm_split_row_bytes),
+        )

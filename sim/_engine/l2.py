@@ -14,7 +14,19 @@ from .._device import Device
 from .._ops.base import GmTransfer
 from .._program.nodes import Buffer
 
-_RECENT_TILES = 4096
+_RECENT_TILES = 4096  # for each shape
+_Lines = NDArray[np.int64] | slice  # a slice where they are consecutive, which is quicker
+
+
+class _Tiles:
+    """What is kept for equal `GmTransfer`s."""
+
+    __slots__ = ("lines", "stamps", "young_until")
+
+    def __init__(self, stamps: NDArray[np.float32]) -> None:
+        self.stamps = stamps
+        self.lines: dict[int, _Lines] = {}  # by the offset within the first line
+        self.young_until: dict[int, float] = {}  # GM offset -> the clock up to which all its lines stay young
 
 
 class L2:
@@ -28,8 +40,8 @@ class L2:
         self.clock = 2 * self._knee_end  # so that a stamp of 0 means long gone
         self._stamps: dict[Buffer, NDArray[np.float32]] = {}
         self._patterns: dict[tuple[int, int, int, int], NDArray[np.int64]] = {}
-        # Tiles seen lately, with the clock up to which all their lines stay young.
-        self._recent: dict[tuple[GmTransfer, int], float] = {}
+        self._tiles: dict[GmTransfer, _Tiles] = {}
+        self._by_id: dict[int, tuple[_Tiles, GmTransfer]] = {}  # spares the hash; holding the key keeps its id
         self._dirty: deque[tuple[float, float]] = deque()  # (clock when evicted, bytes)
 
     def warm(self, buffers: list[Buffer]) -> None:
@@ -42,32 +54,35 @@ class L2:
 
     def touch(self, gm: GmTransfer, offset: int) -> float:
         """Records a transfer, and returns how many bytes of its lines were not in L2."""
-        if self._recent.get((gm, offset), 0) > self.clock:
+        known = self._by_id.get(id(gm))
+        if known is None:
+            known = self._by_id[id(gm)] = self._tiles.setdefault(gm, _Tiles(self._stamps_of(gm.buffer))), gm
+        tiles = known[0]
+        if tiles.young_until.get(offset, 0) > self.clock:
             return 0
-        line, skew = divmod(offset, self._line_bytes)
-        stamps, pattern = self._stamps_of(gm.buffer)[line:], self._pattern(gm, skew)
-        found = stamps[pattern]
-        oldest = float(found.min())
-        missing_bytes = 0.0
-        if self.clock - oldest >= self._young:
-            if self.clock - float(found.max()) >= self._knee_end:
-                stale, missing_lines = pattern, float(len(pattern))
-            else:
-                ages = self.clock - found
-                stale = pattern[ages >= self._young]
-                missing_lines = float(np.interp(ages, (self._knee_start, self._knee_end), (0, 1)).sum())
-            missing_bytes = missing_lines * self._line_bytes
-            if gm.bypass_l2:
-                return missing_bytes
-            self.clock += len(stale) * self._line_bytes
-            stamps[stale] = self.clock
-            oldest = self.clock if len(stale) == len(pattern) else float(stamps[pattern].min())
-            if gm.writes and missing_bytes:
-                self._dirty.append((self.clock + self._size_bytes, missing_bytes))
-        if len(self._recent) >= _RECENT_TILES:
-            self._recent.clear()
-        self._recent[gm, offset] = oldest + self._young
+        first, skew = divmod(offset, self._line_bytes)
+        if skew not in tiles.lines:
+            pattern = self.pattern(gm, skew)
+            tiles.lines[skew] = slice(len(pattern)) if pattern[-1] == len(pattern) - 1 else pattern
+        missing_bytes, oldest = self._enter(tiles.stamps[first:], tiles.lines[skew], gm.writes, gm.bypass_l2)
+        if len(tiles.young_until) >= _RECENT_TILES:
+            tiles.young_until.clear()
+        tiles.young_until[offset] = oldest + self._young
         return missing_bytes
+
+    def touch_lines(self, buffer: Buffer, lines: NDArray[np.int64], writes: bool) -> float:
+        """As `touch`, for any distinct lines of a buffer."""
+        return self._enter(self._stamps_of(buffer), lines, writes, bypass=False)[0]
+
+    def pattern(self, gm: GmTransfer, skew: int) -> NDArray[np.int64]:
+        """The lines that a transfer touches, counted from its first, if it starts `skew` bytes into that."""
+        key = gm.rows, gm.row_bytes, gm.pitch_bytes, skew
+        if key not in self._patterns:
+            starts = skew + np.arange(gm.rows) * gm.pitch_bytes
+            first, last = starts // self._line_bytes, (starts + gm.row_bytes - 1) // self._line_bytes
+            lines = np.add.outer(first, np.arange((last - first).max() + 1))
+            self._patterns[key] = np.unique(np.minimum(lines, last[:, None]))
+        return self._patterns[key]
 
     def evicted_bytes(self) -> float:
         """Written data that has been pushed out since the last call, and must go to HBM."""
@@ -76,17 +91,35 @@ class L2:
             total += self._dirty.popleft()[1]
         return total
 
+    def _enter(self, stamps: NDArray[np.float32], lines: _Lines, writes: bool, bypass: bool) -> tuple[float, float]:
+        """Brings the lines in. Returns the bytes that were missing, and the oldest stamp that is left among them."""
+        found = stamps[lines]
+        oldest = found.item(found.argmin())  # several times quicker than min() on short arrays
+        if self.clock - oldest < self._young:
+            return 0, oldest
+        all_gone = self.clock - found.item(found.argmax()) >= self._knee_end
+        missing_bytes = self._line_bytes * (len(found) if all_gone else self._missing_lines(found, oldest))
+        if bypass:
+            return missing_bytes, oldest
+        if all_gone:
+            self.clock += missing_bytes
+            stamps[lines] = oldest = self.clock
+        else:
+            stale = found <= self.clock - self._young
+            self.clock += int(np.count_nonzero(stale)) * self._line_bytes
+            found[stale] = self.clock
+            stamps[lines], oldest = found, found.item(found.argmin())
+        if writes and missing_bytes:
+            self._dirty.append((self.clock + self._size_bytes, missing_bytes))
+        return missing_bytes, oldest
+
+    def _missing_lines(self, stamps: NDArray[np.float32], oldest: float) -> float:
+        """The expected number: across the knee a line's chance of a miss rises from 0 to 1."""
+        if self.clock - oldest <= self._knee_start:
+            return 0
+        return float(np.interp(stamps, (self.clock - self._knee_end, self.clock - self._knee_start), (1, 0)).sum())
+
     def _stamps_of(self, buffer: Buffer) -> NDArray[np.float32]:
         if buffer not in self._stamps:
             self._stamps[buffer] = np.zeros(buffer.slot_bytes // self._line_bytes + 1, np.float32)
         return self._stamps[buffer]
-
-    def _pattern(self, gm: GmTransfer, skew: int) -> NDArray[np.int64]:
-        """The lines that a transfer touches, counted from its first."""
-        key = (gm.rows, gm.row_bytes, gm.pitch_bytes, skew)
-        if key not in self._patterns:
-            starts = skew + np.arange(gm.rows) * gm.pitch_bytes
-            first, last = starts // self._line_bytes, (starts + gm.row_bytes - 1) // self._line_bytes
-            lines = np.add.outer(first, np.arange((last - first).max() + 1))
-            self._patterns[key] = np.unique(np.minimum(lines, last[:, None]))
-        return self._patterns[key]

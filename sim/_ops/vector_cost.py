@@ -1,5 +1,6 @@
 """What a UB-to-UB operation costs: its class's rate per repeat, bank conflicts and start-up."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,29 +9,68 @@ from .._device import Device
 from .._program.machine import BLOCK_BYTES, DType, Pipe
 from .base import Access, Array, Effect, Instr, Site
 
+_ACCESSES_PER_GROUP = 2  # in one cycle, reads and writes together
 
-def _busiest_group(device: Device, blocks: Array, ports: int) -> Array:
-    """Cycles that each repeat needs for its [repeat, block] addresses. A block named twice is read once."""
+
+def _bank_loads(device: Device, blocks: Array) -> Array:
+    """Accesses as [repeat, group, bank], for addresses as [repeat, block]. A block named twice is read once."""
     vector = device.vector
     blocks = np.sort(blocks, axis=1)
     distinct = np.ones(blocks.shape, bool)
     distinct[:, 1:] = blocks[:, 1:] != blocks[:, :-1]
     group = blocks // BLOCK_BYTES % vector.bank_groups
     bank = (blocks >> vector.bank_shift) % vector.banks_per_group
-    load = np.zeros((len(blocks), vector.bank_groups, vector.banks_per_group), np.int64)
-    np.add.at(load, (np.arange(len(blocks))[:, None], group, bank), distinct)
-    return np.maximum(-(-load.sum(axis=2) // ports), load.max(axis=2)).max(axis=1)  # type: ignore[no-any-return]
+    shape = len(blocks), vector.bank_groups, vector.banks_per_group
+    cells = np.ravel_multi_index((np.arange(len(blocks))[:, None], group, bank), shape)
+    return np.bincount(cells[distinct], minlength=math.prod(shape)).reshape(shape)
+
+
+def _busiest_group(loads: Array, ports: int) -> Array:
+    return -(-loads.sum(axis=2).max(axis=1) // ports)  # type: ignore[no-any-return]
+
+
+def _cycles_with_writes(reads: Array, writes: Array, least_cycles: list[int], ports: int, lag_cycles: int) -> int:
+    """Steps through the cycles. A repeat's write follows its last read by the lag, and shuts reads out of its banks."""
+    cycle = 0
+    due: dict[int, Array] = {}
+    for wanted, written, least in zip(reads.copy(), writes > 0, least_cycles, strict=True):
+        earliest_end = cycle + least
+        while wanted.any():
+            ready = wanted > 0
+            if cycle in due:
+                ready &= ~due[cycle]
+            wanted -= ready & (ready.cumsum(axis=1) <= ports)
+            cycle += 1
+        due[cycle - 1 + lag_cycles] = written
+        cycle = max(cycle, earliest_end)
+    return cycle
 
 
 def repeats_cycles(device: Device, rate_cycles: float, reads: Sequence[Array], write: Array | None) -> float:
     """The time for all repeats, given each operand's [repeat, block] addresses."""
-    repeats = len(reads[0] if write is None else write)
-    cycles = np.full(repeats, rate_cycles)
-    if reads:
-        cycles = np.maximum(cycles, _busiest_group(device, np.hstack(reads), device.vector.reads_per_group))
-    if write is not None:
-        cycles = np.maximum(cycles, _busiest_group(device, write, 1))
-    return float(cycles.sum())
+    vector = device.vector
+    unused = np.zeros((len(reads[0] if write is None else write), vector.bank_groups, vector.banks_per_group), int)
+    read_loads = _bank_loads(device, np.hstack(reads)) if reads else unused
+    write_loads = unused if write is None else _bank_loads(device, write)
+    cycles = np.maximum.reduce(
+        [
+            _busiest_group(read_loads, vector.reads_per_group),
+            read_loads.max(axis=(1, 2)),
+            _busiest_group(write_loads, 1),
+            _busiest_group(read_loads + write_loads, _ACCESSES_PER_GROUP),
+        ]
+    )
+    total = float(np.maximum(cycles, rate_cycles).sum())
+
+    # Writes meet later reads only in a long operation that shares banks and leaves them no idle cycles.
+    lag_cycles = round(vector.write_lag_cycles)
+    shares_banks = (read_loads.any(axis=0) & write_loads.any(axis=0)).any()
+    if not (0 < lag_cycles < total < 2 * len(cycles) and shares_banks):
+        return total
+    steps = read_loads, write_loads, cycles.tolist(), vector.reads_per_group
+    late = _cycles_with_writes(*steps, lag_cycles)
+    # A write in step with the reads is held back one cycle, which takes it clear of all of them.
+    return total if late <= total or _cycles_with_writes(*steps, lag_cycles + 1) <= total else late
 
 
 def vector_instr(
