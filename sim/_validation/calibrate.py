@@ -1,0 +1,205 @@
+"""Fits the guessed values of a device to measurements, and writes them as a device file."""
+
+import importlib.util
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._device import Device, load_device
+from .._device.loader import FORMAT_VERSION, _read, _shipped_name
+from .._diagnostics import UsageError
+from .._files import StrPath, atomic_write
+from .fit import Fitter, Floats, Mask, mean_error
+from .fit_bounds import FIT_BOUNDS
+from .predict import Prediction, Progress, predict_all
+from .reader import published_path, read_rows
+from .report import JSON_FORMAT, Comparison, Skipped
+from .validate import compare, require_rows, select
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_FOLDS = 5
+_Run = tuple[int, tuple[tuple[str, float], ...]]  # a row's index, and the settings that can change its cycles
+
+
+class FittedKey(NamedTuple):
+    key: str
+    before: float
+    after: float
+    low: float
+    high: float
+    rows: int  # that feel it
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What `calibrate` returns. Errors are mean absolute fractions of the measured times."""
+
+    device: Device  # with the fitted values
+    keys: list[FittedKey]
+    rows: int
+    error_before: float
+    error_after: float
+    cross_validated_error: float | None  # None with a single row
+    skipped: list[Skipped]
+    out: Path | None
+
+    def to_json(self) -> dict[str, Any]:
+        figures = ("rows", "error_before", "error_after", "cross_validated_error")
+        return {
+            "format": JSON_FORMAT,
+            "device": self.device.name,
+            "out": self.out and str(self.out),
+            **{name: getattr(self, name) for name in figures},
+            "keys": [key._asdict() for key in self.keys],
+            "skipped": [skipped.to_json() for skipped in self.skipped],
+        }
+
+    def __rich__(self) -> "RenderableType":
+        from .render import render_calibration
+
+        return render_calibration(self)
+
+
+def calibrate(
+    path: StrPath | None,
+    device: StrPath = "a2",
+    out: StrPath | None = None,
+    *,
+    ids: Iterable[str] | str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Calibration:
+    """Fits `device` to the scored rows of its architecture, and writes the result to `out` if that is given.
+
+    `path`, `ids` and `jobs` are as for `validate`. `progress` starts again for each batch of runs.
+    """
+    if importlib.util.find_spec("scipy") is None:
+        raise UsageError('calibrate needs scipy. Install it with: pip install "ascendsim[calibrate]"')
+    base, rows = load_device(device), select(read_rows(path), ids)
+    source = published_path() if path is None else Path(path)
+    parent = "" if out is None else _parent_for(Path(out), device, source)
+    if not (start := _free_values(base)):
+        raise UsageError(f"{base.name} has no value graded guess or fitted, so there is nothing to fit")
+    before = compare([row for row in rows if row.scored], base, {}, jobs, progress)
+    skipped = before.skipped + [Skipped(row, "it is not scored") for row in rows if not row.scored]
+    require_rows(before.rows, skipped)
+
+    bounds = [FIT_BOUNDS[key] for key in start]
+    limits = np.array([(v, min(b.low, v), max(b.high, v)) for v, b in zip(start.values(), bounds, strict=True)]).T
+    may_feel = np.array([[all(map(row.prediction.ratios.get, b.needs)) for b in bounds] for row in before.rows])
+    measured_us, start_us = np.array([(row.row.measured_us, row.prediction.time_us) for row in before.rows]).T
+    simulator = _Simulator(before.rows, start, jobs, progress)
+    fitter = Fitter.probe(simulator, measured_us, start_us, limits, may_feel)
+    values, fitted_us = fitter.fit()
+    folds = _folds(before.rows)
+    held_out = mean_error(fitter.held_out_times(folds), measured_us) if len(folds) > 1 else None
+
+    fitted, felt = simulator.settings(values), np.count_nonzero(fitter.slopes, axis=0)
+    keys = [FittedKey(key, start[key], fitted[key], *FIT_BOUNDS[key][:2], int(felt[i])) for i, key in enumerate(start)]
+    entries = {
+        key.key: {"value": key.after, "grade": "fitted", "source": f"{key.rows} rows of {source.name}"}
+        for key in keys
+        if key.rows
+    }
+    if out is not None:
+        _write(out, parent, entries)
+    errors = mean_error(start_us, measured_us), mean_error(fitted_us, measured_us), held_out
+    written = None if out is None else Path(out)
+    return Calibration(load_device(base, **entries), keys, len(before.rows), *errors, skipped, written)
+
+
+def _free_values(device: Device) -> dict[str, float]:
+    """A value of zero switches its mechanism off, and stays."""
+    values = {}
+    for key in FIT_BOUNDS:
+        if key in device.provenance and device.provenance[key].grade in ("guess", "fitted"):
+            value: Any = device.model_dump()
+            for part in key.split("."):
+                value = value[part]
+            values[key] = value
+    return {key: value for key, value in values.items() if value}
+
+
+def _folds(rows: Sequence[Comparison]) -> list[Mask]:
+    """A series stays in one fold, since its rows share their quirks, unless it is the only one."""
+    series = [row.row.series for row in rows]
+    distinct = list(dict.fromkeys(series))
+    groups = np.array([*map(distinct.index, series)] if len(distinct) > 1 else range(len(rows))) % _FOLDS
+    return [groups == fold for fold in np.unique(groups)]
+
+
+def _run(row: int, settings: Mapping[str, float]) -> _Run:
+    return row, tuple(item for item in settings.items() if not item[0].startswith("launch_"))
+
+
+class _Simulator:
+    """Times rows under trial values. It never repeats a run, and the launch overhead needs none: it only adds."""
+
+    def __init__(
+        self, rows: Sequence[Comparison], start: Mapping[str, float], jobs: int | None, progress: Progress | None
+    ) -> None:
+        self._rows, self._start, self._jobs, self._progress = rows, start, jobs, progress
+        self._cycles: dict[_Run, float] = {_run(i, start): row.prediction.cycles for i, row in enumerate(rows)}
+
+    def settings(self, values: Floats) -> dict[str, float]:
+        """As a device file will hold them: counts are whole, and a value that moved has four digits."""
+        return {
+            key: start if value == start else round(value) if isinstance(start, int) else float(f"{value:.4g}")
+            for (key, start), value in zip(self._start.items(), values.tolist(), strict=True)
+        }
+
+    def __call__(self, trials: Sequence[tuple[Floats, Mask]]) -> list[Floats]:
+        wanted = [(self.settings(values), np.flatnonzero(mask).tolist()) for values, mask in trials]
+        self._simulate({_run(index, settings) for settings, indices in wanted for index in indices})
+        times_us = np.full((len(trials), len(self._rows)), np.nan)
+        for trial, (settings, indices) in enumerate(wanted):
+            for index in indices:
+                row = self._rows[index]
+                launch_us = load_device(row.device, **settings).launch_overhead_us(row.prediction.cores)
+                times_us[trial, index] = self._cycles[_run(index, settings)] / row.device.clock_mhz + launch_us
+        return list(times_us)
+
+    def _simulate(self, runs: set[_Run]) -> None:
+        new = sorted(runs - self._cycles.keys(), key=lambda run: -self._rows[run[0]].row.measured_us)
+        launches = [(self._rows[i].row.launch, load_device(self._rows[i].device, **dict(keys))) for i, keys in new]
+        for run, outcome in zip(new, predict_all(launches, self._jobs, self._progress), strict=True):
+            self._cycles[run] = outcome.cycles if isinstance(outcome, Prediction) else np.nan
+
+
+def _parent_for(out: Path, device: StrPath, measurements: Path) -> str:
+    """What `out` will extend. Refuses, before any long run, a place that would destroy an input."""
+    if out.is_dir():
+        raise UsageError(f"cannot write {out}: it is a folder. Name a .toml file")
+    if out.resolve() == measurements.resolve():
+        raise UsageError(f"{out} holds the measurements. Write the device to another file")
+    if isinstance(device, Device):
+        raise UsageError("a file can extend only a device's name or path, not a Device")
+    if shipped := _shipped_name(device):
+        return shipped
+    parent = Path(device).expanduser().resolve()
+    try:
+        _read(parent, (out.resolve(),))
+    except UsageError:
+        raise UsageError(f"the result extends {device}, which needs {out} as it is. Write to another file") from None
+    try:
+        return Path(os.path.relpath(parent, out.resolve().parent)).as_posix()
+    except ValueError:  # on another Windows drive
+        return parent.as_posix()
+
+
+def _write(out: StrPath, parent: str, entries: Mapping[str, Mapping[str, Any]]) -> None:
+    def literal(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    lines = ["# Written by `ascendsim calibrate`.", f"format = {FORMAT_VERSION}", f"extends = {literal(parent)}", ""]
+    for key, fields in entries.items():
+        lines.append(f"{key} = {{ {', '.join(f'{name} = {literal(value)}' for name, value in fields.items())} }}")
+    with atomic_write(out) as stream:
+        stream.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))

@@ -1,0 +1,80 @@
+"""`ascendsim validate` and `ascendsim calibrate`. The heavy imports wait until a command runs."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._diagnostics import UsageError
+from .._files import atomic_write
+
+_Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+_Jobs = Annotated[int | None, typer.Option(help="Processes to use; by default one for each CPU.", show_default=False)]
+_Ids = Annotated[list[str] | None, typer.Option("--id", help="Only rows with this id; * is a wildcard. Repeatable.")]
+
+
+def validate(
+    file: Annotated[Path | None, typer.Argument(help="Measurements as CSV; by default the published ones.")] = None,
+    device: Annotated[str | None, typer.Option(help="Run the rows of its architecture on this device.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the plot and the report as JSON.")] = None,
+    ids: _Ids = None,
+    jobs: _Jobs = None,
+    as_json: _Json = False,
+) -> None:
+    """Compare predicted times with times measured on real chips."""
+    from .validate import require_rows
+    from .validate import validate as run
+
+    if out and out.exists() and not out.is_dir():
+        raise UsageError(f"--out takes a folder, but {out} is a file")
+    with _progress("Predicting") as progress:
+        report = run(file, device=device, ids=ids or None, jobs=jobs, progress=progress)
+    require_rows(report.rows, report.skipped)
+    _show(report, as_json)
+    if out:
+        report.plot(out / "validation.png")
+        with atomic_write(out / "validation.json") as stream:
+            stream.write(f"{json.dumps(report.to_json(), indent=2)}\n".encode())
+        typer.echo(f"Wrote validation.png and validation.json in {out}", err=True)
+    elif not as_json:
+        typer.echo("Add --out DIR for a plot.")
+
+
+def calibrate(
+    file: Annotated[Path, typer.Argument(help="Measurements as CSV.")],
+    device: Annotated[str, typer.Option(help="The device to start from: a name or a TOML file.")] = "a2",
+    out: Annotated[Path | None, typer.Option(help="The device file to write; without it, only report.")] = None,
+    ids: _Ids = None,
+    jobs: _Jobs = None,
+    as_json: _Json = False,
+) -> None:
+    """Fit a device's guessed values to your own measurements."""
+    from .calibrate import calibrate as run
+
+    with _progress("Fitting") as progress:
+        fit = run(file, device, out, ids=ids or None, jobs=jobs, progress=progress)
+    _show(fit, as_json)
+
+
+def _show(report: Any, as_json: bool) -> None:
+    from rich.console import Console
+
+    if as_json:
+        typer.echo(json.dumps(report.to_json(), indent=2))
+    else:
+        Console(width=None if sys.stdout.isatty() else 120).print(report)
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

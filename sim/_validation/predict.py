@@ -1,0 +1,123 @@
+"""From a launch to a predicted time. Nothing here can see a row's id, source or measured values."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from joblib import Parallel, cpu_count, delayed
+
+from .._device import Device, load_device
+from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
+from .._program.machine import UNIT_NAMES
+from .._result.record import Record
+from .rows import Launch
+
+# The model that builds each family, and the sizes that a row must state.
+_FAMILIES = {
+    "matmul": ("matmul", ("M", "N", "K")),
+    "attention": ("flash_attention", ("Sq", "Skv")),
+    "elementwise": ("add", ("rows", "cols")),
+    "copy": ("copy", ("rows", "cols")),
+    "softmax": ("softmax", ("rows", "cols")),
+}
+_CUBE_PIPES = {"mac": "M", "mte1": "MTE1", "mte2": "MTE2", "fix": "FIX"}
+_VEC_PIPES = {"vec": "V", "mte2": "MTE2", "mte3": "MTE3"}
+
+# Called with the runs finished and their total.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    time_us: float
+    cycles: int
+    cores: int
+    ratios: Mapping[str, float]  # of the pipes of the units that did work
+
+
+def l2_state(method: str) -> str:
+    """A host timer averages back-to-back launches, which find their inputs in L2. Any other method starts cold."""
+    return "warm" if re.search(r"\b(host|warm)", method.replace("_", " ")) else "cold"
+
+
+def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, Any]) -> Device:
+    """The row's device, or `chosen` in its place, with the row's own core count and clock."""
+    if not launch.device and chosen is None:
+        raise UsageError("it names no device. Fill in the device column, or pass --device")
+    own = load_device(launch.device or chosen or "")
+    base = chosen or own
+    if own.arch != base.arch:
+        raise UsageError(f"it was measured on {own.arch}, and {base.name} is {base.arch}")
+    stated = {"cube_cores": launch.cube_cores or own.cube_cores, "clock_mhz": launch.clock_mhz or own.clock_mhz}
+    changes = {key: value for key, value in stated.items() if value != getattr(base, key)}
+    return load_device(base, **{**changes, **overrides})
+
+
+def predict(launch: Launch, device: Device) -> Prediction:
+    from ascendsim.models._registry import find_model  # the models import this package's top level
+
+    families = _FAMILIES | {entry[0]: entry for entry in _FAMILIES.values()}
+    if launch.family not in families:
+        raise unknown_name("family", launch.family, _FAMILIES)
+    model, sizes = families[launch.family]
+    pairs = [*launch.shape, *launch.schedule, *[("dtype", launch.dtype)] * bool(launch.dtype)]
+    params = dict(pairs)
+    if "vendor" in params or "unknown" in params.values():
+        raise UsageError("its schedule is not known")
+    for key, value in pairs:
+        if not value:
+            raise UsageError(f"{key!r} is not of the form key=value")
+        if params[key] != value:
+            raise UsageError(f"{key} is given as both {value} and {params[key]}")
+    if missing := [size for size in sizes if size.lower() not in params]:
+        raise UsageError(f"its shape lacks {', '.join(missing)}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", KernelWarning)
+        result = find_model(model).evaluate(params, device, "estimate", trace=False, l2=l2_state(launch.method)).result
+    return Prediction(result.time_us, result.cycles, result._record.cores, pipe_ratios(result._record))
+
+
+def pipe_ratios(record: Record) -> dict[str, float]:
+    """As msprof gives them: busy time over the mean time of that kind of core. The cube's MTE2 hides the vector's."""
+    ratios = {}
+    for is_cube, pipes in ((False, _VEC_PIPES), (True, _CUBE_PIPES)):
+        totals = [
+            total
+            for total in record.pipes
+            if (total.unit % len(UNIT_NAMES) == 0) == is_cube and total.pipe in pipes.values() and total.busy_cycles
+        ]
+        if units := {total.unit for total in totals}:
+            cycles = sum(record.unit_cycles[unit] for unit in units)
+            for name, pipe in pipes.items():
+                ratios[name] = sum(total.busy_cycles for total in totals if total.pipe == pipe) / cycles
+    return ratios
+
+
+def _attempt(index: int, launch: Launch, device: Device) -> tuple[int, Prediction | str]:
+    try:
+        return index, predict(launch, device)
+    except UsageError as error:
+        return index, str(error)
+    except KernelError as error:
+        return index, error.diagnostics[0].message
+
+
+def predict_all(
+    runs: Sequence[tuple[Launch, Device]], jobs: int | None, progress: Progress | None
+) -> list[Prediction | str]:
+    """A prediction for each run, or the reason why it cannot be built. Runs start in the order given."""
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs must be at least 1, not {jobs}")
+    workers = min(jobs or cpu_count(), len(runs)) or 1
+    pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+    finished: Iterator[tuple[int, Prediction | str]] = pool(delayed(_attempt)(i, *run) for i, run in enumerate(runs))
+    outcomes: dict[int, Prediction | str] = {}
+    if progress:
+        progress(0, len(runs))
+    for index, outcome in finished:
+        outcomes[index] = outcome
+        if progress:
+            progress(len(outcomes), len(runs))
+    return [outcomes[index] for index in range(len(runs))]

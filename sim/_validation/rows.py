@@ -1,0 +1,39 @@
+"""A measurement, split into what a prediction may see and what it is judged by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+RATIOS = ("mac", "mte1", "mte2", "mte3", "fix", "vec")  # msprof's names for the pipes
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What was run. It is all that `predict` is given, so a row's name and results cannot steer it."""
+
+    family: str
+    device: str
+    dtype: str
+    shape: Pairs
+    schedule: Pairs
+    method: str
+    cube_cores: int | None = None
+    clock_mhz: float | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    line: int
+    launch: Launch
+    measured_us: float
+    ratios: Mapping[str, float]
+    source: str
+    scored: bool  # counts toward the errors; other rows are references
+
+    @property
+    def series(self) -> tuple[object, ...]:
+        """Rows of one series differ in their schedule only."""
+        launch = self.launch
+        chip = launch.device.lower(), launch.cube_cores, launch.clock_mhz
+        return self.source.lower(), launch.family, *chip, launch.dtype, frozenset(launch.shape)
