@@ -36,9 +36,9 @@ def run(
     dtype = FLOAT_TYPES[asked.out] if asked.out else tensor_spec(q, "q", None, DT.half, DT.bfloat16)[1]
     out = empty_like(q, (shape.B, shape.H, shape.Sq, shape.D), dtype)
     cores = usable_cores(chip, options)
-    options["cores"] = min(cores, asked.blocks or cores)
     refusals = []
     for plan in dict.fromkeys(plans(asked, shape, chip, cores)):
+        options["cores"] = min(cores, plan.blocks)
         try:
             return simulate(_kernel, q, k, v, out, plan, device=chip, mode=mode, **options)
         except KernelError as error:

@@ -13,8 +13,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from ascendsim._program.machine import DType
 from ascendsim.a2 import (
     DT,
     CvMutex,
@@ -46,7 +47,7 @@ EVERYTHING = slice(None)
 class Pool:
     """On-chip buffers that are used in turn, each in whatever shape its user needs."""
 
-    def __init__(self, slots: int, dtype: Any, shape: tuple[int, int], position: Position, name: str) -> None:
+    def __init__(self, slots: int, dtype: DType, shape: tuple[int, int], position: Position, name: str) -> None:
         self._buffers = SlotBuffer(slots, dtype, shape, position, name)
         self._turn = Var(0)
 
@@ -64,7 +65,7 @@ class Cargo:
 
     name: str
     flag_id: int
-    dtype: Any
+    dtype: DType
     width: int
     transposed: bool  # held as [value, query]
 
@@ -215,7 +216,7 @@ class ToCubeDirect(ToCube):
 class Bridges:
     """S, P and O on the routes that the plan chose."""
 
-    def __init__(self, plan: Plan, dtype: Any) -> None:
+    def __init__(self, plan: Plan, dtype: DType) -> None:
         crossing = FLOAT_TYPES[plan.s_dtype]
         s = Cargo("s", 0, crossing, plan.tile_kv, plan.transposed)
         p = Cargo("p", 1, dtype, plan.tile_kv, plan.transposed)

@@ -11,7 +11,7 @@ from ascendsim import Device, UsageError
 from ascendsim.a2 import DT
 
 from .._model import DTypeName, Params
-from .._tiling import round_up
+from .._tiling import ceil_div, round_up
 
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
@@ -89,7 +89,7 @@ class Plan:
     """Everything that the kernel needs while it is recorded. docs/attention.md explains the keys."""
 
     shape: Shape
-    blocks: int
+    blocks: int  # each has at least one task
     heads_in_l2: int  # query heads whose K and V stay in L2 together
     tile_q: int
     tile_kv: int
@@ -177,7 +177,7 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     direct = "ub" if device.path("l0c_to_ub") else "gm"
     return Plan(
         shape=shape,
-        blocks=asked.blocks or cores,
+        blocks=min(asked.blocks or cores, shape.B * shape.query_heads * ceil_div(shape.query_rows, tile_q)),
         heads_in_l2=max(1, device.gm.l2_bytes // 2 // kv_bytes) * shape.H // shape.Hkv,
         tile_q=tile_q,
         tile_kv=tile_kv,
@@ -227,7 +227,9 @@ def _look_ahead(asked: Schedule, device: Device) -> tuple[int, int, int]:
         if preload < group - 1:
             raise UsageError(f"sync_every={group} needs a preload of at least {group - 1}, or a kv_batch")
         ample = round_up(preload + group, group)
-        fewest, cause = max(preload, 1) if group == 1 else ample, f"preload={preload} with sync_every={group}"
+        fewest, cause = max(preload, 1), f"preload={preload}"
+        if group > 1:
+            fewest, cause = ample, f"{cause} with sync_every={group}"
     slots = {"cv_slots": asked.cv_slots or ample, "fifo": asked.fifo or asked.cv_slots or ample}
     for name, count in slots.items():
         if count < fewest:
