@@ -12,6 +12,7 @@ from typing import Any
 
 from .._engine.streams import Streams
 from .._ops.base import Access, Instr
+from .._ops.debug import CacheClean
 from .._ops.region import Region
 from .._program.machine import Pipe, Space, Unit
 from .._program.nodes import Buffer, Ref, calls, leaves
@@ -120,7 +121,8 @@ class _UnitRaces:
         self._base = races.clocks.base(unit.core)
         self._latest = races.tables[unit.core]
         self._users: dict[Instr, tuple[_User, list[_GmUser]]] = {}
-        self._cached: list[tuple[dict[_GmUser, int], _GmUser]] = []  # scalar stores still in the data cache
+        # The scalar stores still in the data cache, by tensor and line.
+        self._cached: defaultdict[tuple[Buffer, int], list[tuple[dict[_GmUser, int], _GmUser]]] = defaultdict(list)
 
     def check(self, step: Step) -> None:
         user, gm_users = self._users.get(step.instr) or self._first_use(step)
@@ -132,10 +134,19 @@ class _UnitRaces:
         latest[user.number] = step.index
         for gm_user in gm_users:
             self._check_gm(gm_user, step)
-        if self._cached and step.instr.name == "clean_dcache":
-            for uses, store in self._cached:
+        if self._cached and isinstance(step.instr.detail, CacheClean):
+            self._flush(step.instr.detail, step)
+
+    def _flush(self, clean: CacheClean, step: Step) -> None:
+        """A scalar store is complete only from here."""
+        if clean.entire:
+            lines = list(self._cached)
+        else:
+            in_gm = clean.place.space is Space.GM
+            lines = [(clean.place.buffer, step.payload // self._races.line.high)] if in_gm else []
+        for line in lines:
+            for uses, store in self._cached.pop(line, ()):
                 uses[store] = step.index
-            self._cached.clear()
 
     def _first_use(self, step: Step) -> tuple[_User, list[_GmUser]]:
         instr, races, gm_users = step.instr, self._races, []
@@ -176,4 +187,4 @@ class _UnitRaces:
             uses[user] = step.index
         elif uses.get(user) != UNFLUSHED:
             uses[user] = UNFLUSHED
-            self._cached.append((uses, user))
+            self._cached[user.access.place.buffer, offset // self._races.line.high].append((uses, user))

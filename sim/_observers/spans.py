@@ -1,10 +1,15 @@
 """Set arithmetic on regions, and how messages name bytes."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from .._ops.base import Place
+import numpy as np
+from numpy.typing import NDArray
+
+from .._ops.base import Access, Place
+from .._ops.casts import widen
 from .._ops.region import Region
-from .._program.machine import Space
+from .._program.machine import DType, Space
 
 EMPTY = Region([], 0)
 
@@ -22,7 +27,7 @@ def without(a: Region, b: Region) -> Region:
     edges = np.unique(np.concatenate((a.starts, a.ends, b.starts, b.ends)))
     starts = edges[:-1]
 
-    def inside(region: Region) -> np.ndarray:
+    def inside(region: Region) -> NDArray[np.bool_]:
         return np.searchsorted(region.starts, starts, "right") > np.searchsorted(region.ends, starts, "right")
 
     kept = inside(a) & ~inside(b)
@@ -39,3 +44,32 @@ def describe(place: Place, region: Region) -> str:
     span = f"{region.low - start} to {region.high - start}"
     which = f"bytes {span}" if len(region.starts) == 1 else f"{region.size_bytes} bytes within {span}"
     return f"{which} of `{place.name}` in {place.space.value}"
+
+
+def viewer(region: Region) -> Callable[[NDArray[Any], int], list[NDArray[Any]]]:
+    """Gives views that together cover the region, in an array with one item for each byte, at an offset."""
+    lengths, steps = region.ends - region.starts, np.diff(region.starts)
+    if steps.size and not np.ptp(lengths) and not np.ptp(steps):
+        shape, strides = (lengths.size, int(lengths[0])), (int(steps[0]), 1)
+        return lambda array, offset: [np.ndarray(shape, array.dtype, array.data, region.low + offset, strides)]
+    runs = list(zip(region.starts.tolist(), region.ends.tolist(), strict=True))
+    return lambda array, offset: [array[start + offset : end + offset] for start, end in runs]
+
+
+def where(flags: NDArray[np.bool_]) -> Region:
+    """The positions that are set."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return Region(edges[::2], edges[1::2] - edges[::2])
+
+
+def element_addresses(access: Access) -> NDArray[np.int64]:
+    """The first byte of each whole element that the access covers."""
+    size, region = access.place.dtype.size, access.region
+    first = -(-region.starts // size)
+    return Region(first, region.ends // size - first).addresses() * size
+
+
+def elements(memory: NDArray[np.uint8], dtype: DType, addresses: NDArray[np.int64]) -> NDArray[Any]:
+    """The values at `addresses`, with floats as float32."""
+    whole = memory[: memory.size - memory.size % dtype.size].view(dtype.storage)
+    return widen(whole.take(addresses // dtype.size))

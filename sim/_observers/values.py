@@ -72,3 +72,7 @@ def offset_of(access: Access, payload: Any) -> int:
     if access.place.space is not Space.GM:
         return 0
     return payload[0] if isinstance(payload, tuple) else payload  # type: ignore[no-any-return]
+
+
+# Computes the values again, under a probe made for the fresh storage. Gives GM, or None after a deadlock.
+Rerun = Callable[[Callable[[Storage], Probe]], Mapping[Buffer, Bytes] | None]

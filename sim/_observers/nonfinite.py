@@ -1,0 +1,237 @@
+"""Which operation made a NaN or an infinity that reached an output, and arithmetic that overflows.
+
+Only when an output holds one are the values computed again, with a tag on each non-finite element that says
+where it came from. One that the caller passed in, or that the kernel spelled out as a constant, is no fault.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._diagnostics import Findings
+from .._ops.base import Access, Array, Instr, Place, Run
+from .._ops.vector import FORMULAS
+from .._program.machine import DT, DType, Space, Unit
+from .._program.nodes import Buffer, Call
+from .patterns import operands
+from .spans import element_addresses, elements
+from .unwritten import some_elements
+from .values import Bytes, Effects, Probe, Rerun, offset_of, owner
+
+_CAUSES = {
+    ("NaN", "sub"): "inf - inf is NaN. Use a large finite value such as -1e30 for masks and for a running maximum",
+    ("NaN", "add"): "inf + -inf is NaN. Use a large finite value such as -1e30 for masks",
+    ("NaN", "mul"): "0 * inf is NaN. Use select, or a large finite value in place of the infinity",
+    ("NaN", "div"): "0 / 0 and inf / inf are NaN. Guard the divisor, as in a row that is wholly masked",
+    ("NaN", "ln"): "Its input is negative. Clamp it first",
+    ("NaN", "sqrt"): "Its input is negative. Clamp it first",
+    ("NaN", "rsqrt"): "Its input is negative. Clamp it first",
+    ("infinity", "div"): "The divisor is zero or tiny. Guard it",
+    ("infinity", "rec"): "Its input is zero or tiny. Guard it",
+    ("infinity", "rsqrt"): "Its input is zero. Add an epsilon",
+    ("infinity", "ln"): "Its input is zero. Add an epsilon",
+    ("infinity", "exp"): "The result overflows. Subtract the row's maximum first",
+}
+_OTHER_CAUSES = {
+    "NaN": "Check its operands for infinities and for values outside its domain",
+    "infinity": "The result is beyond the range of its type. Scale the values, or use a wider type",
+}
+
+
+class _Origin(NamedTuple):
+    call: Call
+    kind: str
+    parent: int  # for a NaN, the tag of the infinity that it came from
+
+
+class _Origins:
+    """Tags each non-finite element with an index into `found`. Tag 0 says that the kernel did not make it."""
+
+    def __init__(self) -> None:
+        self.found: dict[_Origin, int] = {}
+        self.tags: dict[Buffer | tuple[Unit, Space], Array] = {}
+        self._addresses: dict[Instr, list[tuple[Access, Array]]] = {}
+
+    def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
+        if instr not in self._addresses:
+            self._addresses[instr] = _float_elements(instr)
+        bound = [(a, at, *self._arrays(effects, a.place)) for a, at in self._addresses[instr]]
+        sources = [entry for entry in bound if entry[0].atomic or not entry[0].writes]
+        targets = [entry for entry in bound if entry[0].writes]
+
+        def tracked(payload: Any) -> Any:
+            inputs = []
+            for access, addresses, memory, tags in sources:
+                at = addresses + offset_of(access, payload)
+                values = elements(memory, access.place.dtype, at)
+                if not np.isfinite(values).all():
+                    inputs.append((values, tags[at]))
+            for scalar in payload if isinstance(payload, tuple) else ():
+                if isinstance(scalar, float) and not math.isfinite(scalar):
+                    inputs.append((np.array([scalar]), np.zeros(1, np.uint16)))
+            result = run(payload)
+            for access, addresses, memory, tags in targets:
+                at = addresses + offset_of(access, payload)
+                values = elements(memory, access.place.dtype, at)
+                for kind, test in (("NaN", np.isnan), ("infinity", np.isinf)):
+                    if (bad := test(values)).any():
+                        tags[at[bad]] = self._tags_for(instr, kind, test, bad, inputs, bool(sources))
+            return result
+
+        return tracked if targets else run
+
+    def _arrays(self, effects: Effects, place: Place) -> tuple[Bytes, Array]:
+        memory = effects.memory.bytes_of(place)
+        key = place.buffer if place.space is Space.GM else (owner(effects.unit, place), place.space)
+        if key not in self.tags:
+            self.tags[key] = np.zeros(memory.size, np.uint16)
+        return memory, self.tags[key]
+
+    def _tags_for(
+        self,
+        instr: Instr,
+        kind: str,
+        test: np.ufunc,
+        bad: Array,
+        inputs: list[tuple[Array, Array]],
+        computes: bool,
+    ) -> Array:
+        """Each bad result takes the tag of an input that was already so; the rest are this instruction's."""
+        elementwise = bool(operands(instr)) and instr.name != "brcb"
+        tags = _inherited(test, bad, inputs, elementwise)
+        if (made := tags < 0).any():
+            parent = max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0)
+            origin = _Origin(instr.call, kind, int(parent))
+            tags[made] = self.found.setdefault(origin, len(self.found) + 1) if computes else 0
+        return tags
+
+
+def _inherited(test: np.ufunc, bad: Array, inputs: list[tuple[Array, Array]], elementwise: bool) -> Array:
+    """For each bad result, the tag of an input that passes `test`, or -1.
+
+    That is the input at the same position. Where positions do not correspond, any such input stands in.
+    """
+    result, anywhere = np.full(np.count_nonzero(bad), -1), -1
+    for values, tags in inputs:
+        candidates = np.where(test(values), tags.astype(int), -1)
+        if values.size == bad.size:
+            result = np.maximum(result, candidates[bad])
+        if values.size != bad.size or not elementwise:
+            anywhere = max(anywhere, int(candidates.max()))
+    return np.where(result < 0, anywhere, result)
+
+
+def _is_float(dtype: DType) -> bool:
+    return dtype.is_float and dtype.numpy is not None
+
+
+def _float_elements(instr: Instr) -> list[tuple[Access, Array]]:
+    """Each float access with its elements' addresses, lane by lane if the operation walks lanes."""
+    walks = {(operand.place, operand.region.key): operand for operand in operands(instr)}
+    found = []
+    for access in instr.accesses:
+        if not _is_float(access.place.dtype):
+            continue
+        if operand := walks.get((access.place, access.region.key)):
+            active, addresses = operand.lanes.active, operand.element_addresses()
+            found.append((access, addresses.ravel() if active is None else addresses[active]))
+        else:
+            found.append((access, element_addresses(access)))
+    return found
+
+
+def _non_finite(data: Bytes, dtype: DType) -> Array:
+    """The first byte of each such element."""
+    if dtype.bits != 16:
+        return np.flatnonzero(~np.isfinite(data.view(dtype.storage))) * dtype.size
+    # numpy's own test is slow on 16-bit floats.
+    exponent = np.array(np.inf, dtype.storage).view(np.uint16)
+    return np.flatnonzero(data.view(np.uint16) & exponent == exponent) * 2
+
+
+def report_non_finite(
+    findings: Findings,
+    outputs: Mapping[Buffer, Bytes],
+    rerun: Rerun,
+    store_of: Callable[[Buffer, int], Instr | None],
+) -> None:
+    bad = {buffer: _non_finite(data, buffer.dtype) for buffer, data in outputs.items() if _is_float(buffer.dtype)}
+    if not any(addresses.size for addresses in bad.values()):
+        return
+    origins = _Origins()
+    rerun(lambda _: origins.probe)
+    by_tag = dict(enumerate(origins.found, 1))
+    for buffer, addresses in bad.items():
+        tags = origins.tags[buffer][addresses] if buffer in origins.tags else np.zeros(0, int)
+        reached: defaultdict[tuple[Call, str], list[int]] = defaultdict(list)
+        for tag in np.unique(tags[tags > 0]).tolist():
+            reached[by_tag[tag][:2]].append(tag)
+        for (call, kind), same in reached.items():
+            hits = addresses[np.isin(tags, same)]
+            parent, store = by_tag.get(by_tag[same[0]].parent), store_of(buffer, int(hits[0]))
+            source = (
+                f", from an infinity that {parent.call.op.name} made at line {parent.call.location.line},"
+                if parent
+                else ""
+            )
+            findings.report(
+                "non-finite",
+                "warning",
+                f"{call.op.name} makes {'a NaN' if kind == 'NaN' else 'an infinity'}{source} that reaches "
+                f"{some_elements(buffer, hits.size, int(hits[0]))}. "
+                f"{_CAUSES.get((kind, call.op.name), _OTHER_CAUSES[kind])}",
+                call.location,
+                *(other.call.location for other in (parent, store) if other),
+            )
+
+
+def overflow_probe(findings: Findings) -> Probe:
+    """Watches half sums, whose infinity a later division would hide, and signed integers, which wrap."""
+
+    def probe(effects: Effects, instr: Instr, run: Run) -> Run:
+        if not instr.accesses:
+            return run
+        dtype = instr.accesses[-1].place.dtype
+        if instr.name in ("cadd", "cgadd", "cpadd") and dtype is DT.half:
+            return _watch_half_sum(findings, effects, instr, run)
+        if instr.name in ("add", "sub", "mul", "adds", "muls") and dtype in (DT.int16, DT.int) and operands(instr):
+            return _watch_integers(findings, effects, instr, run)
+        return run
+
+    return probe
+
+
+def _watch_half_sum(findings: Findings, effects: Effects, instr: Instr, run: Run) -> Run:
+    memory = effects.memory.bytes_of(instr.accesses[0].place)
+    source, target = (element_addresses(access) for access in instr.accesses)
+
+    def watched(payload: Any) -> None:
+        finite = np.isfinite(elements(memory, DT.half, source)).all()
+        run(payload)
+        if finite and np.isinf(elements(memory, DT.half, target)).any():
+            message = (
+                f"{instr.name}: a sum is beyond 65504, the largest half, and becomes infinite. Cast to float first"
+            )
+            findings.report("overflow", "warning", message, instr.call.location)
+
+    return watched
+
+
+def _watch_integers(findings: Findings, effects: Effects, instr: Instr, run: Run) -> Run:
+    target, *sources = operands(instr)
+    views, limits = [source.view(effects.memory) for source in sources], np.iinfo(target.place.dtype.storage)
+    active = True if target.lanes.active is None else target.lanes.active.reshape(views[0].shape)
+
+    def watched(payload: Any) -> None:
+        exact = FORMULAS[instr.name].function(*(view.astype(np.float64) for view in views), *map(float, payload))
+        if (((exact < limits.min) | (exact > limits.max)) & active).any():
+            message = (
+                f"{instr.name}: a result does not fit {limits.dtype} and wraps round. Scale it, or use a wider type"
+            )
+            findings.report("overflow", "note", message, instr.call.location)
+        run(payload)
+
+    return watched

@@ -1,0 +1,238 @@
+"""Bytes that nothing wrote, and whether they reach an output.
+
+Reading such bytes is common and mostly harmless: junk lanes get masked or are never stored. So the first pass
+only notes who read them. If anyone did, the values are computed again with those bytes changed, and only a
+change in an output is a fault.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._diagnostics import KernelError
+from .._engine.streams import Streams
+from .._ops.base import Access, Instr, Place, Run
+from .._ops.region import Region
+from .._program.machine import BLOCK_BYTES, Space, Unit
+from .._program.nodes import Buffer
+from .spans import EMPTY, describe, moved, shared, union, viewer, where, without
+from .values import Bytes, Effects, Rerun, Storage, offset_of, owner
+
+_NAN = 0xFF  # in every float type; -1 as an integer
+_LARGE = 0x7B  # finite, positive and large in every type
+
+
+@dataclass
+class _Junk:
+    """The undefined bytes of one buffer, with the first instruction to read some."""
+
+    reader: Instr
+    place: Place
+    region: Region
+    on_chip: dict[tuple[Unit, Place, Region], None] = field(default_factory=dict)
+    padding: dict[Instr, tuple[Place, Region]] = field(default_factory=dict)  # by the load that leaves it
+
+
+class Written:
+    """`probe` follows which bytes have been written. That only grows, so it soon drops out of the way."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._junk: dict[tuple[Buffer, bool], _Junk] = {}  # by buffer, and whether it is padding
+        self._on_chip: dict[tuple[Unit, Space], Region] = {}
+        program = streams.program
+        self._gm = {
+            buffer: np.zeros(buffer.slot_bytes, bool)
+            for buffer in program.buffers
+            if buffer.space is Space.GM and (buffer.argument is None or buffer in program.outputs)
+        }
+        self._settled: dict[Instr, dict[int, None]] = {}  # the GM offsets that need no more looking at
+        self._updated: set[Buffer] = set()  # tensors whose earlier contents the kernel uses
+        # Cores go through the same states, so all but the first find their answers here.
+        self._union, self._without = lru_cache(1024)(union), lru_cache(1024)(without)
+
+    def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
+        accesses = sorted(instr.accesses, key=lambda access: access.writes) if instr.is_work else []
+        on_chip = [access for access in accesses if access.place.space is not Space.GM]
+        for access in accesses:
+            if access.place.buffer in self._gm:
+                run = self._follow_gm(instr, access, run)
+
+        def until_settled(payload: Any) -> Any:
+            if self._follow_on_chip(effects.unit, instr, on_chip):
+                effects[instr] = run
+            return run(payload)
+
+        return until_settled if on_chip else run
+
+    def _follow_on_chip(self, unit: Unit, instr: Instr, accesses: list[Access]) -> bool:
+        defined = True
+        for place, region, writes, _ in accesses:
+            key = owner(unit, place), place.space
+            written = self._on_chip.get(key, EMPTY)
+            missing = self._without(region, written)
+            if missing.high and writes:
+                self._on_chip[key] = self._union(written, region)
+            elif missing.high:
+                self._note(instr, place, missing).on_chip[unit, place, missing] = None
+                defined = False
+        return defined
+
+    def _follow_gm(self, instr: Instr, access: Access, run: Run) -> Run:
+        buffer, reads = access.place.buffer, access.atomic or not access.writes
+        if reads and buffer.argument is not None:
+            self._updated.add(buffer)
+            reads = False
+        if not (reads or access.writes):
+            return run
+        written, views, settled = self._gm[buffer], viewer(access.region), self._settled.setdefault(instr, {})
+
+        def follow(payload: Any) -> Any:
+            if (offset := offset_of(access, payload)) not in settled:
+                settled[offset] = None
+                parts = views(written, offset)
+                if reads and (buffer, False) not in self._junk and not all(part.all() for part in parts):
+                    region = moved(access.region, offset)
+                    missing = moved(where(~written[region.low : region.high]), region.low)
+                    self._note(instr, access.place, shared(region, missing))
+                for part in parts if access.writes else ():
+                    part[...] = True
+            return run(payload)
+
+        return follow
+
+    def _note(self, reader: Instr, place: Place, region: Region, padding: bool = False) -> _Junk:
+        key = place.buffer, padding
+        return self._junk.get(key) or self._junk.setdefault(key, _Junk(reader, place, region))
+
+    def store_of(self, buffer: Buffer, byte: int) -> Instr | None:
+        """A store that wrote this byte of an output, the latest as far as is known."""
+        target = Region([byte], 1)
+        for instr, offsets in reversed(self._settled.items()):
+            for place, region, writes, _ in instr.accesses:
+                near = (offset for offset in offsets if region.low <= byte - offset < region.high)
+                if (
+                    writes
+                    and place.buffer is buffer
+                    and any(target.first_shared(region, at) is not None for at in near)
+                ):
+                    return instr
+        return None
+
+    def report_gaps(self) -> None:
+        """Notes outputs that are written only in part. That may be meant, so it is no warning."""
+        for buffer in dict.fromkeys(self._streams.program.outputs):
+            if buffer in self._gm and buffer not in self._updated and not self._gm[buffer].all():
+                gaps = where(~self._gm[buffer])
+                stores = (i for i in self._settled if any(a.writes and a.place.buffer is buffer for a in i.accesses))
+                self._streams.findings.report(
+                    "undefined-data",
+                    "note",
+                    f"nothing writes {describe(Place(buffer, buffer.dtype, 0), gaps)}, from element "
+                    f"{_position(buffer, gaps.low)} on, so they keep what the tensor held before the launch. If that "
+                    "is not meant, check the loop bounds and the tail",
+                    *([store.call.location for store in stores] or [buffer.location]),
+                )
+
+    def report_junk(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, fill: int) -> None:
+        """`outputs` came from memory that began full of `fill`."""
+        self._find_padding()
+        suspects = list(self._junk.values())
+        if not suspects:
+            return
+        # NaN survives arithmetic, but a comparison or an integer may treat it just as it treats zero.
+        integers = any(not a.place.dtype.is_float for instr in self._streams.instrs for a in instr.accesses)
+        for pattern in (_NAN ^ fill, _LARGE)[: 1 + integers]:
+            if not (together := self._harm(suspects, pattern, outputs, rerun)):
+                continue
+            alone = [(j, self._harm([j], pattern, outputs, rerun)) for j in suspects] if len(suspects) > 1 else []
+            for junk, harm in [(j, harm) for j, harm in alone if harm] or [(suspects[0], together)]:
+                self._report(junk, *harm)
+            return
+
+    def _find_padding(self) -> None:
+        """A load into UB fills whole blocks. We zero the rest of each row, but the chip leaves junk there."""
+        instrs = self._streams.instrs
+        for load in instrs:
+            if load.gm is None or load.gm.path != "gm_to_ub" or not load.gm.row_bytes % BLOCK_BYTES:
+                continue
+            place, region, *_ = next(access for access in load.accesses if access.writes)
+            padding = Region(region.addresses().reshape(load.gm.rows, -1)[:, load.gm.row_bytes :], 1)
+            for reader, access in _reads(instrs, Space.UB):
+                if access.region.overlaps(padding):
+                    junk = self._note(reader, place, shared(padding, access.region), padding=True)
+                    junk.padding[load] = place, padding
+                    break
+
+    def _harm(
+        self, suspects: Sequence[_Junk], pattern: int, outputs: Mapping[Buffer, Bytes], rerun: Rerun
+    ) -> tuple[str, Instr | None] | None:
+        """What changes when the suspects' bytes hold `pattern`, and the store that shows it."""
+        try:
+            poisoned = rerun(lambda storage: _poison(storage, suspects, pattern))
+        except (KernelError, ArithmeticError, ValueError):  # such as a NaN used as a loop bound
+            poisoned = None
+        if poisoned is None:
+            return "steer a loop, a branch or an address", None
+        for buffer, before in outputs.items():
+            changed = (before != poisoned[buffer]).reshape(-1, buffer.dtype.size).any(axis=1)
+            if count := np.count_nonzero(changed):
+                byte = int(changed.argmax()) * buffer.dtype.size
+                text = f"reach {some_elements(buffer, count, byte)}"
+                return text, self.store_of(buffer, byte)
+        return None
+
+    def _report(self, junk: _Junk, harm: str, store: Instr | None) -> None:
+        load = next(iter(junk.padding), None)
+        cause, mend = "nothing has written", "Fill them first, or leave them out with a mask, a count or a smaller view"
+        if load is not None:
+            cause = f"are padding: the load at line {load.call.location.line} rounds each row up to 32 bytes with junk"
+            mend = "Load a column of scalars as one row; mask the tail, or overwrite it after the load"
+        self._streams.findings.report(
+            "undefined-data",
+            "warning",
+            f"{junk.reader.name} reads {describe(junk.place, junk.region)}, which {cause}. They {harm}. {mend}",
+            *(instr.call.location for instr in (junk.reader, load, store) if instr),
+        )
+
+
+def _reads(instrs: Sequence[Instr], space: Space) -> Iterator[tuple[Instr, Access]]:
+    return ((i, a) for i in instrs if i.is_work for a in i.accesses if a.place.space is space and not a.writes)
+
+
+def _poison(storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Callable[[Effects, Instr, Run], Run]:
+    """Fills the bytes that start undefined, and gives the probe that fills padding after each load."""
+    for junk in suspects:
+        if junk.place.space is Space.GM:
+            storage.gm[junk.place.buffer][:] = pattern
+        for unit, place, region in junk.on_chip:
+            for part in viewer(region)(storage.bytes_of(unit, place), 0):
+                part[...] = pattern
+    padding = {load: spot for junk in suspects for load, spot in junk.padding.items()}
+
+    def probe(effects: Effects, instr: Instr, run: Run) -> Run:
+        if instr not in padding:
+            return run
+        place, region = padding[instr]
+        parts = viewer(region)(effects.memory.bytes_of(place), 0)
+
+        def load(payload: Any) -> None:
+            run(payload)
+            for part in parts:
+                part[...] = pattern
+
+        return load
+
+    return probe
+
+
+def some_elements(buffer: Buffer, count: int, first_byte: int) -> str:
+    return f"{count} element{'s' * int(count > 1)} of `{buffer.name}`, the first at {_position(buffer, first_byte)}"
+
+
+def _position(buffer: Buffer, byte: int) -> list[int]:
+    """The index of the element of a GM tensor that holds `byte`."""
+    return [int(i) for i in np.unravel_index(byte * 8 // buffer.dtype.bits, buffer.shape)]
