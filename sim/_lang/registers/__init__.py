@@ -1,0 +1,1 @@
+"""The a5 register functions. See docs/registers.md."""

@@ -1,0 +1,97 @@
+"""A call of a register function, as one operation on V."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..._device import Device
+from ..._diagnostics import Findings, KernelError
+from ..._program.machine import Pipe, Side
+from ..._program.nodes import Call, Operation
+from ..base import Access, Instr, Memory, Place, Run, Site
+from ..region import Region
+from .cost import issue_cycles, most_live
+from .evaluate import Evaluator
+from .ordering import link_accesses, report_races
+from .routine import Routine
+from .unroll import Window, unroll
+
+
+class _Analysis:
+    """All that calls share when they differ only in which slots they are given."""
+
+    def __init__(self, site: Site, routine: Routine, steering: Sequence[float], windows: Sequence[Window]) -> None:
+        device, registers, findings, where = site.device, site.device.registers, Findings(), site.call.location
+        assert registers
+        steps = unroll(routine, steering, windows, device, findings, where)
+        self.footprints = link_accesses(steps)
+        report_races(steps, findings)
+        shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride) for s in steps)
+        if shape not in routine.cycles:
+            routine.cycles[shape] = registers.startup_cycles + issue_cycles(steps, device, registers)
+            if (live := most_live(steps)) > registers.count:
+                message = (
+                    f"{routine.name} keeps {live} registers alive, but {device.name} has {registers.count}. The "
+                    "compiler would spill some to UB, and that time is not counted. Work on fewer at once"
+                )
+                findings.report("limit", "note", message, where)
+        self.hold_cycles, self.latency_cycles = routine.cycles[shape], registers.drain_cycles
+        self.findings = findings.collect()
+        self.evaluator = functools.cache(lambda: Evaluator(routine, steering, steps, device))
+
+
+def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window, ...]]:
+    """The disjoint stretches of UB that hold the views' allocations, and each view within its own."""
+    slots = [(view.slot_end - view.buffer.slot_bytes, view.slot_end) for view in views]
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(slots):
+        if merged and low < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], high)
+        else:
+            merged.append((low, high))
+    homes = [next(arena for arena in merged if arena[0] <= low and high <= arena[1]) for low, high in slots]
+    arenas = list(dict.fromkeys(homes))  # numbered by first use, so that other slots give the same windows
+    windows = tuple(
+        Window(view.buffer.name, arenas.index(home), *(address - home[0] for address in (view.address, *slot)))
+        for view, slot, home in zip(views, slots, homes, strict=True)
+    )
+    return arenas, windows
+
+
+def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: tuple[float, ...]) -> Instr:
+    arenas, windows = _arenas(views)
+    if (steering, windows) not in routine.analyses:
+        try:
+            routine.analyses[steering, windows] = _Analysis(site, routine, steering, windows)
+        except KernelError as error:
+            located = (
+                replace(d, locations=(*dict.fromkeys((*d.locations, site.call.location)),)) for d in error.diagnostics
+            )
+            raise KernelError(located) from None
+    analysis: _Analysis = routine.analyses[steering, windows]
+    site.findings += analysis.findings
+    accesses = []
+    for (view, dtype, writes), region in analysis.footprints.items():
+        moved = Region(region.starts + arenas[windows[view].arena][0], region.ends - region.starts)
+        accesses.append(Access(views[view]._replace(dtype=dtype), moved, writes))
+
+    def effect(memory: Memory) -> Run:
+        own = [memory.bytes_of(views[0])[low:high] for low, high in arenas]
+        return functools.partial(analysis.evaluator().run, own)
+
+    size_bytes = sum(access.region.size_bytes for access in accesses)
+    return Instr(Pipe.V, analysis.hold_cycles, analysis.latency_cycles, tuple(accesses), effect, size_bytes)
+
+
+def _refusal(device: Device, _: Call) -> str | None:
+    if device.registers and device.registers.enabled:
+        return None
+    return (
+        f"{device.name} has no register vector unit, which a @vf function needs. Write the same steps as "
+        "operations on UB tensors (add, exp, cmax, brcb and so on), which run on both a2 and 351x"
+    )
+
+
+def function_call(name: str) -> Operation:
+    """The operation for calls of the function `name`, which is also what the trace calls them."""
+    return Operation(name, Side.VEC, _resolve, _refusal)

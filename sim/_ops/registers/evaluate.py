@@ -1,0 +1,189 @@
+"""Turns the batches of a call into numpy calls.
+
+Every value that a step makes has its own 256-byte row of a scratch array, and a batch's rows are adjacent.
+A source is a strided view of the scratch where its rows are evenly spaced, and is gathered otherwise.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._device import Device
+from ..._diagnostics import kernel_error
+from ..._program.machine import REPEAT_BYTES, DType
+from ..base import Array
+from ..casts import convert, scalar_as, widen
+from .batches import FOLDS, Batch, batches
+from .lanes import RULES
+from .patterns import BLOCKS, INDEXED, LoadDist, active_blocks, collect, pieces, spread
+from .routine import Instruction, Register, Routine
+from .unroll import UNSET, Step, Transfer
+
+Source = Callable[[], Array]
+# Takes the bytes of each arena, and the scalar operand of each batch that has one.
+Action = Callable[[Sequence[Array], Sequence[Any]], None]
+
+
+class Evaluator:
+    """The values of one call, for any unit and any slots."""
+
+    def __init__(self, routine: Routine, steering: Sequence[float], steps: Sequence[Step], device: Device) -> None:
+        self._routine, self._steering, self._steps, self._device = routine, steering, steps, device
+        order = batches(steps)
+        made = [number for batch in order for number in batch.steps if steps[number].instruction.dst]
+        self._row_of = np.zeros(len(steps) - UNSET, np.intp)  # row 0 stays zero, for UNSET
+        self._row_of[made] = np.arange(1, len(made) + 1)
+        if len(routine.scratch) < (size_bytes := (len(made) + 1) * REPEAT_BYTES):
+            routine.scratch = bytearray(size_bytes)
+        self._scratch = np.frombuffer(routine.scratch, np.uint8).reshape(-1, REPEAT_BYTES)
+        self._scalar_uses: list[tuple[Instruction, list[Any]]] = []
+        self._actions = [self._action(batch) for batch in order]
+        self._scalars = functools.lru_cache(256)(self._work_out_scalars)
+
+    def run(self, arenas: Sequence[Array], data: tuple[float, ...]) -> None:
+        scalars = self._scalars(data)
+        for action in self._actions:
+            action(arenas, scalars)
+
+    def _work_out_scalars(self, data: tuple[float, ...]) -> list[Any]:
+        values = list(self._routine.scalars(*self._steering, *data))
+        return [_operand(instruction, [values[i] for i in positions]) for instruction, positions in self._scalar_uses]
+
+    def _typed(self, register: Register, *, raw: bool) -> Array:
+        if register.is_mask:
+            return self._scratch.view(bool)[:, : register.lanes]
+        return self._scratch.view(f"u{register.dtype.size}" if raw else register.dtype.storage)
+
+    def _source(self, register: Register, rows: Array, *, raw: bool) -> Source:
+        typed, first = self._typed(register, raw=raw), int(rows[0])
+        pitch = int(rows[1]) - first if len(rows) > 1 else 1
+        if len(rows) > 2 and (np.diff(rows) != pitch).any():
+            return (lambda: typed[rows]) if register.is_mask else lambda: typed.take(rows, axis=0)
+        shape, strides = (len(rows), register.lanes), (pitch * REPEAT_BYTES, typed.itemsize)
+        view = np.ndarray(shape, typed.dtype, self._scratch.data, first * REPEAT_BYTES, strides)
+        return lambda: view
+
+    def _action(self, batch: Batch) -> Action:
+        steps = [self._steps[number] for number in batch.steps]
+        instruction, rows = steps[0].instruction, self._row_of[np.array(batch.inputs, np.intp).T]
+        transfers = [step.transfer for step in steps if step.transfer]
+        registers = [*instruction.sources, *filter(None, [instruction.mask])]
+        raw = bool(transfers)  # loads and stores move bits
+        sources = [self._source(register, row, raw=raw) for register, row in zip(registers, rows, strict=False)]
+        if instruction.dst is None:
+            return (_scatter if instruction.option is INDEXED else _store)(instruction, transfers, sources)
+        typed, first = self._typed(instruction.dst, raw=raw), self._row_of[batch.steps[0]]
+        out = typed[first : first + len(steps)]
+        if transfers:
+            return (_gather if instruction.option is INDEXED else _load)(instruction, transfers, sources, out)
+        if len(rows) > len(registers):
+            fold = FOLDS[instruction.name]
+            return lambda *_: fold.reduce(typed.take(rows, axis=0), axis=0, dtype=out.dtype, out=out)
+        compute = RULES[instruction.name].build(instruction, self._device)
+        if steps[0].scalar is None:
+            return lambda *_: np.copyto(out, compute(*[source() for source in sources]))
+        use, position = len(self._scalar_uses), len(instruction.sources)
+        self._scalar_uses.append((instruction, [step.scalar for step in steps]))
+
+        def with_scalar(_: Sequence[Array], scalars: Sequence[Any]) -> None:
+            operands = [source() for source in sources]
+            operands.insert(position, scalars[use])
+            np.copyto(out, compute(*operands))
+
+        return with_scalar
+
+
+def _operand(instruction: Instruction, values: list[Any]) -> Array:
+    """The scalars of a batch as a column, rounded to the registers' type."""
+    if values.count(values[0]) == len(values):
+        values = values[:1]
+    dtype: DType = instruction.sources[0].dtype if instruction.sources else instruction.dtype
+    if instruction.name == "update_mask":
+        column = np.array(values, np.float64)
+    elif dtype.is_float:
+        column = widen(convert(np.array(values, np.float64), dtype))
+    else:
+        column = np.array([scalar_as(value, dtype) for value in values])
+    return column[:, None]
+
+
+def _piece_numbers(instruction: Instruction, transfers: Sequence[Transfer]) -> tuple[int, "np.dtype[Any]", Array]:
+    """The arena, a type as wide as one piece, and [step, piece] indices into an array of that type."""
+    count, size = pieces(instruction.option, instruction.dtype)
+    starts, strides = np.array([(t.address // size, t.blk_stride) for t in transfers], np.intp).T[..., None]
+    return transfers[0].window.arena, np.dtype(f"V{size}"), starts + strides * np.arange(count)
+
+
+def _load(instruction: Instruction, transfers: Sequence[Transfer], masks: Sequence[Source], out: Array) -> Action:
+    arena, piece, numbers = _piece_numbers(instruction, transfers)
+    pattern = instruction.option
+
+    def load(arenas: Sequence[Array], _: object) -> None:
+        # Only blocks that are masked off can lie outside the arena.
+        if pattern is LoadDist.NORMAL:
+            arenas[arena].view(piece).take(numbers, out=out.view(piece), mode="clip")
+        else:
+            spread(pattern, arenas[arena].view(piece).take(numbers, mode="clip").view(out.dtype), out)
+        if masks:
+            out.reshape(len(out), BLOCKS, -1)[~active_blocks(masks[0]())] = 0
+
+    return load
+
+
+def _store(instruction: Instruction, transfers: Sequence[Transfer], sources: Sequence[Source]) -> Action:
+    arena, piece, numbers = _piece_numbers(instruction, transfers)
+
+    def store(arenas: Sequence[Array], _: object) -> None:
+        values = collect(instruction.option, sources[0]()).view(piece)
+        if instruction.mask:
+            active = active_blocks(sources[1]())[:, : numbers.shape[1]]
+            arenas[arena].view(piece).put(numbers[active], values[active])
+        else:
+            arenas[arena].view(piece).put(numbers, values)
+
+    return store
+
+
+def _element_numbers(
+    instruction: Instruction, transfers: Sequence[Transfer], index: Source, *mask: Source
+) -> Callable[[], tuple[Array, Array]]:
+    """Which lanes of a gather or scatter are on, and the element of the arena that each of those names."""
+    size = instruction.dtype.size
+    starts, ends = np.array([(t.address // size, t.window.high // size) for t in transfers]).T[..., None]
+
+    def numbers() -> tuple[Array, Array]:
+        indices = index()
+        active = mask[0]() if mask else np.ones(indices.shape, bool)
+        if (outside := active & (indices >= ends - starts)).any():
+            step, lane = np.argwhere(outside)[0]
+            message = (
+                f"lane {lane} has index {indices[step, lane]}, but `{transfers[step].window.name}` has "
+                f"{(ends - starts)[step, 0]} elements from the view's start. Indices count elements, not bytes"
+            )
+            raise kernel_error("out-of-bounds", message, instruction.location)
+        return active, (starts + indices.astype(np.intp))[active]
+
+    return numbers
+
+
+def _gather(instruction: Instruction, transfers: Sequence[Transfer], sources: Sequence[Source], out: Array) -> Action:
+    numbers = _element_numbers(instruction, transfers, *sources)
+
+    def gather(arenas: Sequence[Array], _: object) -> None:
+        active, elements = numbers()
+        out[...] = 0
+        out[active] = arenas[transfers[0].window.arena].view(out.dtype)[elements]
+
+    return gather
+
+
+def _scatter(instruction: Instruction, transfers: Sequence[Transfer], sources: Sequence[Source]) -> Action:
+    numbers = _element_numbers(instruction, transfers, *sources[1:])
+
+    def scatter(arenas: Sequence[Array], _: object) -> None:
+        (active, elements), values = numbers(), sources[0]()
+        arenas[transfers[0].window.arena].view(values.dtype).put(elements, values[active])
+
+    return scatter

@@ -1,0 +1,216 @@
+"""A recorded register function, and the Python generators that run its scalar side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from ..._diagnostics import Location, kernel_error
+from ..._program.arithmetic import FORMS, NAMESPACE
+from ..._program.machine import REPEAT_BYTES, DType, Side
+from ..._program.nodes import (
+    Assign,
+    Bound,
+    Branch,
+    Call,
+    Loop,
+    Operation,
+    Scalar,
+    Statement,
+    Variable,
+    calls,
+    reads,
+    walk,
+)
+from ..._program.specialise import depends_on
+
+MAX_PASSES = (1 << 16) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Register:
+    """A vector or mask register, as the author declared it."""
+
+    name: str
+    dtype: DType
+    is_mask: bool = False
+
+    @property
+    def lanes(self) -> int:
+        return REPEAT_BYTES // self.dtype.size
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    """One register instruction in the text.
+
+    `name` is a key of `lanes.RULES`, or "load", "store", "barrier" or "rename". `option` is what else
+    decides its values: a pattern, a cast's settings, a comparison or an `Algo`.
+    """
+
+    name: str
+    dst: Register | None
+    sources: tuple[Register, ...]
+    mask: Register | None
+    option: Any
+    location: Location
+
+    @property
+    def dtype(self) -> DType:
+        return (self.dst or self.sources[0]).dtype
+
+
+class Address(NamedTuple):
+    """Where a load or store goes. Offsets are from the start of the call's view number `view`."""
+
+    view: int
+    offset_bytes: Scalar
+    end_bytes: Scalar  # of the view that the author named
+    blk_stride: Scalar
+    bounds: tuple[Bound, ...]
+
+
+def _never(*_: Any, **__: Any) -> NoReturn:
+    raise AssertionError("a register instruction is resolved with its function")
+
+
+# In a body each instruction is a Call of this, with `instruction`, perhaps `address`, and its scalar as `data`.
+INSTRUCTION = Operation("register instruction", Side.VEC, _never)
+
+
+class Routine:
+    """The body of one `@vf` call site.
+
+    Its inputs are `steering` scalars, which decide control flow and footprints, and `data` scalars.
+    """
+
+    def __init__(self, name: str, body: list[Statement]) -> None:
+        self.name = name
+        self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that differ only in their slots
+        self.cycles: dict[Any, float] = {}  # and for those with the same instructions and trip counts
+        self.scratch = bytearray()  # register values; calls run one at a time, so they share it
+        instructions = [call.args["instruction"] for call in calls(body)]
+        self.steering_masks = _steering_masks(instructions)
+        roots = [v for node in walk(body) if not isinstance(node, Assign) for v in reads(node, data=False)]
+        roots += [v for call in calls(body) if self.steers(call.args["instruction"]) for v in reads(call)]
+        steering = depends_on(body, roots)
+        used = depends_on(body, [*roots, *(v for call in calls(body) for v in reads(call))])
+        inputs = dict.fromkeys(_read_before_set(body, set()))
+        self.steering = tuple(v for v in inputs if v in steering)
+        self.data = tuple(v for v in inputs if v in used - steering)
+        self.events = _Generator(body, self.steering, steering, self._event, marks_passes=True)
+        self.scalars = _Generator(body, self.steering + self.data, used, _scalar, marks_passes=False)
+
+    def steers(self, instruction: Instruction) -> bool:
+        """Whether it makes a mask that decides which blocks a load or store touches."""
+        return instruction.dst in self.steering_masks and instruction.name != "compare"
+
+    def _event(self, call: Call, text: Callable[[Any], str]) -> Iterator[str]:
+        """Yields (instruction, its address or steering scalar, whether it takes a scalar)."""
+        instruction, address = call.args["instruction"], call.args.get("address")
+        detail = text(call.data[0]) if call.data and self.steers(instruction) else "None"
+        if address is not None:
+            for low, high, size, what in address.bounds:
+                sizes = [text(x) for x in (low, high, size)]
+                yield f"if not 0 <= {' <= '.join(sizes)}: outside({text(call.location)}, {what!r}, {', '.join(sizes)})"
+            detail = f"({', '.join(map(text, address[:4]))})"
+        yield f"yield {text(instruction)}, {detail}, {bool(call.data)}"
+
+
+def _scalar(call: Call, text: Callable[[Any], str]) -> Iterator[str]:
+    return (f"yield {text(value)}" for value in call.data)
+
+
+def _steering_masks(instructions: Sequence[Instruction]) -> set[Register]:
+    found = {i.mask for i in instructions if i.name in ("load", "store") and i.mask}
+    while True:
+        feeding = {r for i in instructions if i.dst in found for r in (*i.sources, i.mask) if r and r.is_mask}
+        if feeding <= found:
+            return found
+        found |= feeding
+
+
+def _read_before_set(block: list[Statement], assigned: set[Variable]) -> Iterator[Variable]:
+    for node in block:
+        yield from (variable for variable in reads(node) if variable not in assigned)
+        if isinstance(node, Assign):
+            assigned.add(node.target)
+        elif isinstance(node, Loop):
+            yield from _read_before_set(node.body, assigned | {node.index})
+        elif isinstance(node, Branch):
+            yield from _read_before_set(node.then, set(assigned))
+            yield from _read_before_set(node.otherwise, set(assigned))
+
+
+def _passes(where: Location, start: int, stop: int, step: int) -> range:
+    if not step:
+        raise kernel_error("operand", "the loop's step is 0, so it would never end", where)
+    count = -((start - stop) // step)
+    if count > MAX_PASSES:
+        message = f"this loop makes {count:,} passes, but a register function counts in 16 bits. Check its bounds"
+        raise kernel_error("limit", message, where)
+    return range(start, stop, step)
+
+
+def _outside(where: Location, what: str, low: int, high: int, size: int) -> NoReturn:
+    message = f"{what} is indexed with {low}:{high}, but its size is {size}. Views are never clipped; check the loop"
+    raise kernel_error("out-of-bounds", message, where)
+
+
+class _Generator:
+    """A body as a Python generator that computes the `needed` variables. None marks the start of a loop pass."""
+
+    def __init__(
+        self,
+        body: list[Statement],
+        inputs: Sequence[Variable],
+        needed: set[Variable],
+        lines_for: Callable[[Call, Callable[[Any], str]], Iterable[str]],
+        *,
+        marks_passes: bool,
+    ) -> None:
+        self._needed, self._lines_for = needed, lines_for
+        self._pass_line = "yield None" if marks_passes else "pass"
+        self._namespace = NAMESPACE | {"passes": _passes, "outside": _outside}
+        self._lines = list(self._block(body, " "))
+        source = [f"def run({', '.join(map(str, inputs))}):", *(text for text, _ in self._lines), " yield from ()"]
+        try:
+            exec(compile("\n".join(source), "<ascendsim register function>", "exec"), self._namespace)
+        except SyntaxError:
+            message = "loops or branches are nested too deeply. Flatten some"
+            raise kernel_error("limit", message, self._lines[0][1]) from None
+
+    def __call__(self, *inputs: float) -> Iterator[Any]:
+        try:
+            yield from self._namespace["run"](*inputs)
+        except ZeroDivisionError as error:
+            inner = error.__traceback__.tb_next  # type: ignore[union-attr]
+            where = self._lines[inner.tb_lineno - 2][1]  # type: ignore[union-attr]
+            raise kernel_error("operand", "a scalar is divided by zero. Guard the divisor", where) from None
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, Variable) or type(value) is int:
+            return f"({value})"
+        name = f"k{len(self._namespace)}"
+        self._namespace[name] = value
+        return name
+
+    def _block(self, block: list[Statement], indent: str) -> Iterator[tuple[str, Location]]:
+        text, deeper = self._text, indent + " "
+        for node in block:
+            where = node.location
+            if isinstance(node, Assign):
+                if node.target in self._needed:
+                    yield f"{indent}{node.target} = {FORMS[node.op].format(*map(text, node.operands))}", where
+            elif isinstance(node, Call):
+                yield from ((indent + line, where) for line in self._lines_for(node, text))
+            elif isinstance(node, Loop):
+                bounds = ", ".join(map(text, (node.start, node.stop, node.step)))
+                yield f"{indent}for {node.index} in passes({text(where)}, {bounds}):", where
+                yield deeper + self._pass_line, where
+                yield from self._block(node.body, deeper)
+            elif isinstance(node, Branch):
+                for head, arm in ((f"if {text(node.condition)}:", node.then), ("else:", node.otherwise)):
+                    yield from ((indent + head, where), (deeper + "pass", where))
+                    yield from self._block(arm, deeper)
+            else:
+                yield indent + node.kind, where
