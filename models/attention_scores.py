@@ -55,8 +55,22 @@ _HALF = 64  # the queries of one vec sub-block, and the floats in a repeat
 _MASKED = -1e30
 
 
+class _Problem(Params):
+    B: Positive = 1
+    H: Positive = 1
+    Sq: Positive = 1024
+    Skv: Positive = 1024
+    D: Positive = 128
+    dtype: DTypeName = "fp16"
+
+
+class _Schedule(Params):
+    cv_slots: Annotated[int, Field(ge=1, le=15)] = 2
+
+
 @kernel
-def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, slots: Var) -> GMTensor:
+def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, schedule: _Schedule) -> GMTensor:
+    slots = schedule.cv_slots
     (B, H, Sq, D), Skv = q.shape, k.shape[2]
     workspace = split_workspace(DT.float, [GetCubeNum(), slots, _TILE, _TILE])
     l1_q = DBuff(q.dtype, [_TILE, D], Position.L1)
@@ -112,19 +126,6 @@ def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, slots: Var) -> GM
     return out
 
 
-class _Problem(Params):
-    B: Positive = 1
-    H: Positive = 1
-    Sq: Positive = 1024
-    Skv: Positive = 1024
-    D: Positive = 128
-    dtype: DTypeName = "fp16"
-
-
-class _Schedule(Params):
-    cv_slots: Annotated[int, Field(ge=1, le=15)] = 2
-
-
 def run(q: Any, k: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """q is [B, H, Sq, D] and k is [B, H, Skv, D]; `outputs[0]` is [B, H, Sq, Skv].
 
@@ -139,7 +140,7 @@ def run(q: Any, k: Any, *, device: DeviceLike = "a2", mode: str = "full", **keyw
     if D > _TILE:
         raise UsageError(f"D={D}: a tile of Q must fit half of L0A, so the head size is at most {_TILE}")
     out = empty_like(q, (B, H, Sq, shape[2]), dtype)
-    return simulate(_attention_scores, q, k, out, schedule.cv_slots, device=device, mode=mode, **options)
+    return simulate(_attention_scores, q, k, out, schedule, device=device, mode=mode, **options)
 
 
 def reference(q: Any, k: Any) -> np.ndarray[Any, Any]:

@@ -81,10 +81,14 @@ class Cargo:
 class Bridge:
     """The ring. With `sync_every`, one signal covers that many slots."""
 
-    def __init__(self, plan: Plan, cargo: Cargo, slots: int, mutex: type[CvMutex | VcMutex], *pipes: Pipe) -> None:
-        """`pipes` are those of the mutex's lock, wait, ready and free."""
+    def __init__(
+        self, plan: Plan, cargo: Cargo, slots: int, mutex: type[CvMutex | VcMutex], writer: Pipe, reader: Pipe
+    ) -> None:
+        """`writer` and `reader` are the pipes that fill and empty a slot."""
         self.plan, self.cargo = plan, cargo
-        self._mutex = mutex(cargo.flag_id, slots // plan.sync_every, *pipes)
+        # Unless V came with K, its load is part of the stage that waits for P, so all of the cube waits.
+        waits_on = Pipe.S if reader is Pipe.MTE1 and not plan.v_prefetch else reader
+        self._mutex = mutex(cargo.flag_id, slots // plan.sync_every, writer, waits_on, writer, reader, cargo.name)
         self.slots = self._mutex.depth * plan.sync_every
 
     def writing(self, tile: Tile) -> AbstractContextManager[None]:
@@ -131,7 +135,7 @@ class ToVec(Bridge, ABC):
 
 class ToVecThroughGm(ToVec):
     def __init__(self, plan: Plan, cargo: Cargo, inbox: Pool) -> None:
-        super().__init__(plan, cargo, plan.fifo, CvMutex, Pipe.FIX, Pipe.MTE2, Pipe.FIX, Pipe.MTE2)
+        super().__init__(plan, cargo, plan.fifo, CvMutex, Pipe.FIX, Pipe.MTE2)
         self._workspace, self._inbox = Workspace(self), inbox
 
     def put(self, tile: Tile, product: Tensor, start: int, count: int) -> None:
@@ -147,7 +151,7 @@ class ToVecThroughGm(ToVec):
 class ToVecDirect(ToVec):
     def __init__(self, plan: Plan, cargo: Cargo, buffers: int) -> None:
         slots = min(plan.cv_slots, buffers * plan.sync_every)
-        super().__init__(plan, cargo, slots, CvMutex, Pipe.FIX, Pipe.V, Pipe.FIX, Pipe.V)
+        super().__init__(plan, cargo, slots, CvMutex, Pipe.FIX, Pipe.V)
         self._ring = SlotBuffer(
             self.slots, cargo.dtype, cargo.ub_shape(plan.lane_rows), Position.UB, f"ub_{cargo.name}"
         )
@@ -178,13 +182,12 @@ class ToCube(Bridge, ABC):
 
     def put(self, tile: Tile, staged: Tensor, start: int, count: int) -> None:
         """A sub-block sends `count` of its queries, from UB."""
-        slot = self._slot(tile, self._lane_queries(start, count))
-        slot <<= staged[self.cargo.order(slice(0, count), EVERYTHING)]
+        self._slot(tile, self._lane_queries(start, count))[:, :] = staged[self.cargo.order(slice(0, count), EVERYTHING)]
 
 
 class ToCubeThroughGm(ToCube):
     def __init__(self, plan: Plan, cargo: Cargo) -> None:
-        super().__init__(plan, cargo, plan.fifo, VcMutex, Pipe.MTE3, Pipe.MTE2, Pipe.MTE3, Pipe.MTE2)
+        super().__init__(plan, cargo, plan.fifo, VcMutex, Pipe.MTE3, Pipe.MTE2)
         self._workspace = Workspace(self)
         part = cargo.order(plan.tile_q, plan.cube_kv)
         self._inbox = Pool(plan.l1_bufs, cargo.dtype, part, Position.L1, f"l1_{cargo.name}")
@@ -200,9 +203,7 @@ class ToCubeThroughGm(ToCube):
 
 class ToCubeDirect(ToCube):
     def __init__(self, plan: Plan, cargo: Cargo) -> None:
-        # Unless V came with K, its load belongs to the stage that waits here.
-        waits_on = Pipe.MTE1 if plan.v_prefetch else Pipe.S
-        super().__init__(plan, cargo, plan.cv_slots, VcMutex, Pipe.MTE3, waits_on, Pipe.MTE3, Pipe.MTE1)
+        super().__init__(plan, cargo, plan.cv_slots, VcMutex, Pipe.MTE3, Pipe.MTE1)
         matrix = cargo.order(plan.tile_q, cargo.width)
         self._ring = SlotBuffer(self.slots, cargo.dtype, matrix, Position.L1, f"l1_{cargo.name}")
 

@@ -29,6 +29,7 @@ from ._cube import CubeStages
 from ._plan import Plan
 from ._tasks import Dealer, Task, Tile
 from ._vec import VecStages
+from ._vec_registers import RegisterStages
 from ._vec_ub import UbStages
 
 _VEC_DONE = 3  # a cross-core flag; the bridges have 0 to 2
@@ -80,7 +81,7 @@ def flash_attention(q: GMTensor, k: GMTensor, v: GMTensor, out: GMTensor, plan: 
     with auto_sync():
         bridges = Bridges(plan, q.dtype)
         cube = CubeStages(plan, bridges, q, k, v)
-        vec = UbStages(plan, bridges, out)
+        vec = (RegisterStages if plan.vector == "registers" else UbStages)(plan, bridges, out)
         dealer = Dealer(plan)
         for block in range(GetCubeIdx(), plan.blocks, GetCubeNum()):
             if block >= GetCubeNum():  # a core takes another block only when it has finished the last

@@ -16,6 +16,7 @@ from .._tiling import ceil_div, round_up
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
 _SLICE_FLOATS = 8192  # 32 KB: two such inputs, their results and the accumulator fill the UB of a2
+_BEST_PRELOAD = 2
 
 _Buffers = Annotated[int, Field(ge=1, le=64)]
 
@@ -164,7 +165,7 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
 
 def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan:
     tile_q = asked.tile_q or min(128, round_up(shape.query_rows, 32))
-    vector = asked.vector or "ub"  # TMP
+    vector = asked.vector or ("registers" if device.registers and device.registers.enabled and tile_q <= 128 else "ub")
     if vector == "registers" and tile_q > 2 * FLOATS_PER_REPEAT:
         raise UsageError(f"tile_q={tile_q}: a register holds 64 queries, so vector=registers takes at most 128")
     tile_kv = asked.tile_kv or round_up(_best_tile_kv(shape, vector), math.lcm(64, asked.cube_kv or 1))
@@ -221,9 +222,8 @@ def _look_ahead(asked: Schedule, device: Device) -> tuple[int, int, int]:
             raise UsageError(f"sync_every={group} must divide kv_batch={batch}")
         preload, fewest, ample, cause = 0, batch, batch, f"kv_batch={batch}"
     else:
-        preload = asked.preload
-        if preload is None:
-            preload = max(group - 1, min([2 + group, *given.values()]) // group * group - group)
+        allowed = min([_BEST_PRELOAD + group, *given.values()]) // group * group - group
+        preload = max(allowed, group - 1) if asked.preload is None else asked.preload
         if preload < group - 1:
             raise UsageError(f"sync_every={group} needs a preload of at least {group - 1}, or a kv_batch")
         ample = round_up(preload + group, group)

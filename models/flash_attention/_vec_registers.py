@@ -1,0 +1,171 @@
+"""The vec stages as register functions, for chips that have them.
+
+The cube computes K Qᵀ here, so a row of S is one key against 64 queries: exactly a register. A query's
+maximum and sum then build up in its own lane, with no reduction or broadcast.
+"""
+
+from ascendsim.a5 import (
+    DT,
+    CeilDiv,
+    CompareMode,
+    MaskReg,
+    Max,
+    Min,
+    Reg,
+    Tensor,
+    Var,
+    compare,
+    expsub,
+    func,
+    muldstadd,
+    range,
+    select,
+    unroll,
+    vf,
+)
+
+from ._plan import FLOATS_PER_REPEAT as LANES
+from ._tasks import Task, Tile
+from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages
+
+CHAINS = 4  # independent running maxima and sums, which hide each other's latency
+
+
+def loaded(source: Tensor) -> Reg:
+    """64 values as floats."""
+    register = Reg(DT.float)
+    register <<= source
+    return register
+
+
+@vf()
+def fill(dst: Tensor, registers: Var, value: Var) -> None:
+    filler = Reg(DT.float)
+    filler <<= value
+    for index in range(registers):
+        dst[index * LANES] <<= filler
+
+
+@vf()
+def mask(scores: Tensor, first_key: Var, end_key: Var, last_visible: Var, last_key: Var) -> None:
+    """Lane i keeps the keys up to `last_visible + i`, but none after `last_key`."""
+    limit, hidden, visible = Reg(DT.int), Reg(DT.float), MaskReg(DT.int)
+    limit.arange(last_visible)
+    limit <<= limit.vmins(last_key)
+    hidden <<= MASKED
+    for key in range(first_key, end_key):
+        score = loaded(scores[key * LANES])
+        compare(visible, limit, key, CompareMode.GE)
+        select(score, score, hidden, mask=visible)
+        scores[key * LANES] <<= score
+
+
+@vf()
+def online_softmax(
+    weights: Tensor,
+    scores: Tensor,
+    old_max: Tensor,
+    new_max: Tensor,
+    sums: Tensor,
+    decay: Tensor,
+    keys: Var,
+    scale: Var,
+    *,
+    chains: int,
+) -> None:
+    """Two passes over `keys` rows of scores: for the maximum, then for the weights and their sum."""
+    tops = [loaded(old_max) for _ in unroll(chains)]
+    for key in range(0, keys, chains):
+        for chain, top in enumerate(tops):
+            top <<= top.vmax(loaded(scores[(key + chain) * LANES]))
+    top = tops[0]
+    for other in tops[1:]:
+        top <<= top.vmax(other)
+    new_max <<= top
+    top <<= top * scale
+
+    parts = [Reg(DT.float) for _ in unroll(chains)]
+    for part in parts:
+        part <<= 0.0
+    for key in range(0, keys, chains):
+        for chain, part in enumerate(parts):
+            weight = loaded(scores[(key + chain) * LANES])
+            weight <<= weight * scale
+            expsub(weight, weight, top)
+            part <<= part + weight
+            weights[(key + chain) * LANES] <<= weight
+
+    shrink, total = loaded(old_max), loaded(sums)
+    shrink <<= shrink * scale
+    expsub(shrink, shrink, top)
+    total <<= total * shrink
+    for part in parts:
+        total <<= total + part
+    decay <<= shrink
+    sums <<= total
+
+
+@vf()
+def narrow(dst: Tensor, src: Tensor, registers: Var) -> None:
+    for index in range(registers):
+        dst[index * LANES] <<= loaded(src[index * LANES])
+
+
+@vf()
+def accumulate(total: Tensor, product: Tensor, decay: Tensor) -> None:
+    rows, width = total.shape
+    for row in range(rows):
+        shrink = loaded(decay[row].single())
+        for column in unroll(0, width, LANES):
+            value = loaded(total[row * width + column])
+            muldstadd(value, shrink, loaded(product[row * width + column]))
+            total[row * width + column] <<= value
+
+
+@vf()
+def divide(result: Tensor, total: Tensor, sums: Tensor) -> None:
+    rows, width = total.shape
+    for row in range(rows):
+        divisor = loaded(sums[row].single())
+        divisor <<= divisor.vmaxs(LOWEST_SUM)
+        for column in unroll(0, width, LANES):
+            value = loaded(total[row * width + column])
+            value <<= value / divisor
+            result[row * width + column] <<= value
+
+
+class RegisterStages(VecStages):
+    def start(self, task: Task) -> None:
+        fill(self.maxima[0], 1, LOWEST_MAX)
+        fill(self.sums, 1, 0.0)
+        fill(self.totals[task.number], self.plan.lane_rows * self.plan.o_cols // LANES, 0.0)
+
+    def softmax(self, tile: Tile) -> None:
+        plan, bridges = self.plan, self.bridges
+        keys = tile.keys if isinstance(tile.keys, int) else CeilDiv(tile.keys, CHAINS) * CHAINS
+        state = self.maxima[tile.index], self.maxima[tile.index + 1], self.sums, self.decays[tile.index]
+        with bridges.s.reading(tile):
+            scores, weights = bridges.s.get(tile, 0, plan.lane_rows), self.outbox.take()
+            self._mask(scores, tile, keys)
+            if plan.fused_vf:
+                online_softmax(weights, scores, *state, keys, plan.scale, chains=CHAINS)
+            else:
+                online_softmax(scores, scores, *state, keys, plan.scale, chains=1)
+                narrow(weights, scores, keys)
+        with bridges.p.writing(tile):
+            bridges.p.put(tile, weights, 0, plan.lane_rows)
+
+    def update(self, tile: Tile) -> None:
+        with self.bridges.o.reading(tile):
+            product = self.bridges.o.get(tile, 0, self.plan.lane_rows)
+            accumulate(self.totals[tile.task.number], product, self.decays[tile.index])
+
+    def normalise(self, result: Tensor, total: Tensor) -> None:
+        divide(result, total, self.sums)
+
+    @func
+    def _mask(self, scores: Tensor, tile: Tile, keys: Var | int) -> None:
+        last_key = tile.keys - 1
+        last = Min(self.last_visible(tile), last_key) if self.plan.shape.masks_diagonal else last_key
+        if last + 1 < keys:
+            mask(scores, Max(last + 1, 0), keys, last, last_key)
