@@ -1,5 +1,6 @@
 """The schedule keys that a caller may give, and the complete plan that they come to on one chip."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Schedule(Params):
     l0c_bufs: _Buffers | None = None
     ub_bufs: _Buffers | None = None
     io_bufs: _Buffers | None = None
-    v_prefetch: bool = False
+    v_prefetch: bool | None = None
     s_via: Literal["gm", "ub"] | None = None
     p_via: Literal["gm", "l1"] | None = None
     o_via: Literal["gm", "ub"] | None = None
@@ -158,8 +159,8 @@ _ECONOMIES: tuple[dict[str, Any], ...] = (
 
 def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator[Plan]:
     """The plans that honour `asked`, from the fastest to the most frugal."""
-    for economy in _ECONOMIES:
-        open_keys = {key: value for key, value in economy.items() if getattr(asked, key) is None}
+    for economy, prefetch in itertools.product(_ECONOMIES, ({}, {"v_prefetch": False})):
+        open_keys = {key: value for key, value in (economy | prefetch).items() if getattr(asked, key) is None}
         yield _complete(asked.model_copy(update=open_keys), shape, device, cores)
 
 
@@ -176,6 +177,7 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     widest = max(cube_kv, shape.D)
     kv_bytes = 4 * shape.Skv * shape.D
     direct = "ub" if device.path("l0c_to_ub") else "gm"
+    p_via = asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
     return Plan(
         shape=shape,
         blocks=min(asked.blocks or cores, shape.B * shape.query_heads * ceil_div(shape.query_rows, tile_q)),
@@ -193,9 +195,9 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
         l0c_bufs=asked.l0c_bufs or _fitting(device.l0c_bytes, 4 * tile_q * widest, 4),
         ub_bufs=asked.ub_bufs or 2,
         io_bufs=asked.io_bufs or 2,
-        v_prefetch=asked.v_prefetch,
+        v_prefetch=p_via == "l1" and preload > 0 if asked.v_prefetch is None else asked.v_prefetch,
         s_via=asked.s_via or direct,
-        p_via=asked.p_via or ("l1" if device.path("ub_to_l1") else "gm"),
+        p_via=p_via,
         o_via=asked.o_via or direct,
         vector=vector,
         fused_vf=asked.fused_vf,
