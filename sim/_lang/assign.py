@@ -4,18 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from .._program.machine import Space
-from . import cube, moves, vector
+from . import loads, moves, vector
+from .absent import refuse
 from .recorder import misuse
 from .scalars import Var, number
 from .tensors import Expression, SlotBuffer, Tensor, View, expect
 
 _MOVES: dict[tuple[Space, Space], Callable[[Any, Any], None]] = {
-    (Space.L1, Space.GM): lambda dst, src: (moves.gm_to_l1_dn2nz if src._transposed else moves.gm_to_l1_nd2nz)(
-        dst, src
-    ),
-    (Space.L0A, Space.L1): cube.l1_to_l0,
-    (Space.L0B, Space.L1): cube.l1_to_l0,
+    (Space.L1, Space.GM): moves.gm_to_l1_nd2nz,
+    (Space.L0A, Space.L1): loads.l1_to_l0,
+    (Space.L0B, Space.L1): loads.l1_to_l0,
     (Space.GM, Space.L0C): moves.l0c_to_gm_nz2nd,
+    (Space.GM, Space.L1): moves.l1_to_gm,
+    (Space.UB, Space.L1): moves.l1_to_ub,
     (Space.L1, Space.L0C): moves.l0c_to_l1,
     (Space.UB, Space.L0C): moves.l0c_to_ub,
     (Space.UB, Space.GM): moves.gm_to_ub_pad,
@@ -34,6 +35,8 @@ def assign(dst: View, src: Any) -> None:
     elif isinstance(src, View | SlotBuffer):
         source = expect(src, "the source of <<=", *Space)
         move = _MOVES.get((dst._space, source._space))
+        if move is None and dst._space is Space.BT:
+            refuse("a move into the bias table", "Pass an L1 tensor as bias= to matmul or mmad")
         if move is None:
             sources = ", ".join(pair[1].value for pair in _MOVES if pair[0] is dst._space)
             route = f"from {source._space.value} to {dst._space.value}"
@@ -46,7 +49,7 @@ def assign(dst: View, src: Any) -> None:
 def _evaluate(dst: Tensor, expression: Expression) -> None:
     name, operands = expression.function, expression.operands
     if any(isinstance(operand, Expression) for operand in operands):
-        raise misuse("the right of <<= is a single vector operation. Give each step a UB tensor of its own")
+        expression._nest()
     if len(operands) == 2 and not isinstance(operands[0], View) and name in _SCALAR_FORMS:
         operands = operands[::-1]
     if all(isinstance(operand, View) for operand in operands):
@@ -59,6 +62,7 @@ def _evaluate(dst: Tensor, expression: Expression) -> None:
     if name == "sub":
         name, value = "add", -value
     elif name == "div":
+        vector.check_operands("div", vector.FLOATS, dst, tensor)
         if not isinstance(value, Var) and not value:
             raise misuse("division by zero")
         name, value = "mul", 1.0 / value

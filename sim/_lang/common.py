@@ -2,6 +2,7 @@
 
 from .._ops.casts import RoundMode
 from .._ops.picks import CompareMode, SelectMode
+from .._ops.sparse import pack_sparse
 from .._ops.vector import Algo
 from .._program.machine import DT, Pipe
 from . import globvars
@@ -24,9 +25,11 @@ from .absent import (
 )
 from .assign import maximum, minimum
 from .control import Elif, Else, If, auto_sync, break_, continue_, cube_scope, range, unroll, vec_scope
-from .cube import init_const, l1_to_l0, matmul, mmad, set_constant_to_l1
+from .cube import matmul, mmad, mmad_sparse
 from .debug import DcciDst, EntireType, clean_dcache, dump_tensor, inline, sim_print, unwatch_ub, watch_ub
 from .kernel import func
+from .launcher import OpExec, SimulatorConfig
+from .loads import init_const, l1_to_l0, load_2d, load_sparse, set_constant_to_l1
 from .moves import (
     DualMode,
     atomic_add,
@@ -39,6 +42,8 @@ from .moves import (
     l0c_to_gm_nz2nd,
     l0c_to_l1,
     l0c_to_ub,
+    l1_to_gm,
+    l1_to_ub,
     ub_to_gm_pad,
     ub_to_l1,
     ub_to_l1_nd2nz,
@@ -145,6 +150,7 @@ __all__ = [
     "If",
     "Max",
     "Min",
+    "OpExec",
     "Pipe",
     "PipeType",
     "Position",
@@ -156,6 +162,7 @@ __all__ = [
     "SEvent",
     "SelectMode",
     "SelectModeType",
+    "SimulatorConfig",
     "SlotBuffer",
     "TBuff",
     "TEvent",
@@ -204,7 +211,11 @@ __all__ = [
     "l0c_to_l1",
     "l0c_to_ub",
     "l1_to_bt",
+    "l1_to_gm",
     "l1_to_l0",
+    "l1_to_ub",
+    "load_2d",
+    "load_sparse",
     "matmul",
     "matmul_mx",
     "maximum",
@@ -213,7 +224,9 @@ __all__ = [
     "minimum",
     "mmad",
     "mmad_mx",
+    "mmad_sparse",
     "move_mask_spr",
+    "pack_sparse",
     "range",
     "reinterpret",
     "reset_cache",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
 from typing import Any, Literal
 
+from .._program.arguments import Launchable
 from .._program.builder import user_location
 from .._program.machine import Side
 from .._program.nodes import IS_CUBE, Assign, Branch, Jump, Loop, Statement
@@ -114,6 +115,8 @@ def Elif(condition: Any) -> Iterator[None]:
 @contextmanager
 def Else() -> Iterator[None]:
     rec = recorder()
+    if rec.blocks[-1] and isinstance(rec.blocks[-1][-1], Assign):
+        raise misuse("Else must directly follow an If or an Elif")
     _, tail = _continue_chain("Else", rec.blocks[-1])
     with rec.inside(tail):
         yield
@@ -143,14 +146,19 @@ def vec_scope() -> Any:
 
 
 class _AutoSync(ContextDecorator):
-    def __init__(self) -> None:
+    def __init__(self, manual_fix: bool = False) -> None:
+        self._manual_fix = manual_fix
         self._outer: list[int] = []
+
+    def __call__(self, function: Any) -> Any:
+        wrap = super().__call__
+        return function._decorated(wrap) if isinstance(function, Launchable) else wrap(function)  # type: ignore[attr-defined]
 
     def __enter__(self) -> None:
         rec = recorder()
         self._outer.append(rec.region)
         rec.regions += 1
-        rec.region = rec.region or rec.regions
+        rec.region = (abs(rec.region) or rec.regions) * (-1 if self._manual_fix else 1)
 
     def __exit__(self, *_: object) -> None:
         recorder().region = self._outer.pop()
@@ -165,4 +173,4 @@ def auto_sync(mode: str | Callable[..., Any] = "conservative") -> Any:
         return _AutoSync()(mode)
     if mode not in _AUTO_SYNC_MODES:
         raise misuse(f"auto_sync's mode is {mode!r}; choose from {', '.join(_AUTO_SYNC_MODES)}")
-    return _AutoSync()
+    return _AutoSync(manual_fix=mode == "manual_fix")

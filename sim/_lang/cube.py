@@ -1,67 +1,24 @@
-"""Loads into L0, `mmad`, and the `matmul` that wraps both."""
+"""`mmad`, and the `matmul` that loads its operands too."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._ops import cube as ops
-from .._ops import moves as move_ops
-from .._program.machine import BLOCK_BYTES, DT, Space
-from .._program.nodes import Buffer, Ref
+from .._program.machine import DT, Space
+from .._program.nodes import Buffer, Call, Operation, Ref
 from .control import RunTimeRange
+from .loads import load_operand, loaded
 from .moves import Optional, emit
 from .recorder import misuse, recorder
-from .scalars import Number, Size, Var, fixed, folded, scalar, snapshot
+from .scalars import Size, Var, fixed, folded, number, scalar, snapshot
 from .tensors import Tensor, expect, given, same_dtype
 
 # Up to this many steps of a split are recorded one by one, which spares S the loop's arithmetic.
 _UNROLLED_STEPS = 8
 
 
-class _Loaded(NamedTuple):
-    rows: Size
-    cols: Size
-    uniform: bool  # every load so far had these same constant sizes
-
-
-def loaded_operands() -> dict[Buffer, _Loaded]:
-    """What `l1_to_l0` last put in each L0 tensor; `mmad` takes its default sizes from there."""
-    return recorder().state(loaded_operands, dict)
-
-
 def _logical(view: Tensor) -> list[Size]:
     return view.span[::-1] if view._transposed else view.span
-
-
-def l1_to_l0(
-    dst: Tensor,
-    src: Tensor,
-    m_dst: Optional = None,
-    n_dst: Optional = None,
-    m_src: Optional = None,
-    n_src: Optional = None,
-) -> None:
-    """Sizes are in the source's stored coordinates; `src.T` transposes on the way."""
-    expect(dst, "the destination of l1_to_l0", Space.L0A, Space.L0B)
-    same_dtype("a move from L1 to L0", dst, expect(src, "the source of l1_to_l0", Space.L1))
-    stored = given(m_dst, src.span[0]), given(n_dst, src.span[1])
-    rows, cols = stored[::-1] if src._transposed else stored
-    before = loaded_operands().get(dst._buffer)
-    uniform = isinstance(rows, int) and isinstance(cols, int)
-    uniform = uniform and (before is None or (before.uniform and before[:2] == (rows, cols)))
-    loaded_operands()[dst._buffer] = _Loaded(snapshot(rows), snapshot(cols), uniform)
-    _load(dst._ref, src, rows, cols, given(m_src, src._rows))
-
-
-def _load(dst: Ref, src: Tensor, rows: Size, cols: Size, src_rows: Size) -> None:
-    emit(
-        move_ops.l1_to_l0,
-        dst=dst,
-        src=src,
-        rows=rows,
-        cols=cols,
-        src_rows=src_rows,
-        transpose=src._transposed,
-    )
 
 
 def _check_types(dst: Tensor, a: Tensor, b: Tensor) -> None:
@@ -120,14 +77,37 @@ def mmad(
     hf32: bool = False,
 ) -> None:
     """A (M x K, in L0A) times the transpose of B (N x K, in L0B), replacing or adding to `dst`."""
-    expect(dst, "the destination of mmad", Space.L0C)
-    _check_types(dst, expect(src_a, "src_a of mmad", Space.L0A), expect(src_b, "src_b of mmad", Space.L0B))
-    a, b = (loaded_operands().get(x._buffer, _Loaded(x.span[0], x.span[1], False)) for x in (src_a, src_b))
-    n = given(N, b.rows)
-    sizes = {"m": given(M, a.rows), "n": n, "k": given(K, a.cols), "dst_rows": dst._rows}
-    stored = {"a_stored": a[:2] if a.uniform else None, "b_stored": b[:2] if b.uniform else None}
-    how = {"init": is_init, "bias": _bias(bias, dst, 0, n), "unit_flag": unit_flag, "hf32": hf32}
-    emit(ops.mmad, dst=dst, a=src_a, b=src_b, **sizes, **stored, **how)
+    _mmad(ops.mmad, dst, src_a, src_b, (M, N, K), is_init, bias, unit_flag=unit_flag, hf32=hf32)
+
+
+def mmad_sparse(
+    dst: Tensor,
+    a: Tensor,
+    b: Tensor,
+    M: Optional = None,
+    N: Optional = None,
+    K: Optional = None,
+    is_init: Any = True,
+) -> None:
+    """`mmad` of int8, with a B that `load_sparse` brought. K is the dense length."""
+    if expect(a, "operand A of mmad_sparse", Space.L0A).dtype is not DT.int8:
+        raise misuse(f"mmad_sparse takes int8, but `{a.name}` is {a.dtype}")
+    _mmad(ops.mmad_sparse, dst, a, b, (M, N, K), is_init, None)
+
+
+def _mmad(
+    op: Operation, dst: Tensor, a: Tensor, b: Tensor, sizes: tuple[Optional, ...], init: Any, bias: Any, **how: bool
+) -> None:
+    rec = recorder()
+    expect(dst, f"the destination of {op.name}", Space.L0C)
+    _check_types(dst, expect(a, f"operand A of {op.name}", Space.L0A), expect(b, f"operand B of {op.name}", Space.L0B))
+    left, right = loaded(a), loaded(b)
+    m, n, k = map(given, sizes, (left.rows, right.rows, left.cols))
+    layout = {"dst_rows": dst._rows, "a_stored": left.stored, "b_stored": right.stored, "origins": left.origins}
+    emit(op, dst=dst, a=a, b=b, m=m, n=n, k=k, init=number(init), bias=_bias(bias, dst, 0, n), **layout, **how)
+    if rec.loops and isinstance(call := rec.blocks[-1][-1], Call):
+        left.users.append((call, "a_stored", rec.loops[0]))
+        right.users.append((call, "b_stored", rec.loops[0]))
 
 
 def _steps(total: Size, split: Optional) -> Iterable[tuple[Size, Size]]:
@@ -174,34 +154,16 @@ def matmul(
             f"l1a is [M, K] and l1b is [N, K], but K is {a_cols} in `{l1a.name}` and {b_cols} in `{l1b.name}`. "
             "Pass an operand stored the other way round with .T"
         )
-    m, n, k = given(m, a_rows), given(n, b_rows), given(k, a_cols)
+    m, n, k, is_init = given(m, a_rows), given(n, b_rows), given(k, a_cols), number(is_init)
     for k0, depth in _steps(k, splitk):
         a = _next_slot(Space.L0A, l1a)
-        _load(a, _part(l1a, 0, m, k0, depth), m, depth, l1a._rows)
+        load_operand(a, _part(l1a, 0, m, k0, depth), m, depth, l1a._rows)
         for n0, width in _steps(n, splitn):
             b = _next_slot(Space.L0B, l1b)
-            _load(b, _part(l1b, n0, width, k0, depth), width, depth, l1b._rows)
+            load_operand(b, _part(l1b, n0, width, k0, depth), width, depth, l1b._rows)
             first = k0 == 0
             init = is_init if first is True else False if first is False else folded("and", is_init, first)
-            table = None if init is False else _bias(bias, dst, n0, width)
+            table = None if not isinstance(init, Var) and not init else _bias(bias, dst, n0, width)
             target = dst if splitn is None else dst[:, n0 : n0 + width]
             sizes = {"m": m, "n": width, "k": depth, "dst_rows": dst._rows}
             emit(ops.mmad, dst=target, a=a, b=b, init=init, bias=table, unit_flag=unit_flag, **sizes)
-
-
-def set_constant_to_l1(tensor: Tensor, val: Number, n_blocks: Optional = None) -> None:
-    """Fills `n_blocks` blocks from the start of an L1 tensor; by default all of it."""
-    expect(tensor, "the tensor of set_constant_to_l1", Space.L1)
-    if any(not isinstance(offset, int) or offset for offset in tensor.offset):
-        raise misuse("set_constant_to_l1 fills from the start of a tensor, so the view's offset must be zero")
-    _fill(tensor, val, n_blocks)
-
-
-def init_const(tensor: Tensor, value: Number) -> None:
-    """Fills a whole L1, L0A or L0B tensor."""
-    _fill(expect(tensor, "the tensor of init_const", Space.L1, Space.L0A, Space.L0B), value, None)
-
-
-def _fill(tensor: Tensor, value: Number, blocks: Optional) -> None:
-    count = given(blocks, tensor._buffer.slot_bytes // BLOCK_BYTES)
-    emit(ops.init_const, data=(scalar(value),), dst=tensor, blocks=count)

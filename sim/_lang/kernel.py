@@ -1,13 +1,16 @@
 """`@kernel` and `@func`."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol, overload
 
 from .._device import Device
 from .._diagnostics import Location, UsageError, kernel_error
 from .._program.arguments import Launchable, Placeholder, as_dtype
-from .._program.nodes import Program
+from .._program.machine import Side, ceil_div
+from .._program.nodes import CORE, IS_CUBE, LANE, Assign, Branch, Program, Variable, calls
 from . import globvars
 from .recorder import Recorder, is_recording, misuse, recording
 from .rewrite import F, rewrite
@@ -18,7 +21,11 @@ from .tensors import GMTensor
 class Kernel(Launchable):
     """An entry point. Each launch runs the body once, with symbolic scalars, to record its program."""
 
-    def __init__(self, function: Callable[..., Any], language: str, mode: str = "mix") -> None:
+    def __init__(
+        self, function: Callable[..., Any], language: str, mode: str = "mix", block_dim: int | None = None
+    ) -> None:
+        if not inspect.isfunction(inspect.unwrap(function)):
+            raise UsageError(f"@kernel goes on a function, not on {function!r}")
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self._signature = inspect.signature(function)
         code = inspect.unwrap(function).__code__
@@ -26,6 +33,19 @@ class Kernel(Launchable):
         self._function = rewrite(function)
         self._language = language
         self._mode = mode
+        self._block_dim = block_dim
+        self._simulator_config: Any = None
+        self._returned: type = tuple  # what the last launch returned its outputs in
+
+    def _decorated(self, decorator: Callable[[Any], Any]) -> "Kernel":
+        """A copy with `decorator` around the body, as if it had been written below `@kernel`."""
+        other = copy.copy(self)
+        other._function = decorator(self._function)
+        return other
+
+    def _arrange(self, outputs: Sequence[Any]) -> Any:
+        """`outputs` as the body returned them: a tuple, a list, one tensor or None."""
+        return self._returned(outputs) if self._returned in (tuple, list) else next(iter(outputs), None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Inside another kernel it is inlined, like a `@func`."""
@@ -43,7 +63,9 @@ class Kernel(Launchable):
             names = ", ".join(self._signature.parameters)
             raise UsageError(f"{self.__name__} takes ({names}), and was given {len(args)} arguments: {error}") from None
         names = [*self._signature.parameters, *(f"argument {i + 1}" for i in range(len(args)))]
-        with recording(Recorder(self.__name__, device, cores, self._language)) as rec:
+        vec_count = min(2 * cores, (self._block_dim or 2 * cores) * (1 if self._mode == "vec" else 2))
+        with recording(Recorder(self.__name__, device, ceil_div(vec_count, 2), self._language)) as rec:
+            rec.vec_count = vec_count
             values = [self._argument(rec, name, arg) for name, arg in zip(names, args, strict=False)]
             returned = self._function(*values, **{k: self._argument(rec, k, v) for k, v in kwargs.items()})
             if rec.abandoned:
@@ -57,7 +79,27 @@ class Kernel(Launchable):
         if not all(isinstance(output, GMTensor) for output in outputs):
             raise kernel_error("operand", f"a kernel returns its GM outputs, not {returned!r}", self._location)
         rec.program.outputs = [output._buffer for output in outputs]
-        return rec.finish()
+        self._returned = tuple if isinstance(returned, tuple) else type(returned)
+        program = rec.finish()
+        if self._mode != "mix":
+            self._keep_one_side(program, vec_count)
+        return program
+
+    def _keep_one_side(self, program: Program, vec_count: int) -> None:
+        own, where = Side(self._mode), self._location
+        for call in calls(program.body):
+            if call.side not in (own, Side.BOTH):
+                message = (
+                    f'{call.op.name} runs on the {call.side.value} side, which a kernel with mode="{self._mode}" '
+                    'does not have. Use mode="mix"'
+                )
+                raise kernel_error("unsupported", message, call.location, where)
+        body = program.body
+        if vec_count % 2:  # the last core's second sub-block stays idle
+            runs = Variable("runs")
+            steps = [("mul", CORE, 2), ("add", runs, LANE), ("lt", runs, vec_count)]
+            body = [*(Assign(runs, op, (a, b), where) for op, a, b in steps), Branch(runs, where, body)]
+        program.body = [Branch(IS_CUBE, where, *((body, []) if own is Side.CUBE else ([], body)))]
 
     def _argument(self, rec: Recorder, name: str, value: Any) -> Any:
         """Tensors become GMTensors and numbers become Vars. Anything else is a compile-time value."""
@@ -79,15 +121,22 @@ class KernelDecorator(Protocol):
     @overload
     def __call__(self, function: Callable[..., Any], /) -> Kernel: ...
     @overload
-    def __call__(self, *, mode: str = "mix") -> Callable[[Callable[..., Any]], Kernel]: ...
+    def __call__(
+        self, *, mode: str = "mix", block_dim: int | None = None
+    ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
 def kernel_decorator(language: str) -> KernelDecorator:
-    def kernel(function: Callable[..., Any] | None = None, /, *, mode: str = "mix") -> Any:
-        """Marks an entry point. Use it bare or with options."""
+    def kernel(
+        function: Callable[..., Any] | None = None, /, *, mode: str = "mix", block_dim: int | None = None
+    ) -> Any:
+        """Marks an entry point. `block_dim` caps the cores launched, or with mode="vec" the vec sub-blocks."""
         if mode not in ("mix", "vec", "cube"):
             raise misuse(f'a kernel\'s mode is "mix", "vec" or "cube", not {mode!r}')
-        return Kernel(function, language, mode) if function else lambda inner: Kernel(inner, language, mode)
+        if block_dim is not None and (not isinstance(block_dim, int) or block_dim < 1):
+            raise misuse(f"block_dim must be a positive whole number, not {block_dim!r}")
+        make = partial(Kernel, language=language, mode=mode, block_dim=block_dim)
+        return make if function is None else make(function)
 
     return kernel
 

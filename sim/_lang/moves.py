@@ -8,9 +8,10 @@ from typing import Any
 from .._ops import moves as ops
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
 from .._program.nodes import Operation
+from .absent import refuse
 from .recorder import misuse, recorder
-from .scalars import Number, Size, Var, fixed, folded, scalar
-from .tensors import GMTensor, Tensor, expect, given, same_dtype, to_bytes
+from .scalars import Number, Size, Var, fixed, folded, scalar, whole
+from .tensors import GMTensor, Tensor, check_computable, expect, given, same_dtype, to_bytes
 
 Optional = Size | None
 
@@ -37,6 +38,8 @@ def emit(op: Operation, **args: Any) -> None:
 def _operands(name: str, dst: Any, dst_space: Space, src: Any, src_space: Space) -> None:
     expect(dst, f"the destination of {name}", dst_space)
     expect(src, f"the source of {name}", src_space)
+    if dst._transposed:
+        raise misuse(f"the destination of {name} cannot be transposed. Put .T on the source")
     if src_space is not Space.L0C:
         same_dtype(f"a move from {src_space.value} to {dst_space.value}", dst, src)
 
@@ -91,11 +94,13 @@ def ub_to_gm_pad(
     _operands("ub_to_gm_pad", dst, Space.GM, src, Space.UB)
     rows, cols, gm, ub = _gm_ub_sizes(dst, src, n_burst, burst_len_element, dst_stride_element, src_stride)
     sizes = {"rows": rows, "cols": cols, "dst_pitch": gm, "src_pitch": ub}
-    emit(ops.ub_to_gm, dst=dst, src=src, atomic=recorder().atomic, bypass_l2=l2_bypass, **sizes)
+    emit(ops.ub_to_gm, dst=dst, src=src, atomic=_atomic_kind(dst), bypass_l2=l2_bypass, **sizes)
 
 
 def _gm_to_l1(dst: Tensor, src: GMTensor, rows: Optional, cols: Optional, pitch: Optional, **rest: Any) -> None:
     _operands("a load into L1", dst, Space.L1, src, Space.GM)
+    if rest["transpose"] and src.dtype.bits < 8:
+        refuse("a transposing load of 4-bit data", "Store it with K along the rows' length")
     extent = src._extent
     pitch_bytes = to_bytes(given(pitch, extent.pitch), src.dtype)
     sizes = {"rows": given(rows, extent.rows), "cols": given(cols, extent.cols), "src_pitch": pitch_bytes}
@@ -112,8 +117,10 @@ def gm_to_l1_nd2nz(
     *,
     l2_bypass: bool = False,
 ) -> None:
-    """M x N with GM pitch N_src, into a tile of M_dst rows."""
-    _gm_to_l1(dst, src, M, N, N_src, dst_rows=M_dst, bypass_l2=l2_bypass)
+    """M x N with GM pitch N_src, into a tile of M_dst rows. `src.T` is `gm_to_l1_dn2nz`."""
+    transpose = isinstance(src, GMTensor) and src._transposed
+    sizes = (N, M) if transpose else (M, N)
+    _gm_to_l1(dst, src, *sizes, N_src, dst_rows=M_dst, transpose=transpose, bypass_l2=l2_bypass)
 
 
 def gm_to_l1_dn2nz(
@@ -140,7 +147,36 @@ def gm_to_l1_nz(dst: Tensor, src: GMTensor, *, l2_bypass: bool = False) -> None:
     emit(ops.gm_to_l1_raw, dst=dst, src=src, bypass_l2=l2_bypass, **sizes, **pitches)
 
 
+def l1_to_gm(dst: GMTensor, src: Tensor) -> None:
+    """`gm <<= l1`. The GM view decides the size."""
+    _out_of_l1("l1_to_gm", dst, Space.GM, src)
+    rows, cols, pitch = dst._extent
+    sizes = {"rows": rows, "cols": cols, "dst_pitch": to_bytes(pitch, dst.dtype), "src_rows": src._rows}
+    emit(ops.l1_to_gm, dst=dst, src=src, atomic=_atomic_kind(dst), **sizes)
+
+
+def l1_to_ub(dst: Tensor, src: Tensor, sub_block_id: Optional = None) -> None:
+    """`ub <<= l1`. Both vec sub-blocks get the source's span, unless `sub_block_id` names one."""
+    _out_of_l1("l1_to_ub", dst, Space.UB, src)
+    lanes = (0, 1) if sub_block_id is None else (scalar(whole(sub_block_id, "sub_block_id")),)
+    sizes = {"rows": src.span[0], "cols": src.span[1], "dst_pitch": to_bytes(dst._cols, dst.dtype)}
+    emit(ops.l1_to_ub, dst=dst, src=src, src_rows=src._rows, lanes=lanes, **sizes)
+
+
+def _out_of_l1(name: str, dst: Tensor | GMTensor, space: Space, src: Tensor) -> None:
+    _operands(name, dst, space, src, Space.L1)
+    if src._transposed:
+        raise misuse("an L1 view can be transposed only on its way to L0A or L0B")
+
+
+def _atomic_kind(dst: GMTensor) -> str | None:
+    if recorder().atomic:
+        check_computable(dst)
+    return recorder().atomic
+
+
 def _fixpipe(dst: Tensor | GMTensor, src: Tensor, relu: bool, scale: Number, offset: Number) -> ops.Fixpipe:
+    check_computable(dst)
     if src.dtype is DT.float and not dst.dtype.is_float and dst.dtype.bits > 8:
         raise misuse(f"FIX cannot convert float to {dst.dtype}. Store floats, and cast on the vector side")
     asked = {"relu": relu, "scale": scale, "offset": offset} | (src._fixpipe or {})
@@ -174,7 +210,7 @@ def l0c_to_gm_nz2nd(
         dst_pitch=to_bytes(given(N_dst, extent.pitch), dst.dtype),
         src_rows=given(M_src, src._rows),
         fixpipe=_fixpipe(dst, src, relu, scale, offset),
-        atomic=recorder().atomic,
+        atomic=_atomic_kind(dst),
         unit_flag=unit_flag,
         bypass_l2=l2_bypass,
     )
@@ -189,6 +225,7 @@ def l0c_to_l1(
     M_src: Optional = None,
     relu: bool = False,
 ) -> None:
+    """The destination's span decides the size."""
     _operands("l0c_to_l1", dst, Space.L1, src, Space.L0C)
     sizes = {"rows": given(M, dst.span[0]), "cols": given(N, dst.span[1])}
     stored = {"dst_rows": given(M_dst, dst._rows), "src_rows": given(M_src, src._rows)}

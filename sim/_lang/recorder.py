@@ -19,6 +19,7 @@ class Recorder(Builder):
     def __init__(self, name: str, device: Device, cores: int, language: str) -> None:
         super().__init__(name, device, cores)
         self.language = language
+        self.vec_count = 2 * cores
         self.prologue: list[Statement] = []  # run before the body, wherever they were declared
         self.epilogue: list[Statement] = []
         self.loops: list[Loop] = []

@@ -54,9 +54,11 @@ class Var:
         value, own = number(value), self.dtype
         if own.is_float:
             self._set("copy" if isinstance(value, Var) and value.dtype.is_float else "to_float", value)
-        elif isinstance(value, Var) and value.dtype is own and own.bits == 32 and own is DT.int:
+        elif isinstance(value, Var) and value.dtype is own is DT.int:
+            shift = value._as_shift(0)
             self._set("copy", value)
-            self._shift = value._as_shift(0)
+            # Set in a branch or a loop, it may hold either value afterwards.
+            self._shift = shift if recorder().blocks[-1] is self._block else None
         else:
             self._set("to_int", value, own.bits, not own.name.startswith("u"))
 
@@ -119,6 +121,9 @@ class Var:
     def __neg__(self) -> "Var":
         return apply("mul", self, -1)
 
+    def __pos__(self) -> "Var":
+        return Var(self)
+
     def __abs__(self) -> "Var":
         return apply("abs", self)
 
@@ -136,7 +141,8 @@ class Var:
     def __bool__(self) -> NoReturn:
         raise misuse(
             "Python needs this run-time value while recording. `if`, `and`, `or` and `not` work in a @kernel or "
-            "@func whose source can be read; elsewhere write `with If(...)` and `& | ~`. For min and max use Min and Max"
+            "@func whose source can be read; elsewhere write `with If(...)` and `& | ~`. For min and max use "
+            "Min and Max, and for `while` a `range` with `break`"
         )
 
     def __index__(self) -> NoReturn:
@@ -260,10 +266,8 @@ def apply(op: str, *operands: Any) -> Var:
 
 def folded(op: str, *operands: Any) -> Any:
     """Like `apply`, but plain numbers give a plain number."""
-    if not any(isinstance(operand, Var) for operand in operands):
-        if (value := fold(op, operands)) is not None:
-            return value
-    return apply(op, *operands)
+    value = None if any(isinstance(operand, Var) for operand in operands) else fold(op, operands)
+    return apply(op, *operands) if value is None else value
 
 
 def _named(op: str, doc: str) -> Callable[..., Var]:
@@ -305,7 +309,7 @@ def GetCubeNum(name: str = "") -> Var:
 
 
 def GetVecNum(name: str = "") -> Var:
-    return Var(2 * recorder().program.cores)
+    return Var(recorder().vec_count)
 
 
 def GetCubeIdx(name: str = "") -> Var:

@@ -1,6 +1,5 @@
 """Events, flags, barriers and the mutexes between cube and vec."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -32,6 +31,20 @@ def side_of(*pipes: Pipe) -> Side:
     return Side.VEC if Pipe.V in pipes or Pipe.MTE3 in pipes else Side.BOTH
 
 
+def _claim_ids(src: Pipe, dst: Pipe, side: Side, claims: dict[Any, Location]) -> None:
+    """A pair of pipes has few ids. Each token of an event takes one, and so does each id that setflag names."""
+    rec = recorder()
+    taken: dict[Any, Location] = rec.state((_claim_ids, src, dst, side), dict)
+    taken.update(claims | taken)
+    if len(taken) > rec.device.sync.event_ids:
+        raise kernel_error(
+            "limit",
+            f"the events and flags from {src.value} to {dst.value} need {len(taken)} ids, one for each token, but "
+            f"the pair has {rec.device.sync.event_ids}. Reuse an event, or give some fewer tokens",
+            *reversed(taken.values()),
+        )
+
+
 class _Event:
     _tokens: int
 
@@ -42,16 +55,7 @@ class _Event:
         pair = f"{src_pipe.value} to {dst_pipe.value}"
         label = f"event `{name or assigned_name(where, 'event')}` ({pair})"
         self._flag = Flag(Scope.UNIT, object(), label, self._tokens, preset=self._tokens * bool(preset))
-        taken: Counter[tuple[str, Side, Location]] = rec.state(_Event, Counter)
-        taken[pair, self._side, where] += self._tokens
-        rivals = {key[2]: ids for key, ids in taken.items() if key[:2] == (pair, self._side)}
-        if sum(rivals.values()) > rec.device.sync.event_ids:
-            raise kernel_error(
-                "limit",
-                f"the events from {pair} need {sum(rivals.values())} ids, one for each token, but the pair has "
-                f"{rec.device.sync.event_ids}. Reuse an event, or give some fewer tokens",
-                *reversed(rivals),
-            )
+        _claim_ids(src_pipe, dst_pipe, self._side, {(self._flag, token): where for token in range(self._tokens)})
         if preset:
             with rec.inside(rec.prologue):
                 self.setall()
@@ -101,6 +105,8 @@ def _raw_flag(op: Operation, src: Pipe, dst: Pipe, event_id: Size) -> None:
     side = side_of(check_pipe(src), check_pipe(dst))
     flag = Flag(Scope.UNIT, (src, dst), f"flag {{id}} ({src.value} to {dst.value})", 1)
     number = scalar(whole(event_id, "an event id"))
+    if isinstance(number, int) and 0 <= number < recorder().device.sync.event_ids:
+        _claim_ids(src, dst, side, {number: user_location()})
     recorder().call(op, side=side, flag=flag, pipe=src if op is ops.signal else dst, number=number)
 
 
@@ -129,6 +135,10 @@ bar_mte1, bar_mte2, bar_mte3 = map(_barrier_on, (Pipe.MTE1, Pipe.MTE2, Pipe.MTE3
 
 def _cross(op: Operation, side: Side, flag: Flag, flag_id: Size, pipe: Pipe) -> None:
     number = scalar(whole(flag_id, "a flag id"))
+    if pipe is Pipe.ALL:  # S holds back every pipe, and after a barrier speaks for them all
+        if op is ops.signal:
+            recorder().call(ops.barrier, side=side, pipe=pipe)
+        pipe = Pipe.S
     recorder().call(op, side=side, flag=flag, pipe=check_pipe(pipe, side), number=number)
 
 
@@ -167,6 +177,7 @@ class _Mutex:
         dst_start_pipe: Pipe = Pipe.S,
         src_end_pipe: Pipe | None = None,
         dst_end_pipe: Pipe | None = None,
+        name: str = "",
     ) -> None:
         rec, where = recorder(), user_location()
         self.flag_id, self.depth = fixed(flag_id, "a mutex's id"), fixed(depth, "a mutex's depth")
@@ -184,7 +195,7 @@ class _Mutex:
         self._lock_pipe, self._wait_pipe = src_start_pipe, dst_start_pipe
         self._ready_pipe = src_end_pipe or (Pipe.FIX if from_cube else Pipe.MTE3)
         self._free_pipe = dst_end_pipe or (vec_reads_on if from_cube else Pipe.FIX)
-        name = f"{type(self).__name__} `{assigned_name(where, 'mutex')}`"
+        name = f"{type(self).__name__} `{name or assigned_name(where, 'mutex')}`"
         forward, back = (Scope.CUBE_TO_VEC, Scope.VEC_TO_CUBE)[:: 1 if from_cube else -1]
         self._filled = Flag(forward, None, f"ready() of {name}", depth=self.depth)
         self._freed = Flag(back, None, f"free() of {name}", depth=self.depth)

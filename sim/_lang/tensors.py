@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from .._ops import scalar as scalar_ops
 from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, DType, Side, Space, align
 from .._program.nodes import Bound, Buffer, Ref
+from .absent import refuse
 from .recorder import misuse, recorder
 from .scalars import Size, Var, fixed, folded, scalar, snapshot, whole
 
@@ -29,6 +30,12 @@ class Expression:
 
     function: str
     operands: tuple[Any, ...]
+
+    def _nest(self, *_: Any) -> NoReturn:
+        raise misuse("the right of <<= is a single vector operation. Give each step a UB tensor of its own")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _nest
+    exp = ln = abs = rec = sqrt = rsqrt = relu = cast = cmax = cmin = cadd = _nest
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,7 @@ class View:
     def _scalar_side(self) -> Side:
         if self._space not in (Space.UB, Space.GM):
             raise misuse(f"scalars are read from and written to UB and GM only, not {self._space.value}")
+        check_computable(self)
         return Side.VEC if self._space is Space.UB else Side.BOTH
 
     def _load_into(self, var: Var) -> None:
@@ -197,6 +205,8 @@ class Tensor(View):
         self._relabel(shape)
 
     def __getitem__(self, index: Any) -> "Tensor":
+        if index is Ellipsis:
+            return self._with()
         if not isinstance(index, tuple | slice):
             moved = to_bytes(whole(index, "an element offset"), self.dtype)
             return self._with(_base_bytes=snapshot(_sum((self._base_bytes, 1), (moved, 1))))
@@ -425,6 +435,9 @@ class GMTensor(View):
         changes = {"shape": scaled(self.shape), "_lows": scaled(self._lows), "_spans": scaled(self._spans)}
         return self._with(dtype=target_dtype, **changes)
 
+    def reshape(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("GMTensor.reshape", "Reshape the tensor on the host, before the launch")
+
     def bind_cv_mutex(self, *args: Any, **kwargs: Any) -> None:
         """Gives this tensor the four methods of a new `CvMutex`."""
         from .sync import CvMutex
@@ -476,6 +489,11 @@ def expect(view: Any, role: str, *spaces: Space) -> Any:
     if view._space not in spaces:
         raise misuse(f"{role} must be in {wanted}, but `{view.name}` is in {view._space.value}")
     return view
+
+
+def check_computable(view: View) -> None:
+    if view.dtype.numpy is None:
+        refuse(f"arithmetic on {view.dtype}", f"`{view.name}` can be moved, but not converted or computed with")
 
 
 def same_dtype(what: str, *views: View) -> None:

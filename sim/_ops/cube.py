@@ -1,5 +1,7 @@
 """The matrix multiply, and fills of the cube's memories."""
 
+from typing import Any
+
 import numpy as np
 
 from .._device import Device
@@ -9,6 +11,8 @@ from .base import Array, Instr, Memory, Place, Run, Site, operation
 from .casts import convert, unpack_int4, widen
 from .fractals import Matrix
 from .moves import l0_matrix
+from .raw_loads import Origins
+from .sparse import expand, index_matrix, refuse_sparsity
 from .transfer_cost import on_chip_move
 
 _WAYS_ROUND = {
@@ -57,6 +61,8 @@ def mmad(
     b_stored: tuple[int, int] | None = None,
     hf32: bool = False,
     unit_flag: bool = False,
+    origins: Origins | None = None,
+    sparse: bool = False,
 ) -> Instr:
     """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias."""
     site.check_counts(M=m, N=n, K=k)
@@ -69,7 +75,12 @@ def mmad(
             f"the view of `{dst.name}` starts at a non-zero row, which the chip's mmad cannot address. "
             "Use a column offset, or a separate L0C tensor",
         )
-    left, right = l0_matrix(site, a, m, k, a_stored), l0_matrix(site, b, n, k, b_stored)
+    if sparse and k % 4:
+        site.fail("alignment", f"K is {k}, but sparsity works on groups of four. Round it up")
+    if origins:
+        origins.check(site, a, m, k)
+    depth = k // 2 if sparse else k  # of what is really multiplied
+    left, right = l0_matrix(site, a, m, k, a_stored), l0_matrix(site, b, n, depth, b_stored)
     result = Matrix(dst, m, n, dst_rows)
     accesses = [left.access(site, writes=False), right.access(site, writes=False)]
     if not init:
@@ -80,6 +91,9 @@ def mmad(
 
     def effect(memory: Memory) -> Run:
         read_a, read_b, c = left.bind(memory).read, right.bind(memory).read, result.bind(memory)
+        if sparse:
+            values, indices = right.bind(memory), index_matrix(site.device, right).bind(memory)
+            read_b = lambda: expand(values.read(), indices.read())  # noqa: E731
         row = memory.view(bias, (n,)) if bias and init else None
 
         def run(_: object) -> None:
@@ -94,9 +108,16 @@ def mmad(
 
         return run
 
-    hold_cycles = mmad_cycles(site.device, a.dtype, m, n, k, hf32)
+    hold_cycles = mmad_cycles(site.device, a.dtype, m, n, depth, hf32)
     instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
-    instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * k, unit_flag
+    instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, unit_flag
+    return instr
+
+
+@operation(Side.CUBE, refusal=refuse_sparsity)
+def mmad_sparse(site: Site, **args: Any) -> Instr:
+    """Only the kept half of B is multiplied. That this halves the time is a guess."""
+    instr: Instr = mmad.resolve(site, sparse=True, **args)
     return instr
 
 

@@ -1,0 +1,74 @@
+"""Runs a script as `python script.py ARGS` would, with the aliases in place."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from .._device import DeviceLike
+from .._diagnostics import KernelError, Location, UsageError
+from .._files import StrPath, read_text
+from .imports import alias_imports
+
+_OURS = (str(Path(__file__).parents[1]) + os.sep, "<frozen ", "<ascendsim", runpy.__file__)
+
+
+@contextmanager
+def _as_main(script: Path, args: Sequence[str]) -> Iterator[None]:
+    """Afterwards the script's sibling modules are forgotten, so that another script can have its own."""
+    argv, path, modules, folder = sys.argv, list(sys.path), set(sys.modules), os.getcwd()
+    home = script.resolve().parent
+    sys.argv = [str(script), *args]
+    sys.path.insert(0, str(home))
+    try:
+        yield
+    finally:
+        added = [Path(entry).resolve() for entry in sys.path if entry not in path or entry == str(home)]
+        for name in set(sys.modules) - modules:
+            top = name.partition(".")[0]
+            if top not in modules and any((e / top).is_dir() or (e / f"{top}.py").is_file() for e in added):
+                del sys.modules[name]
+        sys.argv, sys.path[:] = argv, path
+        os.chdir(folder)
+
+
+def _without_our_frames(error: BaseException) -> traceback.TracebackException:
+    report = traceback.TracebackException.from_exception(error)
+    pending: list[traceback.TracebackException | None] = [report]
+    while pending:
+        if (link := pending.pop()) is not None:
+            link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
+            pending += [link.__cause__, link.__context__, *(link.exceptions or ())]
+    return report
+
+
+def run_script(path: StrPath, args: Sequence[str], device: DeviceLike | None = None, out: StrPath | None = None) -> int:
+    """The exit status: the script's own, 1 after an exception or a kernel error, and 2 after bad usage.
+
+    Raises `UsageError` if the script, the device or the folder is unusable.
+    """
+    read_text(path)
+    script = Path(path).absolute()
+    with alias_imports(device, out), _as_main(script, args):
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except SystemExit as stop:
+            if stop.code is None or isinstance(stop.code, int):
+                return stop.code or 0
+            print(stop.code, file=sys.stderr)
+            return 1
+        except KernelError as error:
+            print(error, file=sys.stderr)
+            return 1
+        except UsageError as error:
+            print(f"error: {error}", file=sys.stderr)
+            for frame in _without_our_frames(error).stack[-1:]:
+                print(f"  {Location(frame.filename, frame.lineno or 0)}: {frame.line}", file=sys.stderr)
+            return 2
+        except Exception as error:
+            print("".join(_without_our_frames(error).format()), end="", file=sys.stderr)
+            return 1
+    return 0
