@@ -1,21 +1,19 @@
-"""What the tiled kernels share: walking a range in steps, and choosing how many cores to launch."""
+"""What the tiled kernels share: walking a range in steps, and small helpers for their host code."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import ml_dtypes
+
 from ascendsim import Device, Placeholder
 from ascendsim._launch.options import Options
+from ascendsim._program.machine import DType, ceil_div
+from ascendsim._program.machine import align as round_up
 from ascendsim.a2 import If, Var, range
 
+__all__ = ["Size", "as_float64", "ceil_div", "epsilon", "reshaped", "round_up", "spans", "usable_cores"]
+
 Size = Var | int
-
-
-def ceil_div(value: int, step: int) -> int:
-    return -(-value // step)
-
-
-def round_up(value: int, step: int) -> int:
-    return ceil_div(value, step) * step
 
 
 def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:
@@ -42,3 +40,7 @@ def reshaped(tensor: Any, shape: tuple[int, ...]) -> Any:
 def as_float64(tensor: Any) -> Any:
     """A numpy array, from numpy or torch."""
     return tensor.detach().cpu().double().numpy() if hasattr(tensor, "detach") else tensor.astype("float64")
+
+
+def epsilon(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype.storage).eps)  # type: ignore[no-untyped-call]

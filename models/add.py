@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
@@ -23,6 +22,7 @@ from ascendsim.a2 import (
     Var,
     add,
     auto_sync,
+    bar_v,
     cast,
     gm_to_ub_pad,
     kernel,
@@ -30,7 +30,7 @@ from ascendsim.a2 import (
 )
 
 from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import Size, as_float64, ceil_div, reshaped, round_up, spans, usable_cores
+from ._tiling import Size, as_float64, ceil_div, epsilon, reshaped, round_up, spans, usable_cores
 
 __all__ = ["reference", "run"]
 
@@ -101,8 +101,11 @@ def _add_widened(out: Tensor, left: Tensor, right: Tensor, wide: Tensor, count: 
     extent: dict[str, Any] = _extent(count, DT.float)
     cast(wide[0:1, :], left, **extent)
     cast(wide[1:2, :], right, **extent)
+    bar_v()
     add(wide[0:1, :], wide[0:1, :], wide[1:2, :], **extent)
+    bar_v()
     cast(out, wide[0:1, :], round_mode=RoundMode.TO_EVEN, **extent)
+    bar_v()
 
 
 def _pitch_bytes(tile_bytes: int, bank_conflict: bool | None) -> int:
@@ -146,7 +149,7 @@ def reference(x: Any, y: Any) -> np.ndarray[Any, Any]:
 
 
 def _tolerance(_: _Problem, expected: np.ndarray[Any, Any], dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.storage).eps) * float(np.abs(expected).max()) if dtype.is_float else 0.0
+    return epsilon(dtype) * float(np.abs(expected).max()) if dtype.is_float else 0.0
 
 
 _MODEL = Model(

@@ -7,7 +7,6 @@
 import math
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
@@ -17,7 +16,7 @@ from ascendsim._program.machine import DType
 from ascendsim.a2 import DT, GMTensor, auto_sync, kernel
 
 from .._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from .._tiling import as_float64, ceil_div, usable_cores
+from .._tiling import as_float64, ceil_div, epsilon, usable_cores
 from ._epilogues import GELU_CUBIC, GELU_LINEAR, ROUTES, store_from_cube
 from ._main_loop import MainLoop
 from ._orders import tiles
@@ -77,7 +76,7 @@ def _output_dtype(dtype: DType, out: str | None, epilogue: str) -> DType:
     if out is None:
         return DT.int if whole else dtype if dtype in _FLOATS else DT.half
     if as_dtype(out) not in (*_FLOATS, *[DT.int] * whole):
-        raise UsageError(f"out={out}: must be fp16, bf16 or fp32, or int32 for int8 inputs without GELU")
+        raise UsageError(f"out={as_dtype(out).storage}: must be fp16, bf16 or fp32, or int32 for int8 without GELU")
     return as_dtype(out)
 
 
@@ -118,7 +117,7 @@ def _tolerance(problem: _Problem, expected: np.ndarray[Any, Any], dtype: DType) 
     if not dtype.is_float:
         return 0.0
     largest = float(np.abs(expected).max())
-    return float(ml_dtypes.finfo(dtype.storage).eps) * largest + 2.0**-21 * (problem.K + largest)
+    return epsilon(dtype) * largest + 2.0**-21 * (problem.K + largest)
 
 
 _MODEL = Model(

@@ -19,6 +19,7 @@ from ascendsim.a2 import (
     Tensor,
     Var,
     adds,
+    bar_v,
     cast,
     div,
     exp,
@@ -44,12 +45,19 @@ _CHUNK_ELEMENTS = 4096  # what a vector core works on at a time
 
 def _gelu(y: Tensor, x: Tensor, count: Var) -> None:
     mul(y, x, x, count=count)
+    bar_v()
     muls(y, y, -GELU_CUBIC, count=count)
+    bar_v()
     adds(y, y, -GELU_LINEAR, count=count)
+    bar_v()
     mul(y, y, x, count=count)
+    bar_v()
     vmins(y, y, _LARGEST_EXPONENT, count=count)
+    bar_v()
     exp(y, y, count=count)
+    bar_v()
     adds(y, y, 1.0, count=count)
+    bar_v()
     div(y, x, y, count=count)
 
 
@@ -93,9 +101,11 @@ class VectorEpilogue:
         count = rows * self.plan.base_n
         if self.widened is not None:
             cast(self.widened, x, count=count)
+            bar_v()
             x = self.widened
         y = self.activated[self.slot]
         self.activate(y, x, count)
+        bar_v()
         if self.narrowed is not None:
             cast(self.narrowed[self.slot], y, round_mode=RoundMode.TO_EVEN, count=count)
             y = self.narrowed[self.slot]

@@ -6,7 +6,9 @@ from ascendsim.a2 import (
     DT,
     GetCubeIdx,
     GMTensor,
+    Pipe,
     Position,
+    SEvent,
     SlotBuffer,
     Tensor,
     Var,
@@ -80,6 +82,7 @@ class MainLoop:
         self.sum_dtype = DT.float if a.dtype.is_float else DT.int
         self.l0c = SlotBuffer(plan.keys.l0c_bufs, self.sum_dtype, [plan.base_m, plan.base_n], Position.L0C, "l0c")
         self.l0_slot, self.l0c_slot = Var(0), Var(0)
+        self.l1_free, self.l1_filled = SEvent(Pipe.MTE1, Pipe.MTE2), SEvent(Pipe.MTE2, Pipe.MTE1)
 
     def multiply(self, tile: Tile) -> Tensor:
         """Leaves the tile in L0C."""
@@ -104,15 +107,26 @@ class MainLoop:
     def _round(self, sums: Tensor, tile: Tile, start: Size, depth: int, first: Var | bool) -> None:
         """Unrolled, so that every offset into L1 is a constant."""
         plan = self.plan
-        operands = (self.a, tile.row, tile.rows), (self.b, tile.col, tile.cols)
         for k in unroll(0, depth, plan.base_k):
             slice_k = min(plan.base_k, depth - k)
-            for operand, origin, count in operands:
-                if k % operand.panel_k == 0:
-                    operand.load_panel(origin, count, start + k if k else start, min(operand.panel_k, depth - k))
+            if k % plan.panel_ka == 0 or k % plan.panel_kb == 0:
+                self._load_panels(tile, start, k, depth)
             self.l0_slot += 1
             l0a, l0b = self.a.l0[self.l0_slot], self.b.l0[self.l0_slot]
             self.a.load_slice(l0a, tile.rows, k % plan.panel_ka, slice_k)
             self.b.load_slice(l0b, tile.cols, k % plan.panel_kb, slice_k)
             init = first if k == 0 else False
             mmad(sums, l0a, l0b, tile.rows, tile.cols, slice_k, is_init=init, unit_flag=plan.keys.unit_flag)
+
+    def _load_panels(self, tile: Tile, start: Size, k: int, depth: int) -> None:
+        """Loads the panels that begin `k` into the round. Single buffers change hands together, as one stage."""
+        together = self.plan.keys.l1_bufs == 1
+        if together:
+            self.l1_free.set()
+            self.l1_free.wait()
+        for operand, origin, count in (self.a, tile.row, tile.rows), (self.b, tile.col, tile.cols):
+            if k % operand.panel_k == 0:
+                operand.load_panel(origin, count, start + k if k else start, min(operand.panel_k, depth - k))
+        if together:
+            self.l1_filled.set()
+            self.l1_filled.wait()

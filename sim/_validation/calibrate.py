@@ -16,7 +16,7 @@ from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
 from .fit import Fitter, Floats, Mask, mean_error
 from .fit_bounds import FIT_BOUNDS
-from .predict import Prediction, Progress, predict_all
+from .predict import Prediction, Progress, predict_all, time_us
 from .reader import published_path, read_rows
 from .report import JSON_FORMAT, Comparison, Skipped
 from .validate import compare, require_rows, select
@@ -104,7 +104,7 @@ def calibrate(
     fitted, felt = simulator.settings(values), np.count_nonzero(fitter.slopes, axis=0)
     keys = [FittedKey(key, start[key], fitted[key], *FIT_BOUNDS[key][:2], int(felt[i])) for i, key in enumerate(start)]
     entries = {
-        key.key: {"value": key.after, "grade": "fitted", "source": f"{key.rows} rows of {source.name}"}
+        key.key: {"value": key.after, "grade": "fitted", "source": f"{source.name}, rows that feel it: {key.rows}"}
         for key in keys
         if key.rows
     }
@@ -161,9 +161,9 @@ class _Simulator:
         times_us = np.full((len(trials), len(self._rows)), np.nan)
         for trial, (settings, indices) in enumerate(wanted):
             for index in indices:
-                row = self._rows[index]
-                launch_us = load_device(row.device, **settings).launch_overhead_us(row.prediction.cores)
-                times_us[trial, index] = self._cycles[_run(index, settings)] / row.device.clock_mhz + launch_us
+                row, cycles = self._rows[index], self._cycles[_run(index, settings)]
+                device = load_device(row.device, **settings)
+                times_us[trial, index] = time_us(row.row.launch, device, cycles, row.prediction.cores)
         return list(times_us)
 
     def _simulate(self, runs: set[_Run]) -> None:

@@ -18,7 +18,7 @@ Simulate = Callable[[Sequence[tuple[Floats, Mask]]], list[Floats]]
 
 _LARGEST_PROBE = 1.5
 _FELT = 5e-4  # a smaller relative change in a row's time is noise
-_PRIOR = 0.02  # moving a key by a factor of e costs as much as this error on one row
+_PRIOR = 0.04  # moving a key by a factor of e costs as much as this error on one row
 _OUTLIER = 0.05  # beyond this, errors count by their size rather than its square
 _STEPS = 4
 _WORTHWHILE = 5e-4  # the least fall in the mean error that is worth another step

@@ -37,9 +37,18 @@ class Prediction:
     ratios: Mapping[str, float]  # of the pipes of the units that did work
 
 
+def is_host_timed(method: str) -> bool:
+    return bool(re.search(r"(?<![a-z])host", method))
+
+
 def l2_state(method: str) -> str:
     """A host timer averages back-to-back launches, which find their inputs in L2. Any other method starts cold."""
-    return "warm" if re.search(r"\b(host|warm)", method.replace("_", " ")) else "cold"
+    return "warm" if is_host_timed(method) or re.search(r"(?<![a-z])warm\b", method) else "cold"
+
+
+def time_us(launch: Launch, device: Device, cycles: float, cores: int) -> float:
+    """What the row's timer would show for a run of this length."""
+    return cycles / device.clock_mhz + device.launch_overhead_us(cores, host_timed=is_host_timed(launch.method))
 
 
 def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, Any]) -> Device:
@@ -76,7 +85,8 @@ def predict(launch: Launch, device: Device) -> Prediction:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KernelWarning)
         result = find_model(model).evaluate(params, device, "estimate", trace=False, l2=l2_state(launch.method)).result
-    return Prediction(result.time_us, result.cycles, result._record.cores, pipe_ratios(result._record))
+    cycles, cores = result.cycles, result._record.cores
+    return Prediction(time_us(launch, device, cycles, cores), cycles, cores, pipe_ratios(result._record))
 
 
 def pipe_ratios(record: Record) -> dict[str, float]:

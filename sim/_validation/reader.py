@@ -67,7 +67,7 @@ def _column_name(cell: str) -> str:
 
 def _is_comment(cells: list[str], header: list[str]) -> bool:
     """An id such as #3 starts a row, not a comment."""
-    return cells[0].startswith("#") and not (header[0] == "id" and re.fullmatch(r"#\d+", cells[0]))
+    return cells[0].startswith(("#", "```")) and not (header[0] == "id" and re.fullmatch(r"#\d+", cells[0]))
 
 
 def _find_header(lines: list[str], file: Path) -> tuple[int, str, list[str]]:
@@ -135,7 +135,7 @@ class _RowReader:
         cells = self._cells
         for name in _REQUIRED:
             if name not in cells:
-                raise self._fault(f"{name} is empty")
+                raise self._fault(f"{name} has no value")
         launch = Launch(
             family=cells["family"].lower(),
             device=self._cell("device", self._device) or "",
