@@ -6,18 +6,24 @@ takes a few machine-speed operations instead of a Python loop.
 """
 
 from .._engine.streams import Streams
-from .._ops.base import Flag, Scope
-from .._program.machine import PIPES, UNIT_NAMES, Pipe, Unit
+from .._ops.base import Flag, Instr, Scope
+from .._program.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
 from .._program.nodes import calls
 
 FIELD_BITS = 32
 FIELD = (1 << FIELD_BITS - 1) - 1  # the top bit stays clear, for `join` to borrow from
-_CORE_PIPES = [(slot, pipe) for slot in range(len(UNIT_NAMES)) for pipe in PIPES[Unit(0, slot).side]]
+# S goes on issuing while its stores to UB are under way, so they have a field of their own.
+SCALAR_STORES = "scalar stores"
+_CORE_PIPES = [(slot, pipe) for slot in range(len(UNIT_NAMES)) for pipe in (*PIPES[Unit(0, slot).side], SCALAR_STORES)]
 _CORE_BITS = len(_CORE_PIPES) * FIELD_BITS
 CORE_FIELDS = (1 << _CORE_BITS) - 1
 
 
-def shift_in_core(slot: int, pipe: Pipe) -> int:
+def is_scalar_store(instr: Instr) -> bool:
+    return instr.pipe is Pipe.S and any(a.writes and a.place.space is Space.UB for a in instr.accesses)
+
+
+def shift_in_core(slot: int, pipe: Pipe | str) -> int:
     """Where a pipe's field lies among those of its core."""
     return _CORE_PIPES.index((slot, pipe)) * FIELD_BITS
 

@@ -1,7 +1,7 @@
 """What is sure to be complete before each instruction starts, whatever the schedule.
 
-Order comes from five places. S issues in program order, so what S has waited for precedes every later
-instruction. A signal carries all earlier work of its pipe to the wait that takes it. A barrier orders a pipe
+S issues in program order, so what S has read or waited for precedes every later instruction; its stores do
+not. A signal carries all earlier work of its pipe to the wait that takes it. A barrier orders a pipe
 against itself, or all pipes against S. `auto_sync` and the unit flag add waits of their own. Data
 dependences never count.
 """
@@ -10,7 +10,7 @@ from .._diagnostics import Findings
 from .._engine.streams import Streams
 from .._ops.base import SIGNAL, WAIT, WORK, Scope
 from .._program.machine import PIPES, Pipe, Space, Unit
-from .clocks import FIELD, Clocks, advance, shift_in_core
+from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
 from .flags import Handoffs
 from .races import Races
 from .replay import Step
@@ -54,6 +54,7 @@ class _UnitOrder:
         base = ordering.clocks.base(unit.core)
         self._pipes = {pipe: _PipeOrder(base + shift_in_core(unit.slot, pipe)) for pipe in PIPES[unit.side]}
         self._scalar = self._pipes[Pipe.ALL] = self._pipes[Pipe.S]
+        self._stores_shift = base + shift_in_core(unit.slot, SCALAR_STORES)
         self._vector = self._pipes.get(Pipe.V)
 
     def executed(self, step: Step) -> None:
@@ -77,6 +78,8 @@ class _UnitOrder:
             step.clock = clock
             self._check(step)
         if pipe is self._scalar:
+            if is_scalar_store(instr):
+                step.shift = self._stores_shift
             clock = self.issue_clock = pipe.issue_clock = advance(clock, pipe.shift, step.index)
         pipe.clock = clock
 
@@ -85,12 +88,17 @@ class _UnitOrder:
         instr, clock = step.instr, pipe.clock
         if instr.kind == SIGNAL:
             step.clock = advance(clock, pipe.shift, step.index)
+            if pipe is self._scalar:
+                step.clock = advance(step.clock, self._stores_shift, step.index)
         elif instr.kind == WAIT:
             for signal in step.after:
                 clock = self._join(clock, signal.clock)
-        else:
-            for drained in self._pipes.values() if instr.pipe is Pipe.ALL else (pipe,):
+        elif instr.pipe is Pipe.ALL:
+            for drained in self._pipes.values():
                 clock = self._join(clock, advance(drained.clock, drained.shift, drained.index))
+            clock = advance(clock, self._stores_shift, step.index)
+        else:
+            clock = advance(clock, pipe.shift, step.index)
         if instr.flag is not None and instr.flag.scope is not Scope.UNIT:
             self._handoffs.add(self._unit, step)
         return clock

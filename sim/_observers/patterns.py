@@ -168,7 +168,7 @@ def _loses_results(target: Operand, sources: list[Operand]) -> bool:
         return False
     active = target.lanes.active
     lanes: list[Array] = [operand.element_addresses() for operand in (target, *sources)]
-    if any(target.feeds(source) for source in sources):
+    if any(target.region.overlaps(source.region) for source in sources):
         lanes[0] = lanes[0] + (np.arange(target.lanes.repeat) << 32)[:, None]
     columns = np.array([addresses.ravel() if active is None else addresses[active] for addresses in lanes])
     return bool(np.unique(columns, axis=1).shape[1] > np.unique(columns[0]).size)

@@ -134,7 +134,10 @@ def _mend_handoff(samples: list[tuple[Touch, Touch]], handoffs: Handoffs) -> tup
     if not cases:
         earlier, later = samples[0]
         kind = "VcMutex" if (earlier if earlier.access.writes else later).unit.slot else "CvMutex"
-        mend = f"Hand it over with a {kind}: lock() and ready() around the write, wait() and free() around the read"
+        mend = (
+            f"A hand-off needs a flag each way, one for full and one for free. Use a {kind}, with lock() and ready() "
+            "around the write, and wait() and free() around the read"
+        )
         return earlier, later, mend
     _, writer, reader, gives, takes = min(cases, key=lambda case: case[0])
     mend = _mend_mutex(writer, reader, gives, takes)

@@ -17,7 +17,7 @@ from .._ops.region import Region
 from .._program.machine import Pipe, Space, Unit
 from .._program.nodes import Buffer, Ref, calls, leaves
 from .areas import Areas
-from .clocks import CORE_FIELDS, FIELD, Clocks, shift_in_core
+from .clocks import CORE_FIELDS, FIELD, SCALAR_STORES, Clocks, is_scalar_store, shift_in_core
 from .race_report import UNFLUSHED, RaceLog, Touch
 from .replay import Step
 from .values import offset_of, owner
@@ -39,7 +39,7 @@ class _User:
         self.slot = slot
         self.instr = instr
         self.in_order = in_order  # its pipe finishes one instruction before the next touches memory
-        self.shift = shift_in_core(slot, instr.pipe)
+        self.shift = shift_in_core(slot, SCALAR_STORES if is_scalar_store(instr) else instr.pipe)
         self.rivals: defaultdict[int, dict[_User, tuple[Access, Access]]] = defaultdict(dict)  # by their shift
         self.checks: list[tuple[int, Callable[[list[int]], Any]]] | None = None  # `rivals`, made quick
 
@@ -105,7 +105,8 @@ class Races:
         area.uses.setdefault(user.shift, []).append((user, access))
         for near in area.overlapping:
             for shift, uses in near.uses.items():
-                if shift == user.shift and user.in_order:
+                peer = uses[0][0]
+                if user.in_order and (peer.slot, peer.instr.pipe) == (user.slot, user.instr.pipe):
                     continue
                 for rival, theirs in uses:
                     if access.writes or theirs.writes:
