@@ -1,0 +1,13 @@
+"""`mode="estimate"`: simulates a shortened program on all cores at once, and infers the passes left out.
+
+slices, skim, work   count the work of any stretch of loop passes, from the scalars alone
+plan, script         choose the passes to simulate, and write them out for each unit
+coverage             finds skipped passes that are unlike the measured ones
+footprints, misses   follow the whole run through L2, in the order that `progress` gives
+fit                  infers the skipped time from the measured passes
+driver               puts these together, or falls back to the exact run
+"""
+
+from .driver import estimate
+
+__all__ = ["estimate"]

@@ -1,0 +1,55 @@
+"""Finds skipped passes whose work is unlike that of any measured pass."""
+
+import numpy as np
+
+from .fit import Joint, Work, passes
+from .plan import Role, Rule
+from .skim import Scalars
+from .work import Census, Floats
+
+# The share of a run's nominal work that may be of a kind that no sample shows.
+_TOLERANCE = 0.004
+
+
+def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: Census, whole: float) -> int | None:
+    """The number of a pass that should be measured too, if the samples leave too much unexplained.
+
+    `whole` is the nominal work of the run, summed over its groups.
+    """
+    samples, skips = roles[Role.SAMPLE], roles[Role.SKIP]
+    if not skips:
+        return None
+    if not samples:
+        return skips[0].stretches[0].first_pass + len(skips[0].stretches[0].indices) // 2
+    known = work.of(samples)
+    per_pass = known.max(1).sum() / passes(samples).sum()
+    _, strengths, directions = np.linalg.svd(np.c_[known, passes(samples) * per_pass], full_matrices=False)
+    seen = directions[strengths > 1e-4 * strengths[0]]
+
+    def unexplained(rows: Floats, counts: Floats) -> Floats:
+        rows = np.c_[rows, counts * per_pass]
+        return np.abs(rows - rows @ seen.T @ seen).max(1)  # type: ignore[no-any-return]
+
+    left = unexplained(work.of(skips), passes(skips))
+    if left.sum() <= _TOLERANCE * whole:
+        return None
+    group, _, stretches = skips[int(left.argmax())]
+    scalars: list[Scalars] = [stretch.scalars or {} for stretch in stretches]
+
+    def run(low: int, high: int, scalars: list[Scalars]) -> tuple[float, list[Scalars]]:
+        counts, after = [], []
+        for unit, stretch, before in zip(group, stretches, scalars, strict=True):
+            count, changed = census.skims[unit.side].run(stretch.loop, stretch.indices[low:high], before)
+            counts.append(count)
+            after.append({**before, **changed})
+        return float(unexplained(work.of_counts(group, counts), np.array([high - low]))[0]), after
+
+    low, high = 0, len(stretches[0].indices)
+    while high - low > 1:
+        middle = (low + high) // 2
+        first, after = run(low, middle, scalars)
+        if first >= run(middle, high, after)[0]:
+            high = middle
+        else:
+            low, scalars = middle, after
+    return stretches[0].first_pass + low

@@ -1,0 +1,158 @@
+"""Counts, plans, simulates the shortened program and scales its totals; or simulates exactly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._diagnostics import KernelError
+from ..._program.machine import Pipe, Unit
+from ..._program.specialise import steering_reads
+from ..gm import Traffic
+from ..run import Progress as Report
+from ..run import TimedRun, Timing, open_streams
+from ..streams import Streams
+from ..trace import TraceFilter
+from .coverage import unseen_pass
+from .fit import Skipped, Work, joints
+from .misses import KnownMisses, Misses
+from .plan import Plan
+from .progress import Progress
+from .script import Script, Unbalanced, check_balance, write_scripts
+from .skim import Allowance, Unsafe
+from .work import Census
+
+# Instructions, flags included, that the shortened run aims to issue. A run of up to twice this is exact.
+DETAIL = 120_000
+_MOST_DETAIL = 4_000_000  # a script is held in memory
+_COUNTED_PASSES = 20_000_000
+_ATTEMPTS = 6
+
+
+def estimate(
+    streams: Streams, reads: Mapping[Unit, Sequence[Any]], keep: TraceFilter, warm_l2: bool, progress: Report | None
+) -> Timing:
+    try:
+        if timing := _extrapolate(streams, keep, warm_l2, progress):
+            return timing
+        unsafe = None
+    except Unsafe as error:
+        unsafe = error
+    try:
+        timing = TimedRun(streams, keep, warm_l2).run(open_streams(streams, reads), progress)
+    except KernelError as error:
+        if unsafe is None or error.diagnostics[0].code != "limit":
+            raise
+        if isinstance(unsafe.__cause__, KernelError):
+            raise unsafe.__cause__ from None
+        _note(streams, unsafe)
+        advice = error.diagnostics[0].message.replace('use mode="estimate" or ', "")
+        raise KernelError([replace(error.diagnostics[0], message=advice)]) from None
+    if unsafe and timing.instructions > DETAIL:
+        _note(streams, unsafe)
+    return timing
+
+
+def _note(streams: Streams, unsafe: Unsafe) -> None:
+    message = f"the run cannot be extrapolated, so all of it is simulated: {unsafe.reason}"
+    streams.findings.report("estimate", "note", message, *unsafe.locations)
+
+
+def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Report | None) -> Timing | None:
+    """None if the run is short."""
+    for body in streams.bodies.values():
+        for call in steering_reads(body):
+            raise Unsafe("the value read here steers a loop, a branch or an address", call.location)
+    if not streams.units:
+        return None
+    try:
+        census = Census(streams, Allowance(max(streams.max_iterations, _COUNTED_PASSES)))
+    except (KernelError, ArithmeticError, ValueError) as error:  # the exact run says what is wrong, and where
+        raise Unsafe(f"its work could not be counted ({error})") from error
+    if census.sum("issued") <= 2 * DETAIL:
+        return None
+    plan, work = Plan(streams, census, DETAIL), Work(streams, census)
+    scripts = _scripts(streams, census, plan, work)
+    progress = Progress(streams, census, plan, scripts)
+    misses = Misses(streams, census, scripts, progress, warm_l2)
+    run = TimedRun(streams, TraceFilter(), warm_l2=False)
+    run.chip.memory.l2 = KnownMisses()  # type: ignore[assignment]
+    try:
+        short = run.run(((unit, iter(script.items)) for unit, script in scripts.items()), report)
+    except KernelError as error:
+        raise Unsafe("the shortened run failed", *error.diagnostics[0].locations[:1]) from error
+    skipped = Skipped(streams, work, plan, scripts, progress, misses, short.rows)
+    return _scaled(streams, short, census, scripts, skipped, misses, keep)
+
+
+def _scripts(streams: Streams, census: Census, plan: Plan, work: Work) -> dict[Unit, Script]:
+    """Scripts whose flags balance and whose samples show every kind of pass. Mends the plan until they do."""
+    whole = sum(work.of_counts(group, [census.counts[unit] for unit in group]).max() for group in plan.groups)
+    for attempt in range(1, _ATTEMPTS + 1):
+        if plan.instructions() > min(0.7 * census.sum("issued"), _MOST_DETAIL):
+            raise plan.obstacle()
+        scripts = write_scripts(streams, census, plan, _COUNTED_PASSES)
+        try:
+            check_balance(scripts, census, plan, streams.program.cores)
+        except Unbalanced as error:
+            if attempt == _ATTEMPTS:
+                raise
+            plan.revise(error.rule)
+            continue
+        found = joints(plan, scripts).items()
+        unseen = {rule: n for rule, roles in found if (n := unseen_pass(roles, rule, work, census, whole)) is not None}
+        if not unseen:
+            return scripts
+        for rule, number in unseen.items():
+            rule.forced.add(number)
+    loops = (loop.location for rule in unseen for loop in rule.loops.values())
+    raise Unsafe("this loop's passes are of too many kinds to sample", *loops)
+
+
+def _scaled(
+    streams: Streams,
+    short: Timing,
+    census: Census,
+    scripts: dict[Unit, Script],
+    skipped: Skipped,
+    misses: Misses,
+    keep: TraceFilter,
+) -> Timing:
+    unit_cycles = {unit: cycles + skipped.cycles[unit] for unit, cycles in short.unit_cycles.items()}
+    cycles, scalar = max(unit_cycles.values(), default=0), streams.device.scalar
+    busy = {key: min(own + skipped.busy_cycles[key], cycles) for key, own in short.busy_cycles.items()}
+    stalled = dict.fromkeys(scripts, 0)
+    for (unit, _, _), held in short.scalar_stalls.items():
+        stalled[unit] += held
+    stall_scale = {}
+    for unit, script in scripts.items():
+        count = sum(skip.count for skip in script.skips)
+        issued, operations, own = (census.ledger.field(count, name) for name in ("issued", "scalar ops", Pipe.S))
+        added = round(issued * scalar.issue_cycles + operations * scalar.op_cycles + own)
+        busy[unit, Pipe.S] = min(short.busy_cycles[unit, Pipe.S] + added, cycles)
+        stall_scale[unit] = 1 + max(skipped.cycles[unit] - added, 0) / (stalled[unit] or 1)
+    read_bytes, write_bytes = (sum(census.sum(("bytes", w, bypass)) for bypass in (False, True)) for w in (False, True))
+    return replace(
+        short,
+        cycles=cycles,
+        rows=_kept(short.rows, keep),
+        busy_cycles=busy,
+        shared_cycles={k: min(own + skipped.shared_cycles[k], busy[k]) for k, own in short.shared_cycles.items()},
+        unit_cycles=unit_cycles,
+        scalar_stalls={key: round(held * stall_scale[key[0]]) for key, held in short.scalar_stalls.items()},
+        traffic=Traffic(read_bytes, write_bytes, misses.hbm_read_bytes, misses.hbm_write_bytes),
+        flops=census.sum("flops"),
+        instructions=census.sum("instructions"),
+        simulated_fraction=short.instructions / (census.sum("instructions") or 1),
+    )
+
+
+def _kept(rows: NDArray[np.void], keep: TraceFilter) -> NDArray[np.void]:
+    chosen = (rows["end"] > keep.start_cycle) & (rows["start"] < keep.end_cycle)
+    if keep.cores is not None:
+        chosen &= np.isin(rows["unit"] // 3, list(keep.cores))
+    kept = rows[chosen]
+    kept["pred"] = np.r_[np.where(chosen, np.cumsum(chosen) - 1, -1), -1][kept["pred"]]
+    return kept
