@@ -151,6 +151,7 @@ class Device(Section):
     clock_mhz: Rate
     launch_us: Cycles
     launch_per_core_us: Cycles  # for each core after the first
+    launch_host_us: Cycles  # what a timer on the host sees on top
     l1_bytes: Capacity
     l0a_bytes: Capacity
     l0b_bytes: Capacity
@@ -175,9 +176,9 @@ class Device(Section):
         """One cube core's rate for the type; 0 if it has none."""
         return float(self.cube.macs_per_cycle.get(dtype, 0))  # type: ignore[call-overload]
 
-    def launch_overhead_us(self, cores: int) -> float:
+    def launch_overhead_us(self, cores: int, *, host_timed: bool = False) -> float:
         """What a launch on so many cube cores adds to the time of its instructions."""
-        return self.launch_us + self.launch_per_core_us * max(cores - 1, 0)
+        return self.launch_us + self.launch_per_core_us * max(cores - 1, 0) + self.launch_host_us * host_timed
 
     def peak_tflops(self, dtype: str = "half") -> float:
         return 2 * self.macs_per_cycle(dtype) * self.cube_cores * self.clock_mhz / 1e6

@@ -29,6 +29,15 @@ class Traffic:
     hbm_write_bytes: float = 0
 
 
+class Window:
+    """One pipe's reads in flight. Each request keeps one of a fixed number of slots for a round trip."""
+
+    __slots__ = ("drained",)
+
+    def __init__(self) -> None:
+        self.drained = 0.0  # when the slots, all working side by side, are through with the requests so far
+
+
 class _Demand(NamedTuple):
     """What one shape of transfer asks for, at one alignment."""
 
@@ -71,7 +80,7 @@ class SharedMemory:
         self._by_id: dict[int, tuple[_Shape, GmTransfer]] = {}  # spares the hash; holding the key keeps its id
         self._l2_read_free = self._l2_write_free = self._hbm_free = 0.0
 
-    def transfer(self, now: int, gm: GmTransfer, offset: int, hold_cycles: int) -> tuple[int, int]:
+    def transfer(self, now: int, gm: GmTransfer, offset: int, hold_cycles: int, window: Window | None = None) -> tuple[int, int]:
         """When the pipe can start its next transfer, and what to add to the path's latency from then on."""
         known = self._by_id.get(id(gm))
         if known is None:
@@ -98,16 +107,20 @@ class SharedMemory:
             served = done
         if missing_bytes:
             missed = min(missing_bytes / line_bytes, 1)
-            served = max(served, self._use_hbm(now, missing_bytes, 0, missed * penalty_bytes))
+            # L2 answers in order, so later hits wait behind this miss.
+            done = self._l2_read_free = max(done, self._use_hbm(now, missing_bytes, 0, missed * penalty_bytes))
+            served = max(served, done)
             # One missing line is enough to delay the end, but only the missing requests keep their slots longer.
             end = served + latency_cycles + self._hbm_latency_cycles * min(missing_bytes / self._line_bytes, 1)
-            issued = now + windows * (latency_cycles + self._hbm_latency_cycles * missed)
+            trip_cycles = latency_cycles + self._hbm_latency_cycles * missed
         else:
-            end = served + latency_cycles
-            issued = now + windows * latency_cycles
-        if issued > served:
-            served = issued
-            end = max(end, issued + hold_cycles / max(windows, 1))  # the last window's data follows
+            end, trip_cycles = served + latency_cycles, latency_cycles
+        window = window or Window()
+        drained = window.drained
+        drained = window.drained = (drained if drained > now else now) + windows * trip_cycles
+        if drained > served:
+            served = max(served, drained - trip_cycles)  # when the last request has left
+            end = max(end, drained + hold_cycles / max(windows, 1))  # the data of the last window follows
         free, complete = math.ceil(served - 1e-6), math.ceil(end - 1e-6)
 
         if missing_bytes:

@@ -32,7 +32,6 @@ class _Tiles:
 class L2:
     def __init__(self, device: Device) -> None:
         gm = device.gm
-        self._size_bytes = gm.l2_bytes
         self._line_bytes = gm.l2_line_bytes
         self._knee_start = gm.l2_knee_start * gm.l2_bytes
         self._knee_end = gm.l2_knee_end * gm.l2_bytes
@@ -110,7 +109,7 @@ class L2:
             found[stale] = self.clock
             stamps[lines], oldest = found, found.item(found.argmin())
         if writes and missing_bytes:
-            self._dirty.append((self.clock + self._size_bytes, missing_bytes))
+            self._dirty.append((self.clock + self._knee_start, missing_bytes))
         return missing_bytes, oldest
 
     def _missing_lines(self, stamps: NDArray[np.float32], oldest: float) -> float:
