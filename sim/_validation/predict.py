@@ -109,7 +109,7 @@ def _attempt(index: int, launch: Launch, device: Device) -> tuple[int, Predictio
     try:
         return index, predict(launch, device)
     except UsageError as error:
-        return index, str(error)
+        return index, str(error).partition(" Choose from")[0]  # too long to repeat on every row
     except KernelError as error:
         return index, error.diagnostics[0].message
 
