@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from ..._diagnostics import kernel_error
 from ..._ops.registers.call import function_call
-from ..._ops.registers.routine import INSTRUCTION, Address, Instruction, Register, Routine
+from ..._ops.registers.routine import Address, Instruction, Register, Routine, body_operation
 from ..._program.builder import user_location
 from ..._program.machine import Space
 from ..._program.nodes import Ref, Statement, calls
@@ -79,7 +79,7 @@ def emit(
     address = None if view is None else current.address(view, whole(blk_stride, "blk_stride"))
     instruction = Instruction(name, dst, tuple(sources), mask, option, user_location())
     data = () if value is None else (scalar(value),)
-    recorder().call(INSTRUCTION, data=data, instruction=instruction, address=address)
+    recorder().call(body_operation(name), data=data, instruction=instruction, address=address)
 
 
 def _by_value(argument: Any) -> Any:
@@ -110,7 +110,7 @@ def _record_call(name: str, function: Callable[..., Any], args: Sequence[Any], k
     if returned is not None:
         raise misuse(f"{name} returns a value, but nothing outlives a register function. Store it to a UB view")
     for call in calls(body):
-        if call.op is not INSTRUCTION:
+        if "instruction" not in call.args:
             message = (
                 f"{call.op.name} cannot run inside the register function {name}, which holds only register "
                 "instructions and scalar arithmetic. Do it before or after the call, or load into a Reg"

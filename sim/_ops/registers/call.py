@@ -12,6 +12,7 @@ from ..base import Access, Instr, Memory, Place, Run, Site
 from ..region import Region
 from .cost import issue_cycles, most_live
 from .evaluate import Evaluator
+from .inspect import Inspector
 from .ordering import link_accesses, report_races
 from .routine import Routine
 from .unroll import Window, unroll
@@ -37,7 +38,9 @@ class _Analysis:
                 findings.report("limit", "note", message, where)
         self.hold_cycles, self.latency_cycles = routine.cycles[shape], registers.drain_cycles
         self.findings = findings.collect()
+        # Built on first use, since a run without values needs neither.
         self.evaluator = functools.cache(lambda: Evaluator(routine, steering, steps, device))
+        self.inspector = Inspector(routine, self.evaluator)
 
 
 def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window, ...]]:
@@ -80,7 +83,15 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
         return functools.partial(analysis.evaluator().run, own)
 
     size_bytes = sum(access.region.size_bytes for access in accesses)
-    return Instr(Pipe.V, analysis.hold_cycles, analysis.latency_cycles, tuple(accesses), effect, size_bytes)
+    return Instr(
+        Pipe.V,
+        analysis.hold_cycles,
+        analysis.latency_cycles,
+        tuple(accesses),
+        effect,
+        size_bytes,
+        detail=analysis.inspector,
+    )
 
 
 def _refusal(device: Device, _: Call) -> str | None:

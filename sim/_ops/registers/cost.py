@@ -2,7 +2,8 @@
 
 Instructions enter a window in program order: each cycle up to `issue_width` that compute and `ub_ports` that
 load or store, and a loop pass starts a new cycle. One leaves the window when its sources are ready and a unit
-is free, the oldest choosing first. Registers are renamed, so only true dependences count.
+is free, the oldest choosing first. Exp, ln, sqrt and div have units of their own. Registers are renamed,
+so only true dependences count.
 """
 
 import heapq
@@ -19,6 +20,9 @@ from .patterns import BLOCKS, INDEXED
 from .routine import Instruction
 from .unroll import UNSET, Step
 
+# Results pass between these classes in `forward_cycles`. That is published for add; for max it is a guess.
+_FORWARDING = ("add", "max")
+
 
 class _Demand(NamedTuple):
     units: Sequence[bytearray]  # any one will do; each has a byte per cycle, set while it is busy
@@ -33,6 +37,7 @@ class _Machine:
     def __init__(self, device: Device, registers: Registers) -> None:
         self.device, self.registers = device, registers
         self.pipes = [bytearray() for _ in range(registers.issue_width)]
+        self.slow_units = [bytearray() for _ in range(registers.issue_width)]
         self.ports = [bytearray() for _ in range(registers.ub_ports)]
 
     def demand(self, instruction: Instruction, blk_stride: int) -> _Demand:
@@ -49,7 +54,7 @@ class _Machine:
             rule = RULES[name]
             timing, units = rule.timing, self.pipes[-1:] if rule.single_issue else self.pipes
             if rule.slow and instruction.dst:
-                cycles = instruction.dst.lanes / registers.slow_elements_per_cycle
+                units, cycles = self.slow_units, instruction.dst.lanes / registers.slow_elements_per_cycle
         if timing not in registers.latency_cycles:
             message = f"{self.device.name} gives no cost for registers.latency_cycles.{timing}"
             raise kernel_error("unsupported", message, instruction.location)
@@ -96,7 +101,7 @@ def issue_cycles(steps: Sequence[Step], device: Device, registers: Registers) ->
         if len(window) == registers.window and (freed := heapq.heappop(window)) > now:
             now, entered = freed, [0, 0]
         entered[demand.is_access] += 1
-        forwards = demand.timing == "add"
+        forwards = demand.timing in _FORWARDING
         available = forwarded_at if forwards else result_at
         ready = max(now, held_until[demand.timing]) if demand.is_access else now
         for source in step.inputs:

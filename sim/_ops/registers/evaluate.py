@@ -30,8 +30,8 @@ class Evaluator:
     """The values of one call, for any unit and any slots."""
 
     def __init__(self, routine: Routine, steering: Sequence[float], steps: Sequence[Step], device: Device) -> None:
-        self._routine, self._steering, self._steps, self._device = routine, steering, steps, device
-        order = batches(steps)
+        self._routine, self._steering, self.steps, self._device = routine, steering, steps, device
+        order = self.batches = batches(steps)
         made = [number for batch in order for number in batch.steps if steps[number].instruction.dst]
         self._row_of = np.zeros(len(steps) - UNSET, np.intp)  # row 0 stays zero, for UNSET
         self._row_of[made] = np.arange(1, len(made) + 1)
@@ -40,15 +40,23 @@ class Evaluator:
         self._scratch = np.frombuffer(routine.scratch, np.uint8).reshape(-1, REPEAT_BYTES)
         self._scalar_uses: list[tuple[Instruction, list[Any]]] = []
         self._actions = [self._action(batch) for batch in order]
-        self._scalars = functools.lru_cache(256)(self._work_out_scalars)
+        self._operands = functools.lru_cache(256)(self._scalar_operands)
 
     def run(self, arenas: Sequence[Array], data: tuple[float, ...]) -> None:
-        scalars = self._scalars(data)
+        scalars = self._operands(data)
         for action in self._actions:
             action(arenas, scalars)
 
-    def _work_out_scalars(self, data: tuple[float, ...]) -> list[Any]:
-        values = list(self._routine.scalars(*self._steering, *data))
+    def values(self, register: Register, numbers: Sequence[int]) -> Array:
+        """What these steps put into a register like this one, in the run that has just ended."""
+        return self._typed(register, raw=False)[self._row_of[list(numbers)]]
+
+    def scalars(self, data: tuple[float, ...]) -> list[float]:
+        """The scalar operand of every step that has one."""
+        return list(self._routine.scalars(*self._steering, *data))
+
+    def _scalar_operands(self, data: tuple[float, ...]) -> list[Any]:
+        values = self.scalars(data)
         return [_operand(instruction, [values[i] for i in positions]) for instruction, positions in self._scalar_uses]
 
     def _typed(self, register: Register, *, raw: bool) -> Array:
@@ -66,7 +74,7 @@ class Evaluator:
         return lambda: view
 
     def _action(self, batch: Batch) -> Action:
-        steps = [self._steps[number] for number in batch.steps]
+        steps = [self.steps[number] for number in batch.steps]
         instruction, rows = steps[0].instruction, self._row_of[np.array(batch.inputs, np.intp).T]
         transfers = [step.transfer for step in steps if step.transfer]
         registers = [*instruction.sources, *filter(None, [instruction.mask])]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._device import Device
-from ..._program.machine import DType
+from ..._program.machine import DT, DType
 from ..base import Array
 from ..casts import RoundMode, convert, widen
 from ..vector import FORMULAS, Formula, flush_subnormals, under_algo
@@ -82,6 +82,14 @@ def _narrow(values: Array, dtype: DType) -> Array:
     return convert(np.atleast_1d(values), dtype) if dtype.is_float else values.astype(dtype.storage, copy=False)
 
 
+def _flushed(values: Array, dtype: DType) -> Array:
+    """Looking for subnormals is several times quicker than flushing, and there are seldom any."""
+    below = values.view(np.uint32) << 1  # drops the sign
+    below -= 1  # and takes zero to the top
+    smallest_normal = (113 if dtype is DT.half else 1) << 24
+    return flush_subnormals(values, dtype) if below.min() < smallest_normal - 1 else values
+
+
 def _arithmetic(formula: Compute, timing: str = "other", *, slow: bool = False) -> Rule:
     def build(instruction: Instruction, device: Device) -> Compute:
         dtype, algo = instruction.dtype, instruction.option
@@ -92,8 +100,8 @@ def _arithmetic(formula: Compute, timing: str = "other", *, slow: bool = False) 
             return _narrow(function(*map(widen, args)), dtype)
 
         def flushing(*args: Array) -> Array:
-            result = function(*(flush_subnormals(widen(arg), dtype) for arg in args))
-            return _narrow(flush_subnormals(result, dtype), dtype)
+            result = function(*(_flushed(widen(arg), dtype) for arg in args))
+            return _narrow(_flushed(result, dtype), dtype)
 
         return _masked(flushing if flushes and not algo.keeps_subnormals else plain, instruction)
 

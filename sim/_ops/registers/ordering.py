@@ -58,38 +58,42 @@ def report_races(steps: Sequence[Step], findings: Findings) -> None:
     """A load may overtake a store, and a store may overtake a load that it does not need the value of."""
     if not any(step.after for step in steps):
         return
-    barriers: dict[tuple[str, str], int] = {}
+    # Sets of loads are bits. Only loads whose bytes are overwritten later get one.
     overwritten = {first for step in steps for first in step.after if steps[first].instruction.name == "load"}
     bit_of = {load: bit for bit, load in enumerate(overwritten)}
     last_use = {source: number for number, step in enumerate(steps) for source in step.inputs}
-    needs: dict[int, int] = {}  # for each live value, the overwritten loads that it comes from, as bits
+    needs: dict[int, int] = {}  # the loads that precede each live value
+    seen = {"load": 0, "store": 0}  # that precede some access of this kind so far
+    fenced = {"load": 0, "store": 0}  # that a barrier has put before all later ones
+    stores_fenced = -1  # the last barrier from stores to loads
     reported = set()
     for number, step in enumerate(steps):
         later = step.instruction
+        if later.name == "barrier":
+            fenced[later.option[1]] |= seen[later.option[0]]
+            stores_fenced = number if later.option == ("store", "load") else stores_fenced
         loads = 1 << bit_of[number] if number in bit_of else 0
-        for source in step.inputs:
-            loads |= needs.get(source, 0)
-        for source in step.inputs:
-            if last_use[source] == number:
-                needs.pop(source, None)
+        for source in set(step.inputs):
+            loads |= needs.pop(source, 0) if last_use[source] == number else needs.get(source, 0)
+        if step.transfer:
+            loads |= fenced[later.name]
+            seen[later.name] |= loads
         if loads and number in last_use:
             needs[number] = loads
-        if later.name == "barrier":
-            barriers[later.option] = number
         for first in step.after:
             earlier = steps[first].instruction
-            if earlier.name == later.name or barriers.get((earlier.name, later.name), -1) > first:
-                continue
-            # Which bytes a gather has read is not known here.
-            if earlier.name == "load" and (loads >> bit_of[first] & 1 or earlier.option is INDEXED):
-                continue
-            if (earlier, later) not in reported:
+            if earlier.name == "store":
+                safe = later.name == "store" or stores_fenced > first
+            else:  # which bytes a gather has read is not known here
+                safe = bool(loads >> bit_of[first] & 1) or earlier.option is INDEXED
+            if not safe and (earlier, later) not in reported:
                 reported.add((earlier, later))
                 findings.report("race", "warning", _race_message(steps[first], step), earlier.location, later.location)
 
 
 def _race_message(first: Step, second: Step) -> str:
-    assert first.transfer and second.transfer
+    assert first.transfer
+    assert second.transfer
     earlier, later, window = first.instruction, second.instruction, second.transfer.window
     shared = min(max(a, c) for a, b in first.transfer.runs for c, d in second.transfer.runs if a < d and c < b)
     return (

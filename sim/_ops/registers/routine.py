@@ -1,6 +1,6 @@
 """A recorded register function, and the Python generators that run its scalar side."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -73,8 +73,9 @@ def _never(*_: Any, **__: Any) -> NoReturn:
     raise AssertionError("a register instruction is resolved with its function")
 
 
-# In a body each instruction is a Call of this, with `instruction`, perhaps `address`, and its scalar as `data`.
-INSTRUCTION = Operation("register instruction", Side.VEC, _never)
+def body_operation(name: str) -> Operation:
+    """For a Call in a body. It has the args `instruction` and `address`, and its scalar as `data`."""
+    return Operation(name, Side.VEC, _never)
 
 
 class Routine:
@@ -88,8 +89,8 @@ class Routine:
         self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that differ only in their slots
         self.cycles: dict[Any, float] = {}  # and for those with the same instructions and trip counts
         self.scratch = bytearray()  # register values; calls run one at a time, so they share it
-        instructions = [call.args["instruction"] for call in calls(body)]
-        self.steering_masks = _steering_masks(instructions)
+        self.calls: dict[Instruction, Call] = {call.args["instruction"]: call for call in calls(body)}
+        self.steering_masks = _steering_masks(self.calls)
         roots = [v for node in walk(body) if not isinstance(node, Assign) for v in reads(node, data=False)]
         roots += [v for call in calls(body) if self.steers(call.args["instruction"]) for v in reads(call)]
         steering = depends_on(body, roots)
@@ -120,7 +121,7 @@ def _scalar(call: Call, text: Callable[[Any], str]) -> Iterator[str]:
     return (f"yield {text(value)}" for value in call.data)
 
 
-def _steering_masks(instructions: Sequence[Instruction]) -> set[Register]:
+def _steering_masks(instructions: Collection[Instruction]) -> set[Register]:
     found = {i.mask for i in instructions if i.name in ("load", "store") and i.mask}
     while True:
         feeding = {r for i in instructions if i.dst in found for r in (*i.sources, i.mask) if r and r.is_mask}
