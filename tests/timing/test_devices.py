@@ -1,11 +1,14 @@
 """Device files: the shipped chips, users' files, and mistakes in them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import ascendsim
 from ascendsim import KernelError, UsageError, load_device
-from ascendsim._device import device_names
+from ascendsim._device import device_names, schema
 from ascendsim.a2 import *
 
 MINE = 'extends = "a2"\ncube_cores = 8\n\n[gm]\nl2_tbps = { value = 3.5, grade = "silicon", source = "my board" }\n'
@@ -135,3 +138,10 @@ def test_a_made_up_chip_gains_a_path(saved):
     result = ascendsim.simulate(*arguments, device=chip, cores=1)
     np.testing.assert_array_equal(result.outputs[0], a.astype(float) @ a.astype(float).T)
     assert result.utilisation.busy_cycles["cube", "FIX"] == 16 * 32 * 4 / 64 + 5
+
+
+def test_the_docs_name_every_key():
+    page = (Path(__file__).parents[2] / "docs" / "devices.md").read_text(encoding="utf-8")
+    named = {name.rpartition(".")[2].strip("[]") for name in re.findall(r"`([\w.\[\]]+)`", page)}
+    keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
+    assert keys - named == {"paths", "provenance"}
