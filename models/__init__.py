@@ -3,6 +3,9 @@
 Each module has `run(*inputs, device=, mode=, **schedule)` and `reference(*inputs)`.
 """
 
+import importlib as _importlib
+import types as _types
+
 __all__ = [
     "add",
     "attention_scores",
@@ -13,3 +16,9 @@ __all__ = [
     "tile_attention",
     "tile_matmul",
 ]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _importlib.import_module(f".{name}", __name__)

@@ -27,6 +27,7 @@ __all__ = [
     "tensor_spec",
 ]
 
+_KINDS = {"integer": "a whole number", "number": "a number", "boolean": "0, 1"}
 _SHORT_NAMES = {DT.half: "fp16", DT.bfloat16: "bf16", DT.float: "fp32"}
 
 
@@ -114,12 +115,14 @@ class Model(Generic[P]):
     default_device: str = "a2"
 
     def keys(self) -> dict[str, dict[str, Any]]:
-        """Each key's default, None where the device or the other keys decide, and its meaning."""
-        fields = self.problem.model_fields | self.schedule.model_fields
-        return {
-            key: {"default": None if field.is_required() else field.default, "meaning": field.description or ""}
-            for key, field in fields.items()
-        }
+        """Each key's default, None where the device or the other keys decide, and the values that it takes."""
+        found = {}
+        for params in (self.problem, self.schedule):
+            for key, schema in params.model_json_schema()["properties"].items():
+                form = schema.get("anyOf", [schema])[0]
+                choices = form.get("enum") or [form.get("const", _KINDS.get(form.get("type"), "a dtype"))]
+                found[key] = {"default": schema.get("default"), "takes": ", ".join(map(str, choices))}
+        return found
 
     def parse(self, params: Mapping[str, Any]) -> tuple[P, dict[str, Any]]:
         """The problem, and the schedule keys that were given."""

@@ -30,7 +30,7 @@ def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:
 
 def usable_cores(device: Device, options: dict[str, Any]) -> int:
     """The caller's `cores`, or else all of the chip's."""
-    return Options(**options).cores or device.cube_cores
+    return Options(**options).cores_on(device)
 
 
 def reshaped(tensor: Any, shape: tuple[int, ...]) -> Any:

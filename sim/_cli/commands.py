@@ -11,6 +11,7 @@ from .._device.loader import ALIASES
 from .._diagnostics import KernelError, UsageError
 from .._result.result import load
 from .._tools.targets import Target, evaluation_of, figures, refusal, split_config
+from .._validation.commands import calibrate, validate
 from ..models._registry import MODEL_NAMES, find_model
 from . import report as show
 from .params import parse_params
@@ -211,6 +212,10 @@ def exec_(
     raise typer.Exit(run_script(script, args or [], device=device, out=out))
 
 
+app.command()(validate)
+app.command()(calibrate)
+
+
 @app.command()
 def report(
     saved_run: Annotated[Path, typer.Argument(help="A file from `--out` or `Result.save`.")],
@@ -281,11 +286,9 @@ def models(
         show.print_json(entries)
     elif name:
         print(f"{chosen[0].name}: {chosen[0].summary}\n")
-        rows = (
-            [key, "" if about["default"] is None else str(about["default"]), about["meaning"]]
-            for key, about in chosen[0].keys().items()
-        )
-        show.print_table(["key", "default", "meaning"], rows, left=3)
+        keys = chosen[0].keys().items()
+        rows = ([key, "auto" if it["default"] is None else str(it["default"]), it["takes"]] for key, it in keys)
+        show.print_table(["key", "default", "takes"], rows, left=3)
     else:
         show.print_table(["model", "what it is"], ([model.name, model.summary] for model in chosen), left=2)
         print("\n`ascendsim models NAME` lists a model's keys.")

@@ -82,7 +82,7 @@ def _read(path: Path, children: tuple[Path, ...]) -> _Flat:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     version = table.pop("format", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise UsageError(f"{path} has format {version!r}; this ascendsim reads format {FORMAT_VERSION}")
     parent = table.pop("extends", None)
     own: _Flat = {"name": (path.stem, None)} | dict(_flatten(table, path.name))
@@ -144,7 +144,7 @@ def _explain(error: ValidationError) -> str:
         if problem["type"] == "extra_forbidden":
             return _unknown_key(key)
         if problem["type"] != "missing":
-            return f"{key} = {problem['input']!r}: {problem['msg'].lower()}"
+            return f"{key} = {problem['input']!r}: {problem['msg'].lower().removeprefix('value error, ')}"
     return f'missing {", ".join(missing)}. Give them, or start the file with extends = "a2"'
 
 

@@ -17,7 +17,7 @@ from .._diagnostics import kernel_error
 from .._ops import base
 from .._ops.base import ITERATION, SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
 from .._program.machine import PIPES, Pipe, Unit
-from .gm import SharedMemory
+from .gm import SharedMemory, Window
 from .hazards import Hazards
 from .streams import Stream
 from .trace import (
@@ -62,7 +62,7 @@ class Entry:
 
 
 LONG_DONE = Entry(Instr(Pipe.S), None, 0, NO_DELAY, 0, ())
-LONG_DONE.end = -UNKNOWN
+LONG_DONE.end = -(10**9)
 
 
 class Counter:
@@ -155,58 +155,63 @@ class QueuedPipe(PipeModel):
 
     def run(self) -> Process:
         chip, queue, pipe, unit_number = self.chip, self.queue, self.pipe, self.unit.number
-        env, rows, transfer = chip.env, chip.rows, chip.memory.transfer
-        traced, keep_from, keep_to = self.traced, chip.keep.start_cycle, chip.keep.end_cycle
+        env, timeout, rows, transfer = chip.env, chip.env.timeout, chip.rows, chip.memory.transfer
+        traced, keep_from, keep_to = self.traced, int(chip.keep.start_cycle), int(min(chip.keep.end_cycle, UNKNOWN))
         flag_cycles = round(chip.device.sync.flag_cycles)
         step_cycles = round(chip.device.cube.unit_flag_cycles)
+        row_bytes, window = ROW.itemsize, Window()
         free = 0  # when the next instruction may launch
         last_end, last_row = 0, -1
         gate = NO_DELAY  # the latest wait or barrier on this pipe
+        # One long loop on local variables: a call or an attribute here costs every instruction of every run.
         while True:
             if not queue:
                 self.wake = simpy.Event(env)
                 yield self.wake
             entry = queue.popleft()
-            instr = entry.instr
-            launch = entry.issued
+            instr, launch = entry.instr, entry.issued
             if instr.is_work:
                 why = None
+                if free > launch:
+                    launch = free
                 if gate[0] > launch:
                     launch, why = gate[0], gate
                 floor = 0  # under the unit flag it cannot end before the one it follows
+                settled = launch - flag_cycles
                 for other in entry.after:
-                    if other.end + flag_cycles > launch:
+                    if other.end > settled:
                         if other.end == UNKNOWN:
                             self.blocked = instr, other
                             yield chip.until_known(other)
                             self.blocked = None
-                        if other.instr.pipe is pipe:
+                        earlier = other.instr
+                        if earlier.pipe is pipe:
                             ready, cause = other.end, DEPENDENCE
-                        elif instr.streams and other.instr.streams:
+                        elif instr.streams and earlier.streams:
                             ready, cause = other.launch + step_cycles, UNIT_FLAG
                             floor = max(floor, other.end + step_cycles)
                         else:
                             ready, cause = other.end + flag_cycles, BUFFER
                         if ready > launch:
-                            launch, why = ready, (ready, cause, other.row, other.instr.number)
-                entry.after = None  # or every entry would keep the whole history alive
-                if free > launch:
-                    launch = free
+                            launch, why = ready, (ready, cause, other.row, earlier.number)
+                hold_cycles: Any = instr.hold_cycles  # whole numbers, once resolved
+                latency_cycles: Any = instr.latency_cycles
                 if instr.gm is None:
-                    free = launch + instr.hold_cycles  # type: ignore[assignment]
-                    end, shared_cycles = free + instr.latency_cycles, 0
+                    free = launch + hold_cycles
+                    end, shared = free + latency_cycles, 0
                 else:
-                    if launch > env.now:
-                        yield env.timeout(launch - env.now)
-                    free, miss_cycles = transfer(launch, instr.gm, entry.payload, instr.hold_cycles)  # type: ignore[arg-type]
-                    end = free + instr.latency_cycles + miss_cycles
-                    shared_cycles = free - launch - instr.hold_cycles
-                    self.shared_cycles += shared_cycles
+                    if (ahead := launch - env.now) > 0:
+                        yield timeout(ahead)
+                    free, miss_cycles = transfer(launch, instr.gm, entry.payload, hold_cycles, window)
+                    end, shared = free + latency_cycles + miss_cycles, free - launch - hold_cycles
                 if floor > end:
                     free, end = free + floor - end, floor
                 start = launch if launch > last_end else last_end
                 if end <= start:
                     end = start + 1
+                if shared:
+                    shared = min(shared, end - start)
+                    self.shared_cycles += shared
                 row = -1
                 if traced and end > keep_from and start < keep_to:
                     if launch <= last_end and last_end:
@@ -217,28 +222,16 @@ class QueuedPipe(PipeModel):
                         _, cause, pred, via = entry.delay
                     else:
                         cause, pred, via = ISSUE, entry.delay[2], -1
-                    row = len(rows) // ROW.itemsize
-                    shared_cycles = min(shared_cycles, end - start)
-                    rows += pack_row(
-                        start,
-                        end,
-                        instr.number,
-                        pred,
-                        via,
-                        entry.iteration,
-                        shared_cycles,
-                        unit_number,
-                        cause,
-                    )
+                    row = len(rows) // row_bytes
+                    rows += pack_row(start, end, instr.number, pred, via, entry.iteration, shared, unit_number, cause)
                 self.busy_cycles += end - start
-                self.flops += instr.flops
+                if instr.flops:
+                    self.flops += instr.flops
                 self.count += 1
                 self.end = last_end = end
-                last_row = row
-                entry.launch = launch
+                last_row, entry.launch = row, launch
             else:
                 # Flags and barriers take no time, but keep their place in the queue.
-                entry.after = None
                 if instr.kind == WAIT:
                     for counter in self.counters[instr]:
                         while not counter.tokens:
@@ -257,7 +250,8 @@ class QueuedPipe(PipeModel):
                     self.signal(instr, end, row)
                 elif instr.kind == base.BARRIER and last_end > gate[0]:
                     gate = (last_end, BARRIER, last_row, instr.number)
-            entry.end, entry.row = end, row
+            # Without letting go of `after`, every entry would keep the whole history alive.
+            entry.end, entry.row, entry.after = end, row, None
             if entry.known is not None:
                 entry.known.succeed()
 
@@ -284,40 +278,43 @@ class ScalarPipe(PipeModel):
         issue_cycles, op_cycles = chip.device.scalar.issue_cycles, chip.device.scalar.op_cycles
         time, delay, iteration = 0.0, NO_DELAY, -1
         for instr, payload in stream:
-            kind = instr.kind
-            if kind >= SCALARS:
+            if kind := instr.kind:  # anything but WORK
                 if kind == SCALARS:
                     time += payload * op_cycles
-                elif kind == ITERATION:
+                    continue
+                if kind == ITERATION:
                     iteration = payload
-                else:
+                    continue
+                if kind > ITERATION:
                     self.time = time
-                continue
+                    continue
+                if instr.flag is not None:
+                    self._count_tokens(instr)
             time += issue_cycles
-            if kind in (SIGNAL, WAIT):
-                self._count_tokens(instr)
             pipe = pipes.get(instr.pipe)
             if pipe is None:
                 self.time, self._delay = time, delay
                 yield from self._execute(instr, iteration)
                 time, delay = self.time, self._delay
                 continue
-            oldest = pipe.recent[0]
-            if oldest.end > time:
+            recent, issued = pipe.recent, int(time)
+            oldest = recent[0]
+            if oldest.end > issued:
                 if oldest.end == UNKNOWN:
                     self.blocked = instr, oldest
                     yield chip.until_known(oldest)
                     self.blocked = None
-                if oldest.end > time:
+                if oldest.end > issued:
                     delay = (oldest.end, QUEUE, oldest.row, oldest.instr.number)
                     key = QUEUE, delay[3]
-                    self.stalls[key] = self.stalls.get(key, 0) + oldest.end - int(time)
-                    time = oldest.end
+                    self.stalls[key] = self.stalls.get(key, 0) + oldest.end - issued
+                    issued = oldest.end
+                    time = float(issued)
             waits_for = instr.waits_for
-            entry = Entry(instr, payload, int(time), delay, iteration, waits_for(latest) if waits_for else ())
+            entry = Entry(instr, payload, issued, delay, iteration, waits_for(latest) if waits_for else ())
             for slot in instr.marks:
                 latest[slot] = entry
-            pipe.recent.append(entry)
+            recent.append(entry)
             pipe.queue.append(entry)
             if pipe.wake is not None:
                 pipe.wake.succeed()
@@ -349,7 +346,7 @@ class ScalarPipe(PipeModel):
         if delay[0] > self.time:
             key = delay[1], delay[3]
             self.stalls[key] = self.stalls.get(key, 0) + delay[0] - int(self.time)
-            self.time, self._delay = delay[0], delay
+            self.time, self._delay = float(delay[0]), delay
 
     def _after(self, instr: Instr, other: Entry, cause: int, latency_cycles: float) -> Process:
         if other.end == UNKNOWN:

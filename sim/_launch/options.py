@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from .._device import Device
 from .._diagnostics import UsageError, unknown_name
 from .._engine.trace import NO_TRACE, TraceFilter
 
@@ -50,6 +51,12 @@ class Options:
                 start = end = 0
             if not start < end:
                 raise UsageError(f"trace_window must be (start, end) in cycles, not {self.trace_window!r}")
+
+    def cores_on(self, device: Device, default: int | None = None) -> int:
+        cores = self.cores or default or device.cube_cores
+        if cores > device.cube_cores:
+            raise UsageError(f"cores is {cores}, but {device.name} has {device.cube_cores} cube cores")
+        return cores
 
     @property
     def trace_filter(self) -> TraceFilter:

@@ -1,7 +1,9 @@
 """Record, check, compute, time."""
 
+import gc
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -80,9 +82,7 @@ def launch(
     device = hooks.device if device is None else device
     default_device, default_cores = kernel._defaults()
     chip = load_device(default_device if device is None else device)
-    cores = options.cores or (default_cores if device is None else None) or chip.cube_cores
-    if cores > chip.cube_cores:
-        raise UsageError(f"cores is {cores}, but {chip.name} has {chip.cube_cores} cube cores")
+    cores = options.cores_on(chip, default_cores if device is None else None)
     if absent := [core for core in options.trace_filter.cores or () if core >= cores]:
         raise UsageError(f"trace_cores names core {min(absent)}, but the launch has cores 0 to {cores - 1}")
     tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
@@ -112,8 +112,9 @@ def _run(tensors: Sequence[Any], options: Options, program: Program, device: Dev
     _raise_errors(findings)
     streams = Streams(program, device, findings, options.max_iterations)
     try:
-        values = _values(streams, tensors, options)
-        timing = _timing(streams, values.reads if values else {}, options)
+        with _collector_paused():
+            values = _values(streams, tensors, options)
+            timing = _timing(streams, values.reads if values else {}, options)
     except KernelError as error:
         # What was found on the way is often the cause.
         raise KernelError([*error.diagnostics, *findings.collect()]) from None
@@ -128,6 +129,18 @@ def _run(tensors: Sequence[Any], options: Options, program: Program, device: Dev
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     rerun = partial(_run, tensors if steered else (), again)
     return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, (program, rerun))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The passes make millions of short-lived objects and no cycles; scanning them costs a sixth of the run."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _raise_errors(findings: Findings) -> None:

@@ -26,7 +26,8 @@ from .._program.nodes import (
 )
 
 _HBM_KEYS = ("hbm_read_tbps", "hbm_write_tbps", "hbm_mixed_tbps")
-_BANDWIDTHS = {"HBM": _HBM_KEYS, "L2": ("l2_tbps",), "GM": (*_HBM_KEYS, "l2_tbps")}
+_L2_KEYS = ("l2_tbps", "l2_write_tbps")
+_BANDWIDTHS = {"HBM": _HBM_KEYS, "L2": _L2_KEYS, "GM": (*_HBM_KEYS, *_L2_KEYS)}
 SPEEDS = (*(pipe.value for pipe in Pipe if pipe is not Pipe.ALL), *_BANDWIDTHS)
 _BANK_PERIOD_BYTES = 512
 

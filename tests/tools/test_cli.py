@@ -1,0 +1,133 @@
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from ascendsim._cli import main
+from ascendsim.models import __all__ as MODELS
+
+SMALL = ["flash_attention", "H=1", "Sq=128", "Skv=256"]
+SCRIPT = """
+import numpy as np, ascendsim
+from ascendsim.a2 import *
+
+@kernel
+def double(x, y, rows):
+    tile = Tensor(DT.float, [rows, 64], Position.UB)
+    with auto_sync(), If(GetVecIdx() == 0):
+        for row in range(0, 64, rows):
+            tile <<= x[row : row + rows, :]
+            muls(tile, tile, 2.0)
+            y[row : row + rows, :] <<= tile
+    return y
+
+def host(rows=8, **options):
+    x = np.ones((64, 64), np.float32)
+    return ascendsim.simulate(double, x, x, rows, **options)
+
+if __name__ == "__main__":
+    print("noise", host())
+"""
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["ascendsim", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return run
+
+
+def test_run_reports_and_report_reads_it_back(cli, tmp_path):
+    ran = cli("run", *SMALL, "--device", "A2", "--out", tmp_path, "--faster", "V")
+    assert ran.status == 0
+    for text in ("values checked", "TFLOPS", "of the cube's peak", "vec V", "Bound by", "V were twice as fast"):
+        assert text in ran.out
+    assert {"timeline.png", "perfetto.json", "run.ascendsim"} <= {path.name for path in tmp_path.iterdir()}
+    reported = cli("report", tmp_path / "run.ascendsim").out.splitlines()
+    assert all(line in reported for line in ran.out.splitlines() if line.startswith(("  time", "  vec", "Bound")))
+
+
+def test_json_is_one_document(cli):
+    run = json.loads(cli("run", *SMALL, "--json").out)
+    assert run["tflops"] == pytest.approx(4 * 128 * 256 * 128 / run["time_us"] / 1e6)
+    assert (run["device"], run["diagnostics"], run["mode"]) == ("910B3", [], "full")
+    compared = json.loads(cli("compare", *SMALL, "--device", "a2", "--device", "351x", "--json").out)
+    swept = json.loads(cli("sweep", *SMALL, "preload=1,2", "--jobs", "1", "--json").out)
+    assert compared[0]["cycles"] == run["cycles"]
+    for rows in (compared, swept):
+        assert len(rows) == 2 and all({"device", "cycles", "time_us", "tflops", "diagnostics"} <= set(r) for r in rows)
+
+
+def test_a_large_run_is_estimated_and_says_so(cli):
+    ran = cli("run", "add", "rows=131072", "cols=65536")
+    assert ran.status == 0 and "estimate (" in ran.out and "values not checked" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "flash_atention"], "Did you mean 'flash_attention'"),
+        (["run", *SMALL, "--device", "a3"], "unknown device 'a3'"),
+        (["run", *SMALL, "--device", "none.toml"], "none.toml does not exist"),
+        (["run", *SMALL, "--mode", "quick"], "unknown mode 'quick'"),
+        (["run", *SMALL, "--cores", "99"], "has 20 cube cores"),
+        (["run", "flash_attention", "Seq=1"], "unknown key for flash_attention 'Seq'"),
+        (["run", "flash_attention", "Sq=-4"], "Sq=-4: input should be greater than 0"),
+        (["run", "flash_attention", "Sq"], "not of the form key=value"),
+        (["run", "flash_attention", "Sq=1", "sq=2"], "given twice"),
+        (["run", "flash_attention", "Sq=1,2"], "ascendsim sweep"),
+        (["run", "flash_attention", "dtype=fp64"], "dtype"),
+        (["run", *SMALL, "clock_mhz=0"], "clock_mhz = 0"),
+        (["run", *SMALL, "--out", __file__], "--out needs a folder"),
+        (["compare", "missing.py"], "missing.py does not exist"),
+        (["report", __file__], "not a run saved by ascendsim"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2(cli, words, message):
+    ran = cli(*words)
+    assert (ran.status, ran.out) == (2, "") and message in ran.err and ran.err.count("\n") == 1
+
+
+def test_a_kernel_error_is_status_1(cli):
+    ran = cli("run", *SMALL, "l0c_bytes=1024", "--json")
+    assert ran.status == 1 and json.loads(ran.out)["diagnostics"][0]["code"] == "capacity"
+
+
+def test_a_wrong_result_is_status_1(cli, monkeypatch):
+    import numpy as np
+
+    from ascendsim.models import add
+
+    monkeypatch.setitem(vars(add._MODEL), "reference", lambda a, b, **_: np.subtract(a, b, dtype=np.float64))
+    ran = cli("run", "add", "rows=8", "cols=64")
+    assert ran.status == 1 and "WRONG" in ran.out
+
+
+def test_a_users_own_file(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(SCRIPT)
+    rows = json.loads(cli("compare", tmp_path / "mine.py", "--json").out)
+    assert [(row["device"], row["max_difference"]) for row in rows] == [("910B3", 0), ("950PR_9589", 0)]
+    rows = json.loads(cli("sweep", f"{tmp_path}/mine.py:host", "rows=1,64,1024", "-j", "1", "--json").out)
+    assert [(row["rows"], bool(row["reason"])) for row in rows] == [(64, False), (1, False), (1024, True)]
+
+
+def test_listings(cli):
+    assert [row["name"] for row in json.loads(cli("models", "--json").out)] == MODELS
+    assert "tile_kv" in cli("models", "Flash-Attention").out
+    # 20 cores x 4096 MACs x 2 x 1.8 GHz
+    assert "295" in next(line for line in cli("devices").out.splitlines() if line.startswith("910B3"))
+    assert "documented" in cli("devices", "351x").out
+
+
+@pytest.mark.parametrize("word", ["--help", "devices"])
+def test_light_commands_load_no_heavy_library(word):
+    ran = subprocess.run([sys.executable, "-X", "importtime", "-m", "ascendsim", word], capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert ran.returncode == 0 and "typer" in loaded and not loaded & {"pandas", "matplotlib", "torch", "scipy"}

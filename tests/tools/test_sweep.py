@@ -1,0 +1,114 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from support.bound_kernels import stream
+
+import ascendsim
+from ascendsim import UsageError
+
+
+def test_rows_are_the_single_runs_with_the_quickest_first():
+    table = ascendsim.sweep(stream, slots=[1, 2, 20], repeats=4, clock_mhz=[900, 1800], mode="timing", jobs=1)
+    assert table["time_us"].dropna().is_monotonic_increasing and len(table) == 6
+    best = table.iloc[0]
+    assert (best["slots"], best["clock_mhz"], best["cycles"]) == (2, 1800, stream(slots=2, repeats=4).cycles)
+    refused = table.tail(2)
+    assert (refused["slots"] == 20).all() and refused["reason"].str.startswith("capacity: UB needs").all()
+
+
+def test_finished_points_survive_an_interrupt(capsys):
+    class Log:
+        __slots__ = ("calls",)  # so that it is no part of the fingerprint
+
+    log = Log()
+    log.calls = []
+
+    def host(tiles):
+        log.calls.append(tiles)
+        if log.calls == [4, 8, 12]:
+            raise KeyboardInterrupt
+        return stream(tiles)
+
+    with pytest.raises(KeyboardInterrupt):
+        ascendsim.sweep(host, tiles=[4, 8, 12, 16], jobs=1)
+    table = ascendsim.sweep(host, tiles=[4, 8, 12, 16], jobs=1)
+    assert log.calls == [4, 8, 12, 12, 16] and table["tiles"].tolist() == [4, 8, 12, 16]
+    assert "2 of 4 points were already finished" in capsys.readouterr().err
+
+
+def test_a_store_is_not_trusted_for_a_changed_kernel(tmp_path):
+    def cycles(repeats):
+        table = ascendsim.sweep(lambda tiles: stream(tiles, repeats=repeats), tiles=[8], jobs=1, store=tmp_path / "s")
+        return table["cycles"][0]
+
+    assert [cycles(1), cycles(9), cycles(1)] == [stream(8, repeats=n).cycles for n in (1, 9, 1)]
+    assert len((tmp_path / "s").read_text().splitlines()) == 1 + 2
+
+
+def test_a_line_cut_short_runs_again(tmp_path):
+    first = ascendsim.sweep(stream, tiles=[4, 8], jobs=1, store=tmp_path / "s")
+    (tmp_path / "s").write_bytes((tmp_path / "s").read_bytes()[:-40])
+    for _ in range(2):
+        pd.testing.assert_frame_equal(ascendsim.sweep(stream, tiles=[4, 8], jobs=1, store=tmp_path / "s"), first)
+    assert len((tmp_path / "s").read_text().splitlines()) == 1 + 3
+
+
+def test_another_file_is_never_taken_for_a_store(tmp_path):
+    (tmp_path / "notes").write_text("my notes\n")
+    with pytest.raises(UsageError, match="is not a sweep's store"):
+        ascendsim.sweep(stream, tiles=[4], store=tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "my notes\n"
+
+
+@pytest.mark.parametrize("axes", [{"Sq": [128, -1]}, {"tile": [1]}, {"Sq": []}, {"jobs": 0}, {"gm__l2_tbs": [1]}])
+def test_a_bad_sweep_is_refused_before_it_starts(axes):
+    with pytest.raises(UsageError):
+        ascendsim.sweep("flash_attention", **axes)
+
+
+@pytest.mark.slow
+def test_local_processes_and_a_dask_cluster_agree():
+    distributed = pytest.importorskip("distributed")
+    from ascendsim.a2 import DT, GMTensor, Position, Tensor, auto_sync, exp, kernel, range
+
+    @kernel  # local, so that it travels by value as a notebook's kernel does
+    def local(x: GMTensor, rows):
+        tile = Tensor(DT.float, [rows, 64], Position.UB)
+        with auto_sync():
+            for row in range(0, 1024, rows):
+                if row > 0:
+                    tile <<= x[row : row + rows, :]
+                exp(tile, tile)
+
+    sweeps = [
+        (["flash_attention"], {"Sq": 256, "Skv": 1024, "tile_kv": [128, 256, 4096], "device": ["a2", "351x"]}),
+        ([local, ascendsim.Placeholder((1024, 64), "fp32")], {"rows": [16, 128, 1024]}),
+    ]
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster:
+        for args, axes in sweeps:
+            here = ascendsim.sweep(*args, jobs=2, **axes)
+            pd.testing.assert_frame_equal(ascendsim.sweep(*args, scheduler=cluster.scheduler_address, **axes), here)
+            assert here["reason"].isna().any() and here["reason"].notna().any()
+
+
+@pytest.mark.slow
+def test_the_command_resumes_after_being_killed(tmp_path):
+    command = [sys.executable, "-m", "ascendsim", "sweep", "flash_attention", "H=1,2,3,4,5,6", "Sq=1024", "Skv=2048"]
+    command += ["--jobs", "1", "--json", "--out"]
+    store = tmp_path / "killed" / "sweep.jsonl"
+    with subprocess.Popen([*command, store.parent], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (store.exists() and store.read_text().count("\n") >= 3):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+    kept = store.read_text().count("\n") - 1
+    resumed, fresh = (
+        subprocess.run([*command, out], capture_output=True) for out in (store.parent, tmp_path / "fresh")
+    )
+    assert 2 <= kept < 6 and f"{kept} of 6 points were already finished" in resumed.stderr.decode()
+    assert json.loads(resumed.stdout) == json.loads(fresh.stdout) and store.read_text().count("\n") == 7

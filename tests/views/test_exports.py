@@ -1,0 +1,150 @@
+import csv
+import json
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from support.bound_kernels import multiply, stream
+
+from ascendsim import Placeholder, UsageError
+from ascendsim._views.outputs import write_outputs
+from ascendsim.models import flash_attention
+
+HOSTILE = "</script><script>window.hacked=1</script>"
+
+
+@pytest.fixture(scope="module")
+def result():
+    q = Placeholder((1, 1, 256, 128), "fp16")
+    return flash_attention.run(q, q, q, device="a2", mode="timing", cores=2)
+
+
+def test_a_timeline_has_a_lane_per_pipe_and_a_bar_per_row(result):
+    (ax,) = result.plot_timeline().axes
+    assert [label.get_text() for label in ax.get_yticklabels()] == "MTE2 MTE1 M FIX MTE2 V MTE3 MTE2 V MTE3".split()
+    rows = result.trace.query("core == 0")
+    edges = sorted(path.vertices[0, 0] for path in ax.collections[0].get_paths())
+    assert edges == sorted(rows["start"])
+
+
+def test_a_window_in_microseconds(result):
+    (ax,) = result.plot_timeline(cores=[0, 1], window=(1, 2), unit="us", stalls=True, critical_path=True).axes
+    clock = result.device.clock_mhz
+    assert ax.get_xlim() == (1, 2)
+    assert len(ax.collections[0].get_paths()) == len(result.trace.query(f"end > {clock} and start < {2 * clock}"))
+
+
+def test_utilisation_over_time_averages_to_the_table(result):
+    lines = {line.get_label(): line.get_ydata() for line in result.plot_utilisation().axes[0].lines}
+    assert np.mean(lines["cube M"]) / 100 == pytest.approx(result.utilisation.loc[("cube", "M"), "ratio"])
+
+
+def test_the_roofline_point_by_hand():
+    result = multiply()
+    point = next(line for line in result.plot_roofline().axes[0].lines if line.get_label() == "this run, per L2 byte")
+    flops = 64 * 2 * 128**3
+    assert point.get_xydata()[0] == pytest.approx([flops / (128 * 128 * 6), flops / result.time_us / 1e6])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"cores": 7}, "core 7 has no rows"), ({"unit": "ms"}, "unknown time unit"), ({"window": (5, 1)}, "window must")],
+)
+def test_bad_plot_options(result, options, message):
+    with pytest.raises(UsageError, match=message):
+        result.plot_timeline(**options)
+
+
+def test_perfetto_follows_the_trace_event_format(result, tmp_path):
+    result.to_perfetto(tmp_path / "t.json")
+    events = defaultdict(list)
+    for event in json.loads((tmp_path / "t.json").read_text())["traceEvents"]:
+        events[event["ph"]].append(event)
+    assert set(events) == {"M", "X", "s", "f"} and len(events["X"]) == len(result.trace)
+    named = {(e["pid"], e["tid"]): e["args"]["name"] for e in events["M"] if e["name"] == "thread_name"}
+    spans = defaultdict(list)
+    for event in events["X"]:
+        assert named[event["pid"], event["tid"]] == event["cat"] and ".py:" in event["args"]["source"]
+        spans[event["pid"], event["tid"]].append((round(event["ts"] * 1e3), round((event["ts"] + event["dur"]) * 1e3)))
+    for track in spans.values():
+        assert all(a[1] <= b[0] for a, b in zip(track, track[1:], strict=False))  # noqa: RUF007
+    assert max(end for track in spans.values() for _, end in track) == round(
+        result.cycles / result.device.clock_mhz * 1e3
+    )
+    for start, finish in zip(events["s"], events["f"], strict=True):
+        assert start["id"] == finish["id"] and start["ts"] <= finish["ts"]
+        for end in (start, finish):
+            assert any(a <= round(end["ts"] * 1e3) <= b for a, b in spans[end["pid"], end["tid"]])
+
+
+def test_perfetto_loads_in_its_own_trace_processor(result, tmp_path):
+    binary = shutil.which("trace_processor_shell") or pytest.skip("trace_processor_shell is not on PATH")
+    api = pytest.importorskip("perfetto.trace_processor")
+    result.to_perfetto(tmp_path / "t.json")
+    with api.TraceProcessor(str(tmp_path / "t.json"), config=api.TraceProcessorConfig(bin_path=binary)) as processor:
+
+        def count(rest):
+            return next(iter(processor.query(f"select count(*) as n from {rest}"))).n
+
+        assert count("slice") == len(result.trace) and count("flow") > 0
+        assert count("stats where severity = 'error' and value > 0") == 0
+
+
+def test_out_files_and_names_that_look_like_formulas(tmp_path):
+    paths = write_outputs(stream(slots=1, repeats=4, label="=1+1"), tmp_path)
+    assert {path.suffix for path in paths} == {".ascendsim", ".png", ".html", ".json", ".csv"}
+    assert imread(tmp_path / "timeline.png")[..., :3].std() > 0.05
+    with open(tmp_path / "stalls.csv") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_names_cannot_break_out_of_the_html():
+    result = stream(slots=1, repeats=4, label=HOSTILE)
+    page = result.to_html()
+    for text in (str(page), page._repr_html_(), result._repr_html_()):
+        assert "<script>window.hacked" not in text
+    assert "&lt;/script&gt;" in result._repr_html_()
+
+
+@pytest.mark.slow
+def test_the_page_in_a_browser(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium on PATH")
+    result = stream(slots=1, repeats=4, label=HOSTILE)
+    result.to_html(tmp_path / "t.html")
+    problems, requests = [], []
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=browser_path).new_page(viewport={"width": 1160, "height": 600})
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "t.html").as_uri())
+
+        def shown():
+            return [int(word.replace(",", "")) for word in page.inner_text("#range").split()[0:3:2]]
+
+        assert shown() == [0, result.cycles]
+        box, load = (
+            page.locator("canvas").bounding_box(),
+            result.trace.query("unit == 'vec0' and pipe == 'MTE2'").iloc[9],
+        )
+        x = box["x"] + 132 + (load.start + load.end) / 2 / result.cycles * (box["width"] - 132)
+        page.mouse.move(x, box["y"] + 35)
+        tip = page.inner_text("#tip")
+        assert f"gm_to_ub: {load.end - load.start:,} cycles" in tip and HOSTILE in tip and "bound_kernels.py:" in tip
+
+        page.mouse.wheel(0, -800)
+        page.wait_for_function("!document.getElementById('range').textContent.startsWith('0 ')")
+        start, end = shown()
+        assert start < load.start and load.end < end and end - start < result.cycles / 3
+        page.mouse.down()
+        page.mouse.move(x - 200, box["y"] + 35)
+        page.mouse.up()
+        assert shown()[0] > start and shown()[1] - shown()[0] == pytest.approx(end - start, abs=2)
+        page.click("#reset")
+        assert shown() == [0, result.cycles]
+        assert page.evaluate("window.hacked") is None
+    assert not problems and requests == [(tmp_path / "t.html").as_uri()]
