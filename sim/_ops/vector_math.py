@@ -1,0 +1,165 @@
+"""Vector operations that the tile language needs and the chip has no single instruction for.
+
+The vendor's libraries build each from several instructions. Every multiple of a cost class here is a guess at
+the length of that sequence; none has been measured.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Pipe, Side, ceil_div
+from .._program.nodes import Operation
+from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .casts import convert, scalar_as, widen
+from .picks import CompareMode
+from .region import Region
+from .vector import Formula, computed_instr, elementwise
+from .vector_cost import vector_instr
+from .walk import Lanes, Walk, lanes_of
+
+_TRANSPOSE_PASSES = 2
+
+
+def erf(x: Any) -> Array:
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float32)
+
+
+def _truncated_div(a: Array, b: Array) -> Array:
+    return (a - np.fmod(a, b)) // b  # type: ignore[no-any-return]
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.power(a, b)  # type: ignore[no-any-return]
+    # A negative power of an integer truncates to 0, but for 1 and -1.
+    return np.where(b < 0, np.where(np.abs(a) == 1, a ** (b & 1), 0), a ** np.maximum(b, 0))
+
+
+def _sequence(name: str, function: Callable[..., Array], cost_class: str, instructions: int) -> Operation:
+    single = elementwise(name, Formula(function, cost_class))
+
+    def resolve(site: Site, **args: Any) -> Instr:
+        instr: Instr = single.resolve(site, **args)
+        instr.hold_cycles *= instructions
+        return instr
+
+    return Operation(name, Side.VEC, resolve)
+
+
+_SEQUENCES: dict[str, tuple[Callable[..., Array], str, int]] = {
+    "vcopy": (lambda x: x, "simple", 1),
+    "floor": (np.floor, "cast", 1),
+    "ceil": (np.ceil, "cast", 1),
+    "vxor": (np.bitwise_xor, "simple", 4),
+    "exp2": (np.exp2, "exp", 2),
+    "log2": (np.log2, "exp", 2),
+    "pow": (_power, "exp", 6),
+    "int_div": (_truncated_div, "div", 4),
+    "sinh": (np.sinh, "exp", 4),
+    "cosh": (np.cosh, "exp", 4),
+    "tanh": (np.tanh, "exp", 5),
+    "sin": (np.sin, "simple", 20),
+    "cos": (np.cos, "simple", 20),
+    "tan": (np.tan, "simple", 28),
+    "erf": (erf, "simple", 24),
+}
+MATH = {name: _sequence(name, *recipe) for name, recipe in _SEQUENCES.items()}
+
+
+def _with_scalar(operands: list[Array], position: int | None, data: Any, dtype: DType) -> list[Array]:
+    if position is not None:
+        operands.insert(position, convert(np.array([scalar_as(data[0], dtype)]), dtype))
+    return operands
+
+
+@operation(Side.VEC, name="compare")
+def compare_to_bytes(
+    site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, mode: CompareMode, scalar_at: int | None
+) -> Instr:
+    """A byte, 0 or 1, for each element. The scalar in `data`, if any, is operand number `scalar_at`."""
+    dtype = srcs[0].place.dtype
+
+    def compute(sources: Sequence[Array], data: Any, _: Array | None) -> Array:
+        a, b = map(widen, _with_scalar(list(sources), scalar_at, data, dtype))
+        return mode.test(a, b).view(np.uint8)
+
+    return computed_instr(site, "compare", Lanes(site, lanes_of(srcs[0].place), 0, count=count), dst, srcs, compute)
+
+
+@operation(Side.VEC, name="select")
+def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, scalar_at: int | None) -> Instr:
+    """The operands are the bytes of a comparison, then what a true and a false one pick."""
+
+    def compute(sources: Sequence[Array], data: Any, _: Array | None) -> Array:
+        flat = [source.reshape(len(source), -1) for source in sources]
+        return np.where(*_with_scalar(flat, scalar_at, data, dst.place.dtype))  # type: ignore[no-any-return]
+
+    return computed_instr(site, "compare", Lanes(site, lanes_of(dst.place), 0, count=count), dst, srcs, compute)
+
+
+def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
+    """Copies an array of `shape` between any two layouts. Strides count elements."""
+
+    def resolve(
+        site: Site,
+        dst: Place,
+        src: Place,
+        shape: tuple[int, ...],
+        dst_strides: tuple[int, ...],
+        src_strides: tuple[int, ...],
+    ) -> Instr:
+        size = dst.dtype.size
+        layouts = [
+            (place, tuple(s * size for s in strides)) for place, strides in ((src, src_strides), (dst, dst_strides))
+        ]
+        accesses = [
+            site.touch(
+                place,
+                Region.strided(place.address, size, *zip(shape[::-1], strides[::-1], strict=True)),
+                writes=bool(i),
+            )
+            for i, (place, strides) in enumerate(layouts)
+        ]
+
+        def effect(memory: Memory) -> Run:
+            source, target = (memory.view(place, shape, strides) for place, strides in layouts)
+            return lambda _: np.copyto(target, source)
+
+        repeats = ceil_div(math.prod(shape) * size, REPEAT_BYTES)
+        blocks = np.arange(0, repeats * REPEAT_BYTES, BLOCK_BYTES).reshape(repeats, -1)
+        return vector_instr(site, cost_class, dst.dtype, [], blocks, accesses, effect, slowdown=passes)
+
+    return Operation(name, Side.VEC, resolve)
+
+
+rearrange = _rearrangement("rearrange", "gather", 1)
+transpose = _rearrangement("transpose", "simple", _TRANSPOSE_PASSES)  # of whole 16 x 16 squares
+
+
+@operation(Side.VEC)
+def device_print(site: Site, items: tuple[Any, ...], sep: str, end: str) -> Instr:
+    """Each item is text, None for the next value in `data`, or a UB tile as (place, shape)."""
+    tiles = [item for item in items if isinstance(item, tuple)]
+    accesses = tuple(
+        site.strided(place, place.dtype.bytes_of(math.prod(shape)), writes=False) for place, shape in tiles
+    )
+
+    def effect(memory: Memory) -> Run:
+        def run(data: tuple[float, ...]) -> None:
+            values = iter(data)
+            shown = (memory.view(*i) if isinstance(i, tuple) else next(values) if i is None else i for i in items)
+            print(*shown, sep=sep, end=end)
+
+        return run
+
+    return Instr(Pipe.S, 1, 0, accesses, effect)
+
+
+@operation(Side.BOTH)
+def device_assert(site: Site, holds: bool, code: str, message: str) -> Instr:
+    if not holds:
+        site.fail(code, message)
+    return Instr(Pipe.S)

@@ -1,0 +1,1 @@
+"""What a tile kernel calls while it is traced."""

@@ -1,0 +1,1 @@
+"""From the graph to the operations, buffers and flags of a program."""

@@ -1,0 +1,141 @@
+"""Fences between accesses to the same GM tensor, which `auto_sync` does not order.
+
+Within one pass of a loop, and outside loops, a block's accesses keep the order of the text. From one pass to
+the next they do so only with `gm_barrier`.
+"""
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+from ..._diagnostics import Location
+from ..._program.machine import Pipe, Side, Space
+from ..._program.nodes import Assign, Buffer, Loop, Scalar, Variable, walk
+from ..graph import Block, Graph, Node, Window, inner_blocks, nodes
+from .lanes import Origin, Origins
+
+Terms = dict[Variable | None, float]  # a linear form; None holds the constant
+
+
+class _Use(NamedTuple):
+    node: Node
+    side: Side
+    pipe: Pipe
+    writes: bool
+
+    @property
+    def window(self) -> Window:
+        return self.node.attrs["window"]  # type: ignore[no-any-return]
+
+
+def gm_uses(block: Block) -> list[_Use]:
+    uses = []
+    for node in nodes(block):
+        if "window" in node.attrs:
+            writes = node.kind in ("store", "scatter")
+            side = next(iter(node.sides), Side.BOTH)
+            moving = Pipe.MTE2 if not writes else Pipe.FIX if side is Side.CUBE else Pipe.MTE3
+            uses.append(_Use(node, side, Pipe.S if node.kind == "read" else moving, writes))
+    return uses
+
+
+class GmOrder:
+    def __init__(self, graph: Graph, origins: Origins) -> None:
+        self._graph = graph
+        self._origins = origins
+        self._has_cube = any(value.space is not Space.UB for node in nodes(graph.body) for value in node.values)
+        assigns = [statement for statement in walk(graph.body) if isinstance(statement, Assign)]
+        counts = Counter(assign.target for assign in assigns)
+        self._terms: dict[Variable, Terms] = {}
+        for assign in assigns:
+            if counts[assign.target] == 1:
+                self._learn(assign)
+
+    def _linear(self, scalar: Scalar) -> Terms:
+        return self._terms.get(scalar, {scalar: 1}) if isinstance(scalar, Variable) else {None: scalar}
+
+    def _combined(self, a: Terms, b: Terms, factor: float) -> Terms:
+        terms = {key: a.get(key, 0) + factor * b.get(key, 0) for key in a.keys() | b.keys()}
+        return {key: weight for key, weight in terms.items() if weight}
+
+    def _learn(self, assign: Assign) -> None:
+        if assign.op in ("add", "sub"):
+            a, b = map(self._linear, assign.operands)
+            self._terms[assign.target] = self._combined(a, b, 1 if assign.op == "add" else -1)
+        elif assign.op == "mul":
+            variable, factor = sorted(assign.operands, key=lambda operand: not isinstance(operand, Variable))
+            if not isinstance(factor, Variable):
+                self._terms[assign.target] = self._combined({}, self._linear(variable), factor)
+
+    def _distance(self, a: Scalar, b: Scalar) -> float | None:
+        terms = self._combined(self._linear(a), self._linear(b), -1)
+        return terms.get(None, 0) if terms.keys() <= {None} else None
+
+    def _apart(self, a: _Use, b: _Use) -> bool:
+        """Whether the two windows are sure not to meet."""
+        first, second = a.window, b.window
+        if {a.node.kind, b.node.kind} & {"gather", "scatter"} or (first.base, first.sizes) != (
+            second.base,
+            second.sizes,
+        ):
+            return False
+        for start, other, size, other_size in zip(first.offsets, second.offsets, _extent(a), _extent(b), strict=True):
+            distance = self._distance(start, other)
+            if distance is not None and (distance >= other_size or -distance >= size):
+                return True
+        return False
+
+    def _conflict(self, earlier: _Use, later: _Use) -> bool:
+        if not (earlier.writes or later.writes) or (
+            earlier.node.attrs.get("atomic") and later.node.attrs.get("atomic")
+        ):
+            return False
+        return not self._apart(earlier, later)
+
+    def _fence(self, earlier: _Use, later: _Use) -> dict[str, Any] | None:
+        sides = {earlier.side, later.side}
+        paths = self._origins.path[earlier.node] | self._origins.path[later.node]
+        crosses = len(sides) > 1 and (self._has_cube or Side.CUBE in sides)
+        # One sub-block may read what the other stored.
+        shared = self._graph.options.cv_ratio == 2 and sides != {Side.CUBE} and Origin.LANE not in paths
+        if crosses or (shared and earlier.node.lane != later.node.lane):
+            return {"scope": "core"}
+        if earlier.pipe is Pipe.S:  # S has finished its read before it issues anything else
+            return None
+        return {"scope": "pipe", "side": earlier.side, "source": earlier.pipe, "target": later.pipe}
+
+    def _fences(self, earlier: list[_Use], later: list[_Use]) -> list[dict[str, Any]]:
+        needed = [self._fence(a, b) for a in earlier for b in later if self._conflict(a, b)]
+        if {"scope": "core"} in needed:
+            return [{"scope": "core"}]
+        return [fence for i, fence in enumerate(needed) if fence and fence not in needed[:i]]
+
+    def order(self, block: Block) -> None:
+        pending: dict[Buffer, list[_Use]] = defaultdict(list)
+        written = {use.window.buffer for use in gm_uses(block) if use.writes}
+        ordered: Block = []
+        for statement in block:
+            uses = [use for use in gm_uses([statement]) if use.window.buffer in written]
+            fences = [fence for use in uses for fence in self._fences(pending[use.window.buffer], [use])]
+            ordered += _fence_nodes(fences, statement.location)
+            if {"scope": "core"} in fences:
+                pending.clear()
+            for use in uses:
+                pending[use.window.buffer].append(use)
+            for inner in inner_blocks(statement):
+                self.order(inner)
+            if isinstance(statement, Loop) and self._graph.loops[statement].gm_barrier:
+                pairs = [(a, b) for a in uses for b in uses if a.window.buffer is b.window.buffer and a.writes]
+                crosses = any(self._fence(a, b) == {"scope": "core"} for a, b in pairs)
+                statement.body += _fence_nodes([{"scope": "core" if crosses else "unit"}], statement.location)
+            ordered.append(statement)
+        block[:] = ordered
+
+
+def _fence_nodes(fences: list[dict[str, Any]], location: Location) -> Block:
+    return [Node("fence", [], fence, location) for i, fence in enumerate(fences) if fence not in fences[:i]]
+
+
+def _extent(use: _Use) -> tuple[int, ...]:
+    tile = use.node.result or next(iter(use.node.values), None)
+    shape = tile.shape if tile else ()
+    return (1,) * (len(use.window.offsets) - len(shape)) + shape
