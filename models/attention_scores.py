@@ -7,7 +7,6 @@ one while the vec sub-blocks read the other.
 
 from typing import Annotated, Any
 
-import ml_dtypes
 import numpy as np
 from pydantic import Field
 
@@ -46,7 +45,7 @@ from ascendsim.a2 import (
 )
 
 from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import as_float64, ceil_div
+from ._tiling import as_float64, ceil_div, epsilon
 
 __all__ = ["reference", "run"]
 
@@ -159,5 +158,5 @@ _MODEL = Model(
     run=run,
     reference=reference,
     flops=lambda p: 2.0 * p.B * p.H * p.Sq * p.Skv * p.D,
-    tolerance=lambda _, __, dtype: float(ml_dtypes.finfo(dtype.storage).eps),
+    tolerance=lambda _, __, dtype: epsilon(dtype),
 )

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import ml_dtypes
 import numpy as np
 from pydantic import Field
 
@@ -49,7 +48,7 @@ from ascendsim.a2 import (
 )
 
 from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import Size, as_float64, ceil_div, reshaped, round_up, spans, usable_cores
+from ._tiling import Size, as_float64, ceil_div, epsilon, reshaped, round_up, spans, usable_cores
 
 __all__ = ["reference", "run"]
 
@@ -86,8 +85,9 @@ class _Tiles:
         self.blocks = Tensor(DT.float, [round_up(self.rows, 8), _BLOCK], Position.UB, "blocks")
         self.turn = Var(0)
 
-    def load(self, rows: slice, start: Size, count: int) -> Tensor:
+    def load(self, rows: slice, start: Size, count: Size) -> Tensor:
         """The next tile as floats, its spare columns set to weigh nothing."""
+        assert isinstance(count, int)  # the padding is laid out while recording
         self.turn += 1
         tile = self.inputs[self.turn]
         tile <<= self.x[rows, start : start + count]
@@ -97,14 +97,14 @@ class _Tiles:
         for column in unroll(count // _BAND * _BAND, self.width, _BAND):
             set_mask(0, -1 << max(count - column, 0))
             if self.width <= _WIDEST_BY_BANDS:
-                dup(tile[:, column : column + _BAND], _LOWEST)
+                dup(tile[:, column : column + _BAND], -math.inf)
             else:
                 for row in unroll(self.rows):
-                    dup(tile[row : row + 1, column : column + _BAND], _LOWEST)
+                    dup(tile[row : row + 1, column : column + _BAND], -math.inf)
         reset_mask()
         return tile
 
-    def store(self, tile: Tensor, factors: Tensor, rows: slice, start: Size, count: int) -> None:
+    def store(self, tile: Tensor, factors: Tensor, rows: slice, start: Size, count: Size) -> None:
         """Multiplies each row by its factor on the way out."""
         result = self.outputs[self.turn]
         self.by_row(mul, result if self.wide is None else tile, tile, factors)
@@ -164,7 +164,7 @@ def _softmax(x: GMTensor, y: GMTensor, plan: _Plan) -> GMTensor:
         tiles.store(tile, factors, rows, 0, cols)
 
     def in_pieces(rows: slice) -> None:
-        dup(maxima, _LOWEST / 2)
+        dup(maxima, _LOWEST)  # finite, so that a piece of nothing but -inf does not give inf - inf
         dup(sums, 0.0)
         for start, count in spans(0, cols, plan.tile):
             tile = tiles.load(rows, start, count)
@@ -238,5 +238,5 @@ _MODEL = Model(
     run=run,
     reference=reference,
     flops=lambda p: 5.0 * p.rows * p.cols,  # max, subtract, exp, sum, scale
-    tolerance=lambda _, expected, dtype: max(float(ml_dtypes.finfo(dtype.storage).eps), 1e-5) * float(expected.max()),
+    tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-5) * float(expected.max()),
 )

@@ -17,7 +17,7 @@ from .._tiling import ceil_div, round_up
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
 _SLICE_FLOATS = 8192  # 32 KB: two such inputs, their results and the accumulator fill the UB of a2
-_BEST_PRELOAD = 2
+_BEST_PRELOAD = 3
 
 _Buffers = Annotated[int, Field(ge=1, le=64)]
 
@@ -84,6 +84,9 @@ class Shape:
     @property
     def masks_diagonal(self) -> bool:
         return self.causal and self.Sq > 1
+
+    def tasks(self, tile_q: int) -> int:
+        return self.B * self.query_heads * ceil_div(self.query_rows, tile_q)
 
 
 @dataclass(frozen=True)
@@ -165,11 +168,11 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
 
 
 def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan:
-    tile_q = asked.tile_q or min(128, round_up(shape.query_rows, 32))
+    tile_q = asked.tile_q or _best_tile_q(shape, min(cores, asked.blocks or cores))
     vector = asked.vector or ("registers" if device.registers and device.registers.enabled and tile_q <= 128 else "ub")
     if vector == "registers" and tile_q > 2 * FLOATS_PER_REPEAT:
         raise UsageError(f"tile_q={tile_q}: a register holds 64 queries, so vector=registers takes at most 128")
-    tile_kv = asked.tile_kv or round_up(_best_tile_kv(shape, vector), math.lcm(64, asked.cube_kv or 1))
+    tile_kv = asked.tile_kv or round_up(_best_tile_kv(shape, tile_q, vector), math.lcm(64, asked.cube_kv or 1))
     cube_kv = asked.cube_kv or (64 if tile_kv % 128 else 128)
     if tile_kv % cube_kv:
         raise UsageError(f"cube_kv={cube_kv} must divide tile_kv={tile_kv}")
@@ -180,7 +183,7 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     p_via = asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
     return Plan(
         shape=shape,
-        blocks=min(asked.blocks or cores, shape.B * shape.query_heads * ceil_div(shape.query_rows, tile_q)),
+        blocks=min(asked.blocks or cores, shape.tasks(tile_q)),
         heads_in_l2=max(1, device.gm.l2_bytes // 2 // kv_bytes) * shape.H // shape.Hkv,
         tile_q=tile_q,
         tile_kv=tile_kv,
@@ -205,8 +208,17 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     )
 
 
-def _best_tile_kv(shape: Shape, vector: str) -> int:
-    return 128 if vector == "registers" or shape.Skv <= 512 else 256 if shape.Skv <= 2048 else 512
+def _best_tile_q(shape: Shape, cores: int) -> int:
+    """A tall tile makes the most of each K and V that is loaded, but an idle core is worse."""
+    return next((rows for rows in (32, 64) if shape.tasks(rows) <= cores or shape.query_rows <= rows), 128)
+
+
+def _best_tile_kv(shape: Shape, tile_q: int, vector: str) -> int:
+    """A wide tile spares updates of O, but a task needs several tiles for its stages to overlap."""
+    keys = shape.Skv - min(shape.Sq, shape.Skv) // 2 if shape.causal else shape.Skv  # of the average task
+    if vector == "registers" or keys <= 512:
+        return 128
+    return 512 if keys > 2048 and tile_q >= 128 else 256
 
 
 def _fitting(capacity_bytes: int, buffer_bytes: int, most: int) -> int:

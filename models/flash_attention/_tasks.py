@@ -71,7 +71,7 @@ class Dealer:
         self.plan = plan
         self.heads = plan.shape.B * plan.shape.query_heads
         self.q_tiles = ceil_div(plan.shape.query_rows, plan.tile_q)
-        self.count = self.heads * self.q_tiles
+        self.count = plan.shape.tasks(plan.tile_q)
         self.number, self.first_slot = Var(0), Var(0)
 
     def tasks(self, block: Var) -> Iterator[Task]:

@@ -31,8 +31,9 @@ def attention(q, k, v, causal=False):
     return out
 
 
-def check(tensors, causal=False, error=HALF_ERROR, **keywords):
-    result = flash_attention.run(*tensors, causal=causal, strict=True, **keywords)
+def check(tensors, causal=False, error=HALF_ERROR, cores=1, **keywords):
+    """On one core unless told otherwise, so that small inputs still get whole tiles."""
+    result = flash_attention.run(*tensors, causal=causal, cores=cores, strict=True, **keywords)
     np.testing.assert_allclose(result.outputs[0].astype(np.float64), attention(*tensors, causal), rtol=0, atol=error)
     return result
 
@@ -107,7 +108,7 @@ PUBLISHED = {
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_schedules(name):
     device, keys = PUBLISHED[name]
-    check(inputs(130, 1100 if device == "351x" else 2100), device=device, blocks=2, cores=1, **schedule(keys))
+    check(inputs(130, 1100 if device == "351x" else 2100), device=device, blocks=2, **schedule(keys))
 
 
 @pytest.mark.slow
@@ -145,6 +146,11 @@ def test_causal_skips_masked_tiles_and_balances_the_rest():
     trace = timed(1024, 1024, causal=True, cores=4, tile_q=128, tile_kv=128).trace
     # Query tile i sees i + 1 key tiles, at two products each; 1 + 8 = 2 + 7 = 3 + 6 = 4 + 5.
     assert trace[trace["pipe"] == "M"].groupby("core").size().tolist() == [18] * 4
+
+
+@both_chips
+def test_few_queries_are_spread_over_more_cores(device):
+    assert check(inputs(256, 140), device=device, cores=None).trace.core.nunique() == 256 // 32
 
 
 def test_one_slot_overlaps_nothing_and_look_ahead_does():

@@ -39,6 +39,11 @@ def test_very_negative_and_masked_logits(tile):
     check(x, 1e-5, tile=tile, tile_rows=2, blocks=3, bufs=1, cores=1)
 
 
+@pytest.mark.parametrize("tile", [8192, 64])
+def test_padding_weighs_nothing_even_beside_the_lowest_float(tile):
+    check(np.full((2, 100), np.finfo(np.float32).min), 1e-6, tile=tile)
+
+
 def test_bad_inputs_are_refused():
     with pytest.raises(UsageError, match="x must be float32 or float16 or bfloat16"):
         softmax.run(np.ones((2, 2), np.int32))
