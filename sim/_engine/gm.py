@@ -80,7 +80,7 @@ class SharedMemory:
         self._by_id: dict[int, tuple[_Shape, GmTransfer]] = {}  # spares the hash; holding the key keeps its id
         self._l2_read_free = self._l2_write_free = self._hbm_free = 0.0
 
-    def transfer(self, now: int, gm: GmTransfer, offset: int, hold_cycles: int, window: Window | None = None) -> tuple[int, int]:
+    def transfer(self, now: int, gm: GmTransfer, offset: int, hold_cycles: int, window: Window) -> tuple[int, int]:
         """When the pipe can start its next transfer, and what to add to the path's latency from then on."""
         known = self._by_id.get(id(gm))
         if known is None:
@@ -115,7 +115,6 @@ class SharedMemory:
             trip_cycles = latency_cycles + self._hbm_latency_cycles * missed
         else:
             end, trip_cycles = served + latency_cycles, latency_cycles
-        window = window or Window()
         drained = window.drained
         drained = window.drained = (drained if drained > now else now) + windows * trip_cycles
         if drained > served:
