@@ -28,7 +28,7 @@ bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py
 
 notebooks: $(VENV)/.dev
-	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+	$(BIN)/python notebooks/execute.py
 
 traces: $(VENV)/.test
 	$(BIN)/python traces/regenerate.py

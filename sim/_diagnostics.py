@@ -2,11 +2,20 @@
 
 import difflib
 import linecache
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 Severity = Literal["note", "warning", "error"]
+
+
+def short_name(file: str, *, keep_folder: bool = False) -> str:
+    """A file's name for a message. A notebook's cell has only a temporary file, which means nothing to its author."""
+    folder, name = os.path.split(file)
+    if os.path.basename(folder).startswith("ipykernel_"):
+        return "<cell>"
+    return file if keep_folder else name
 
 
 class Location(NamedTuple):
@@ -16,7 +25,7 @@ class Location(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{short_name(self.file, keep_folder=True)}:{self.line}"
 
     @property
     def text(self) -> str:

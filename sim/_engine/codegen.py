@@ -97,12 +97,13 @@ class Emitter:
         self._depth = 0
         self._location: Location | None = None
 
-    def compile(self) -> Callable[..., Iterator[Any]]:
+    def compile(self, units: int = 1) -> Callable[..., Iterator[Any]]:
+        """`units` is how many will run it."""
         self.line("def stream(core, lane, host):")
         with self.indented():
             used = {variable for node in walk(self._body) for variable in reads(node)} - {CORE, LANE}
             self.line("; ".join(["passes = host.passes", *sorted(f"{variable} = 0" for variable in used)]))
-            self.block(self._body, "1")
+            self.block(self._body, str(units))
             self.line("yield from ()")
         exec(compile("\n".join(self.lines), "<ascendsim stream>", "exec"), self.namespace)
         return self.namespace["stream"]  # type: ignore[no-any-return]

@@ -73,7 +73,7 @@ class Streams:
         self.units = [unit for unit in every if unit.side in busy]
         self._caches: dict[Call, _InstrCache] = {}
         self._emitters = {side: Emitter(body, self.cache_for, PSEUDO) for side, body in self.bodies.items()}
-        self._functions = {side: self._compile(emitter) for side, emitter in self._emitters.items()}
+        self._functions = {side: self._compile(side) for side in self.bodies}
 
     def cache_for(self, call: Call) -> dict[Any, Instr]:
         if call not in self._caches:
@@ -113,9 +113,10 @@ class Streams:
                 return kernel_error("operand", "a scalar is divided by zero. Guard the divisor", where)
         return error
 
-    def _compile(self, emitter: Emitter) -> Callable[..., Stream]:
+    def _compile(self, side: Side) -> Callable[..., Stream]:
+        emitter = self._emitters[side]
         try:
-            return emitter.compile()
+            return emitter.compile(sum(unit.side is side for unit in self.units))
         except SyntaxError:
             where = next(filter(None, emitter.locations))
             raise kernel_error("limit", "loops or branches are nested too deeply. Flatten some", where) from None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from .._diagnostics import (
     kernel_error,
     unknown_name,
 )
+from .._engine.estimate import estimate
 from .._engine.run import TimedRun, Timing, open_streams
 from .._engine.streams import Streams
 from .._observers.preflight import preflight, used_bytes
@@ -92,17 +92,21 @@ def launch(
     found = [diagnostic for diagnostic in result.diagnostics if diagnostic.severity == "warning"]
     if found and options.strict:
         raise KernelError(result.diagnostics)
-    for diagnostic in found:
-        _show(diagnostic)
+    _show(found)
     if hooks.on_result:
         hooks.on_result(result)
     return result
 
 
-def _show(diagnostic: Diagnostic) -> None:
-    file, line = diagnostic.locations[0] if diagnostic.locations else ("<kernel>", 0)
-    others = "".join(f"\n  see also {where}: {where.text}" for where in diagnostic.locations[1:])
-    warnings.warn_explicit(f"[{diagnostic.code}] {diagnostic.message}{others}", KernelWarning, file, line)
+def _show(found: list[Diagnostic]) -> None:
+    """One Python warning for each source line, with everything that was found there."""
+    texts: dict[tuple[str, int], list[str]] = {}
+    for diagnostic in found:
+        first, *others = diagnostic.locations or [Location("<kernel>", 0)]
+        also = "".join(f"\n  see also {where}: {where.text}" for where in others)
+        texts.setdefault(first, []).append(f"[{diagnostic.code}] {diagnostic.message}{also}")
+    for (file, line), messages in texts.items():
+        warnings.warn_explicit("\n".join(messages), KernelWarning, file, line)
 
 
 def _run(tensors: Sequence[Any], options: Options, program: Program, device: Device) -> Result:
@@ -194,9 +198,7 @@ def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Value
 
 
 def _timing(streams: Streams, reads: Mapping[Unit, Sequence[Any]], options: Options) -> Timing:
-    if options.mode == "estimate" and Path(__file__).parents[1].joinpath("_engine/estimate/__init__.py").exists():
-        from .._engine.estimate import estimate
-
+    if options.mode == "estimate":
         return estimate(streams, reads, options.trace_filter, options.l2 == "warm", _stage(options, "timing"))
     run = TimedRun(streams, options.trace_filter, options.l2 == "warm")
     return run.run(open_streams(streams, reads), _stage(options, "timing"))

@@ -162,7 +162,7 @@ class Result:
         return plot_timeline(self._record, path, cores, window, style, ax)
 
     def plot_utilisation(
-        self, path: StrPath | None = None, *, unit: str = "cycles", bins: int = 60, ax: "Axes | None" = None
+        self, path: StrPath | None = None, *, unit: str = "cycles", bins: int = 30, ax: "Axes | None" = None
     ) -> "Figure":
         """How busy each pipe is over time."""
         from .._views.charts import plot_utilisation

@@ -86,7 +86,11 @@ def plot_roofline(record: Record, path: StrPath | None, ax: Axes | None) -> Figu
         if size_bytes:
             ax.plot(record.flops / size_bytes, tflops, "o", color=colour, label=f"this run, per {name} byte")
     ax.annotate(
-        f"{record.cube_dtype} peak, {peak:.0f} TFLOPS", (x[-1], peak), (0, 4), textcoords="offset points", ha="right"
+        f"peak for {record.cube_dtype} operands: {peak:.0f} TFLOPS",
+        (x[-1], peak),
+        (0, 4),
+        textcoords="offset points",
+        ha="right",
     )
     ax.set(xscale="log", yscale="log", xlabel="cube FLOPs per byte", ylabel="TFLOPS", ylim=(None, peak * 1.8))
     ax.set_title(plain(f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS issued"), loc="left", size=11)

@@ -1,13 +1,13 @@
 """The timeline as one offline page, and a run's summary for notebooks."""
 
 import json
-import os
 from dataclasses import dataclass
 from html import escape
 from importlib import resources
 
 import numpy as np
 
+from .._diagnostics import short_name
 from .._engine import trace
 from .._result.record import Record
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, Cores, choose_cores, lay_out, op_colours, title
@@ -62,7 +62,7 @@ def timeline_page(record: Record, cores: Cores) -> Page:
             {
                 "op": instr.op,
                 "colour": colours[instr.op],
-                "where": f"{os.path.basename(instr.file)}:{instr.line}",
+                "where": f"{short_name(instr.file)}:{instr.line}",
                 "source": instr.source,
                 "bytes": instr.size_bytes,
                 "reads": instr.reads,

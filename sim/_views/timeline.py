@@ -85,8 +85,9 @@ def _colours(record: Record, rows: NDArray[np.void], style: Style) -> tuple[NDAr
     if style.color == "iteration":
         palette = to_rgba_array([*ITERATION_COLOURS, "#868e96"])
         count = len(ITERATION_COLOURS)
+        wraps = int(rows["iteration"].max(initial=0)) >= count
         codes = np.where(rows["iteration"] < 0, count, rows["iteration"] % count)
-        labels = [*(f"iteration {i}, {i + count}, …" for i in range(count)), "outside the loop"]
+        labels = [*(f"iteration {i}" + f", {i + count}, …" * wraps for i in range(count)), "outside the loop"]
         return palette[codes], [Patch(color=palette[code], label=labels[code]) for code in np.unique(codes)]
     by_op = op_colours(record)
     colours = to_rgba_array([by_op.get(instr.op, "black") for instr in record.instrs] or "black")[rows["instr"]]
@@ -132,7 +133,7 @@ def add_legend(ax: Axes, handles: list[Any]) -> None:
     if handles:
         unique = list({handle.get_label(): handle for handle in handles}.values())
         below = ax.transAxes + ScaledTranslation(0, -26 / 72, ax.figure.dpi_scale_trans)
-        ax.legend(handles=unique, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=9,
+        ax.legend(handles=unique, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=len(unique) if len(unique) <= 11 else 8,
                   frameon=False, fontsize=8, handlelength=1.2, columnspacing=1.2)  # fmt: skip
 
 

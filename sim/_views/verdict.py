@@ -8,16 +8,16 @@ It judges the core that ends last. A pipe that is nearly always busy there is th
 at what the critical path keeps waiting for: a slot that is still being read, S, or plain latency.
 """
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from .._diagnostics import short_name
 from .._engine import trace
 from .._program.machine import UNIT_NAMES
-from .._result.record import PipeTotal, Record
+from .._result.record import PIPE_NAMES, PipeTotal, Record
 from .waits import Path, critical_rows
 
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
@@ -47,7 +47,7 @@ class Verdict:
     hotspots: tuple[Hotspot, ...]
 
     def __str__(self) -> str:
-        lines = [f"  {h.share:4.0%}  {os.path.basename(h.file)}:{h.line}  {h.source}" for h in self.hotspots]
+        lines = [f"  {h.share:4.0%}  {short_name(h.file)}:{h.line}  {h.source}" for h in self.hotspots]
         return "\n".join([self.summary, *["Lines that cost most on the critical path:"] * bool(lines), *lines])
 
     __repr__ = __str__
@@ -84,9 +84,25 @@ def _core_cycles(record: Record, core: int) -> int:
     return max(record.unit_cycles.get(core * len(UNIT_NAMES) + slot, 0) for slot in range(len(UNIT_NAMES)))
 
 
-def _bound(record: Record, path: Path) -> tuple[str, str, str]:
+def _binding_pipe(record: Record, path: Path) -> PipeTotal:
+    """The busiest pipe of the last core. Among nearly equals, the one with most of the critical path.
+
+    A transfer counts as busy while its latency runs, so MTE2 can look busier than the pipe that it feeds.
+    """
     core = max(record.active_cores, key=lambda core: _core_cycles(record, core))
-    busiest = max((t for t in record.pipes if t.unit // len(UNIT_NAMES) == core), key=lambda t: t.busy_cycles)
+    totals = [total for total in record.pipes if total.unit // len(UNIT_NAMES) == core]
+    most = max(total.busy_cycles for total in totals)
+    on_vec, pipes = record.rows["unit"][path.rows] % len(UNIT_NAMES) > 0, record.pipe_codes()[path.rows]
+
+    def weight(total: PipeTotal) -> tuple[int, int]:
+        own = (pipes == PIPE_NAMES.index(total.pipe)) & (on_vec == bool(total.unit % len(UNIT_NAMES)))
+        return int((path.cycles - path.wait_cycles)[own].sum()), total.busy_cycles
+
+    return max((total for total in totals if total.busy_cycles >= _SATURATED * most), key=weight)
+
+
+def _bound(record: Record, path: Path) -> tuple[str, str, str]:
+    busiest = _binding_pipe(record, path)
     ratio = busiest.busy_cycles / record.cycles
     traffic, gm = gm_traffic(record), record.device.gm
     mixed = min(traffic["hbm_read_bytes"], traffic["hbm_write_bytes"]) > 0
@@ -128,13 +144,16 @@ def _busy_pipe(record: Record, total: PipeTotal, ratio: float) -> tuple[str, str
 def reuse_waits(record: Record, rows: "np.ndarray") -> list[tuple[str, int, int]]:
     """For each of `rows` that waited for a slot to be free: the buffer or mutex, its slots, and the row's `via`."""
     slots = {buffer.name: buffer.slots for buffer in record.buffers}
+    read_on = {(name, instr.pipe) for instr in record.instrs for name in instr.reads if name in slots}
     found = []
     for instr, pred, via, cause in record.rows[["instr", "pred", "via", "cause"]][rows].tolist():
         if cause == trace.MUTEX and record.instrs[via].flag.startswith("free()"):
             found.append((record.instrs[via].flag.split("`")[1], record.instrs[via].mutex_depth, via))
         elif cause in (trace.BUFFER, trace.FLAG, trace.MUTEX, trace.BARRIER) and pred >= 0:
-            writer, reader = record.instrs[instr], record.instrs[record.rows["instr"][pred]]
-            names = [n for n in writer.writes if n in reader.reads and n not in reader.writes and n in slots]
+            writer, earlier = record.instrs[instr], record.instrs[record.rows["instr"][pred]]
+            if earlier.pipe == writer.pipe or set(earlier.writes) & set(writer.reads):
+                continue  # it waited for its input
+            names = [name for name in writer.writes if (name, earlier.pipe) in read_on]
             found += [(name, slots[name], via) for name in names[:1]]
     return found
 
