@@ -78,7 +78,7 @@ def _reporter(out: StrPath | None) -> Callable[[Result], None]:
         number, kernel = next(numbers), result._record.kernel
         line = f"ascendsim: {kernel} on {result.device.name}: {result.cycles:,} cycles, {result.time_us:,.2f} us"
         if len(ratios := result.utilisation["ratio"]):
-            line += f", {' '.join(ratios.index[ratios.argmax()])} {ratios.max():.0%} busy"
+            line += f", {' '.join(ratios.index[int(ratios.argmax())])} {ratios.max():.0%} busy"
         if codes := dict.fromkeys(f"{found.severity}[{found.code}]" for found in result.diagnostics):
             line += f"; {', '.join(codes)}"
         print(line, file=sys.stderr)

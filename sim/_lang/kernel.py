@@ -60,8 +60,8 @@ class Kernel(Launchable):
         try:
             self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            names = ", ".join(self._signature.parameters)
-            raise UsageError(f"{self.__name__} takes ({names}), and was given {len(args)} arguments: {error}") from None
+            takes = ", ".join(self._signature.parameters)
+            raise UsageError(f"{self.__name__} takes ({takes}), and was given {len(args)} arguments: {error}") from None
         names = [*self._signature.parameters, *(f"argument {i + 1}" for i in range(len(args)))]
         vec_count = min(2 * cores, (self._block_dim or 2 * cores) * (1 if self._mode == "vec" else 2))
         with recording(Recorder(self.__name__, device, ceil_div(vec_count, 2), self._language)) as rec:
@@ -97,7 +97,11 @@ class Kernel(Launchable):
         body = program.body
         if vec_count % 2:  # the last core's second sub-block stays idle
             runs = Variable("runs")
-            steps = [("mul", CORE, 2), ("add", runs, LANE), ("lt", runs, vec_count)]
+            steps: list[tuple[str, Variable, Variable | int]] = [
+                ("mul", CORE, 2),
+                ("add", runs, LANE),
+                ("lt", runs, vec_count),
+            ]
             body = [*(Assign(runs, op, (a, b), where) for op, a, b in steps), Branch(runs, where, body)]
         program.body = [Branch(IS_CUBE, where, *((body, []) if own is Side.CUBE else ([], body)))]
 

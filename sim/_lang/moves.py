@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any
 
 from .._ops import moves as ops
+from .._program.builder import error_here
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
 from .._program.nodes import Operation
 from .absent import refuse
@@ -40,7 +41,8 @@ def _operands(name: str, dst: Any, dst_space: Space, src: Any, src_space: Space)
     expect(src, f"the source of {name}", src_space)
     if dst._transposed:
         raise misuse(f"the destination of {name} cannot be transposed. Put .T on the source")
-    if src_space is not Space.L0C:
+    # torch has few unsigned types, so their bytes often come as the signed ones.
+    if src_space is not Space.L0C and (dst.dtype.is_float or src.dtype.is_float or dst.dtype.bits != src.dtype.bits):
         same_dtype(f"a move from {src_space.value} to {dst_space.value}", dst, src)
 
 
@@ -227,6 +229,8 @@ def l0c_to_l1(
 ) -> None:
     """The destination's span decides the size."""
     _operands("l0c_to_l1", dst, Space.L1, src, Space.L0C)
+    if dst.dtype is DT.float and recorder().language == "a2":
+        raise error_here("unsupported", f"on a2 FIX cannot write float to L1. Declare `{dst.name}` half or bfloat16")
     sizes = {"rows": given(M, dst.span[0]), "cols": given(N, dst.span[1])}
     stored = {"dst_rows": given(M_dst, dst._rows), "src_rows": given(M_src, src._rows)}
     emit(ops.l0c_to_l1, dst=dst, src=src, fixpipe=_fixpipe(dst, src, relu, 1.0, 0), **sizes, **stored)

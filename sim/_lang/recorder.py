@@ -1,14 +1,18 @@
 """The state of the launch that is being recorded."""
 
+import ast
+import linecache
+import sys
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from .._device import Device
 from .._diagnostics import KernelError, Location
 from .._ops.walk import FULL_MASK
-from .._program.builder import Builder, error_here
+from .._program.builder import Builder, error_here, user_location
 from .._program.machine import Side
 from .._program.nodes import Loop, Program, Statement
 
@@ -64,6 +68,22 @@ def recording(new: Recorder) -> Iterator[Recorder]:
         yield new
     finally:
         _current.reset(token)
+
+
+def name_in_tuple() -> str:
+    """On a line such as `a, b = Tensor(...), Tensor(...)`, the name that the running call is assigned to."""
+    where = user_location()
+    if "," not in where.text.partition("=")[0]:
+        return ""
+    frame = next(f for f, line in traceback.walk_stack(sys._getframe()) if (f.f_code.co_filename, line) == where)
+    column = list(frame.f_code.co_positions())[frame.f_lasti // 2][2]
+    with suppress(SyntaxError):
+        match ast.parse(where.text).body:
+            case [ast.Assign([ast.Tuple(names)], ast.Tuple(values))]:
+                indent = linecache.getline(*where).index(where.text)
+                pairs = zip(names, values, strict=False)
+                return next((ast.unparse(name) for name, value in pairs if indent + value.col_offset == column), "")
+    return ""
 
 
 def misuse(message: str) -> KernelError:

@@ -76,7 +76,7 @@ class _PythonLoop:
         self.depth = depth
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._iterable)
+        return iter(self._iterable)  # type: ignore[no-any-return]
 
 
 class _Arms:

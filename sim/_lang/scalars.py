@@ -69,14 +69,14 @@ class Var:
                 return base, version, own + amount
         return self, self._version, amount
 
-    def __ilshift__(self, value: Any) -> Self:
+    def __ilshift__(self, value: Any) -> Self:  # type: ignore[misc]
         if hasattr(value, "_load_into"):
             value._load_into(self)
         else:
             self._assign(value)
         return self
 
-    def __irshift__(self, target: Any) -> Self:
+    def __irshift__(self, target: Any) -> Self:  # type: ignore[misc]
         self.SetValueTo(target)
         return self
 
@@ -188,7 +188,7 @@ def _binary(op: str, swap: bool = False) -> Callable[[Var, Any], Var]:
     def method(self: Var, other: Any) -> Var:
         if not isinstance(other, Var | numbers.Real | np.generic):
             return NotImplemented  # type: ignore[no-any-return]
-        return apply(op, other, self) if swap else apply(op, self, other)  # type: ignore[arg-type]
+        return apply(op, other, self) if swap else apply(op, self, other)
 
     return method
 
@@ -200,7 +200,7 @@ def number(value: Any) -> Number:
     if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real | np.generic):
-        return float(value)  # type: ignore[arg-type]
+        return float(value)
     raise misuse(f"expected a number or a Var, not {value!r}")
 
 
@@ -208,7 +208,7 @@ def whole(value: Any, what: str) -> Size:
     value = number(value)
     if dtype_of(value).is_float:
         raise misuse(f"{what} must be a whole number, not a float. Divide with // or CeilDiv")
-    return value  # type: ignore[return-value]
+    return value  # type: ignore[no-any-return]
 
 
 def dtype_of(value: Any) -> DType:

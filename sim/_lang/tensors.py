@@ -11,7 +11,7 @@ from .._ops import scalar as scalar_ops
 from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, DType, Side, Space, align
 from .._program.nodes import Bound, Buffer, Ref
 from .absent import refuse
-from .recorder import misuse, recorder
+from .recorder import misuse, name_in_tuple, recorder
 from .scalars import Size, Var, fixed, folded, scalar, snapshot, whole
 
 
@@ -159,7 +159,9 @@ def _allocate(dtype: DType, shape: Sequence[Size], position: Position, name: str
     padded = rows * cols
     if space not in (Space.UB, Space.BT):
         padded = align(rows, FRACTAL_ROWS) * align(cols, 16 if space is Space.L0C else _check_dtype(dtype).C0)
-    return recorder().allocate(name, space, dtype, (rows, cols), _check_dtype(dtype).bytes_of(padded), slots)
+    return recorder().allocate(
+        name or name_in_tuple(), space, dtype, (rows, cols), _check_dtype(dtype).bytes_of(padded), slots
+    )
 
 
 def _method(function: str) -> Callable[["Tensor"], Expression]:
@@ -366,7 +368,7 @@ class GMTensor(View):
         size_bytes = _check_dtype(dtype).bytes_of(math.prod(sizes))
         self.dtype = dtype
         self.shape: list[int] = list(sizes)
-        self._buffer = recorder().allocate(name, Space.GM, dtype, sizes, size_bytes)
+        self._buffer = recorder().allocate(name or name_in_tuple(), Space.GM, dtype, sizes, size_bytes)
         self._lows: list[Size] = [0] * len(sizes)
         self._spans: list[Size | None] = list(sizes)  # None on an axis that an integer has picked
         self._bounds: tuple[Bound, ...] = ()

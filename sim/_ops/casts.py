@@ -23,6 +23,7 @@ class RoundMode(Enum):
 
 
 _HALF_AS_FLOAT = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+_finfo: Callable[[Any], Any] = ml_dtypes.finfo
 _HALF_MAX = 65504
 
 
@@ -63,7 +64,7 @@ def pack_int4(values: Array) -> Array:
 def widen(x: Array) -> Array:
     """Floats as float32, in which the chip computes; integers as they are."""
     if x.dtype == np.float16:
-        return _HALF_AS_FLOAT.take(x.view(np.uint16))
+        return _HALF_AS_FLOAT.take(x.view(np.uint16), mode="wrap")  # which skips the bounds check
     return x if x.dtype.kind in "iub" else x.astype(np.float32, copy=False)
 
 
@@ -77,7 +78,7 @@ def convert(x: Array, dtype: DType, mode: RoundMode = RoundMode.TO_EVEN, saturat
     if not dtype.is_float:
         return _to_integer(x, target, mode)
     if saturate:
-        largest = float(ml_dtypes.finfo(target).max)
+        largest = float(_finfo(target).max)
         x = np.clip(x, -largest, largest)
     if x.dtype == np.float32:
         nearest_even = _TO_WHOLE[mode] is np.rint
@@ -119,7 +120,7 @@ def _to_integer(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
 
 
 def _to_float(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
-    info = ml_dtypes.finfo(target)
+    info = _finfo(target)
     exponent = np.maximum(np.frexp(x)[1] - 1, info.minexp)
     step = np.ldexp(1.0, exponent - info.nmant)
     finite = np.isfinite(x)
@@ -131,22 +132,27 @@ def _to_float(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
     return np.where(finite, np.clip(rounded, bottom, top), x).astype(target)
 
 
+def _half_anchors() -> Array:
+    """For each sign and exponent of a float, a number whose last place is half's last place there.
+
+    Adding it makes the adder do the rounding. Its low bits are half's sign and exponent, so the low 16 bits
+    of the sum are the result.
+    """
+    sign, exponent = np.divmod(np.arange(512, dtype=np.uint32), 256)
+    exponent = np.clip(exponent, 113, 142)
+    anchors: Array = sign << 31 | (exponent + 13) << 23 | sign << 15 | (exponent - 113) << 10
+    return anchors.view(np.float32)
+
+
+_HALF_ANCHORS = _half_anchors()
+
+
 def _float_to_half(x: Array, ties_away: bool) -> Array | None:
     """A quick path for values in range: numpy's own cast is 40 times slower on subnormal results."""
-    bits = x.view(np.uint32)
-    magnitude = bits & 0x7FFFFFFF
-    if not x.size or not magnitude.view(np.float32).max() <= _HALF_MAX:
+    if not x.size or not -_HALF_MAX <= x.min() <= x.max() <= _HALF_MAX:
         return None
-    # Adding a power of two whose last place is half's last place makes the adder do the rounding.
-    anchor = np.maximum(magnitude & 0x7F800000, 113 << 23)
-    anchor += 13 << 23
-    if ties_away:
-        magnitude |= 1  # lifts an exact tie, and cannot carry anything else across one
-    total = (magnitude.view(np.float32) + anchor.view(np.float32)).view(np.uint32)
-    total -= anchor
-    anchor >>= 13
-    total += anchor
-    total -= 126 << 10
-    total |= (bits >> 16) & 0x8000
-    half: Array = total.astype(np.uint16).view(np.float16)
-    return half
+    bits = x.view(np.uint32)
+    total: Array = _HALF_ANCHORS.take(bits >> 23, mode="wrap")
+    # Setting the last bit lifts an exact tie, and cannot carry anything else across one.
+    total += (bits | 1).view(np.float32) if ties_away else x
+    return total.view(np.uint32).astype(np.uint16).view(np.float16)

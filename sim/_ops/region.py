@@ -59,4 +59,5 @@ class Region:
         """Every byte, in order."""
         lengths = self.ends - self.starts
         skipped = self.starts - (np.cumsum(lengths) - lengths)
-        return np.arange(self.size_bytes) + np.repeat(skipped, lengths)
+        every: NDArray[np.int64] = np.arange(self.size_bytes) + np.repeat(skipped, lengths)
+        return every

@@ -204,7 +204,7 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
         results = {"repeat": 1, "block": 8, "pair": lanes.width // 2}[group]
         grouped = (repeat, results, lanes.width // results)
         active = None if lanes.active is None else lanes.active.reshape(grouped)
-        written = np.ones(grouped[:2], bool) if active is None or group == "pair" else active.any(axis=2)
+        written: Any = np.ones(grouped[:2], bool) if active is None or group == "pair" else active.any(axis=2)
         strides = (dst_stride * results * dtype.size, dtype.size)
         addresses = dst.address + np.add.outer(np.arange(repeat) * strides[0], np.arange(results) * strides[1])
         site.check_aligned(dst, dtype.size * min(results, 8))
@@ -219,9 +219,12 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
                 values = widen(view).reshape(grouped)
                 if active is not None:
                     values = np.where(active, values, neutral)
-                result = convert(ufunc.reduce(values, axis=2, dtype=values.dtype), dtype)
+                if group == "repeat":
+                    result = convert(ufunc.reduce(values, axis=2, dtype=values.dtype), dtype)
+                else:  # numpy is slow along a short last axis
+                    result = convert(ufunc.reduce(values.transpose(2, 0, 1).copy(), dtype=values.dtype), dtype)
                 if dst_stride:
-                    np.copyto(out, result, where=written)
+                    np.copyto(out, result, where=active is None or written)
                 else:
                     np.copyto(out[0], result[-1], where=written[-1])
 

@@ -62,7 +62,8 @@ class Operand:
         self.span = walk.span
         self.blocks = ceil_div(self.place.dtype.bytes_of(lanes.width), BLOCK_BYTES)  # in one repeat
         counted = lanes.count is not None
-        self.blk_stride, self.rep_stride = (1, self.blocks) if counted else walk[1:3]
+        self.blk_stride: int = 1 if counted else walk.blk_stride
+        self.rep_stride: int = self.blocks if counted else walk.rep_stride
         site.check_counts(blk_stride=self.blk_stride, rep_stride=self.rep_stride)
         if self.rep_stride > MAX_REPEAT_STRIDE and lanes.repeat > 1:
             site.fail(
@@ -128,15 +129,22 @@ def mapped(dst: Operand, sources: Sequence[Operand], compute: Compute) -> Effect
     if active is not None and dst.place.dtype.bits < 8:
         active = active[:, ::2]
     in_order = dst.needs_order(sources)
+    spreads = len(sources) == 2 and not sources[1].blk_stride and dst.lanes.repeat >= 16
 
     def effect(memory: Memory) -> Run:
         out, ins = dst.view(memory), [source.view(memory) for source in sources]
-        where = np.broadcast_to(True, out.shape) if active is None else active.reshape(out.shape)
+        where: Any = None if active is None else active.reshape(out.shape)
 
         def run_whole(data: Any) -> None:
             result = compute(ins, data, out)
             if result is not out:
                 out[...] = result.reshape(out.shape) if result.ndim > 1 else result
+
+        def run_spread(data: Any) -> None:
+            # numpy would work a block at a time on an operand that repeats one block.
+            result = compute([ins[0], ins[1][:, :1].repeat(out.shape[1], axis=1)], data, out)
+            if result is not out:
+                out[...] = result
 
         def run_masked(data: Any) -> None:
             result = compute(ins, data, None)
@@ -147,8 +155,10 @@ def mapped(dst: Operand, sources: Sequence[Operand], compute: Compute) -> Effect
                 result = np.array(compute([view[r : r + 1] for view in ins], data, None))
                 blocks = np.resize(result, out.shape[1:])
                 for j, block in enumerate(blocks):
-                    np.copyto(out[r, j], block, where=where[r, j])
+                    np.copyto(out[r, j], block, where=where is None or where[r, j])
 
-        return run_in_order if in_order else run_whole if active is None else run_masked
+        if in_order or active is not None:
+            return run_in_order if in_order else run_masked
+        return run_spread if spreads else run_whole
 
     return effect

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,6 +211,13 @@ def test_sim_print_tags_each_unit(capsys):
         "[core 0 vec0] lane 0 0.5",
         "[core 0 vec1] lane 1 0.5",
     ]
+
+
+def test_the_example_in_the_reference_runs():
+    page = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert_array_equal(names["result"].outputs[0], names["x"].max(axis=1))
 
 
 def early_return():

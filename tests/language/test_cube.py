@@ -8,7 +8,7 @@ from support.kernels import product, refusal, run, staged, whole_numbers, zeros
 
 from ascendsim.a2 import *
 
-A, B = whole_numbers(40, 200, dtype=np.float16), whole_numbers(72, 200, dtype=np.float16)
+A, B = whole_numbers(40, 168, dtype=np.float16), whole_numbers(72, 168, dtype=np.float16)
 
 
 def multiplied(step, a=A, b=B, *others, out=None, **options):
@@ -72,10 +72,10 @@ def test_mmad_follows_loads_of_changing_size():
         l0a, l0b = DBuff(DT.half, [40, 64], Position.L0A), DBuff(DT.half, [72, 64], Position.L0B)
         l0a[0] <<= a[:, :64]
         l0b[0] <<= b[:, :64]
-        for i in range(4):
-            mmad(sums, l0a[i], l0b[i], K=Min(64, 200 - 64 * i), is_init=i == 0)
-            if i < 3:
-                ahead = slice(64 * i + 64, Min(64 * i + 128, 200))
+        for i in range(3):
+            mmad(sums, l0a[i], l0b[i], K=Min(64, 168 - 64 * i), is_init=i == 0)
+            if i < 2:
+                ahead = slice(64 * i + 64, Min(64 * i + 128, 168))
                 l0a[i + 1] <<= a[:, ahead]
                 l0b[i + 1] <<= b[:, ahead]
 
@@ -84,7 +84,7 @@ def test_mmad_follows_loads_of_changing_size():
 
 def test_slices_of_l0_are_separate_operands():
     def step(sums, a, b):
-        l0a, l0b = staged(a, Position.L0A), Tensor(DT.half, [80, 200], Position.L0B)
+        l0a, l0b = staged(a, Position.L0A), Tensor(DT.half, [80, 168], Position.L0B)
         l0b[:32, :] <<= b[:32, :]
         l0b[32:72, :] <<= b[32:, :]
         mmad(sums[:, :32], l0a, l0b[:32, :])
@@ -115,7 +115,7 @@ def test_a_store_requantises_after_relu():
 
 def test_a_fill_of_l1():
     def step(sums, a, b):
-        twos = Tensor(DT.half, [40, 200], Position.L1)
+        twos = Tensor(DT.half, [40, 168], Position.L1)
         set_constant_to_l1(twos, 2.0)
         matmul(sums, twos, b)
 

@@ -70,6 +70,7 @@ def vector_operations(rng):
     a2.mergesort4(ub(rng, DT.float), ub(rng, DT.float), rng.randrange(1, 30), 2)
     a2.mergesort_2seq(*(ub(rng, DT.float) for _ in range(3)), rng.randrange(1, 30), rng.randrange(30))
     a2.gather(ub(rng, dtype), ub(rng, dtype), ub(rng, DT.uint32), repeat=2, dst_rep_stride=rng.randrange(8, 12))
+    a2.scatter(ub(rng, dtype), ub(rng, dtype), ub(rng, DT.uint32), repeat=2, src_rep_stride=rng.randrange(12))
     Var(3).SetValueTo(ub(rng, dtype)[rng.randrange(9)])
 
 
@@ -101,6 +102,7 @@ def moves(rng):
     a2.load_2d(a, l1, 2, rng.randrange(3), rng.randrange(3), rng.randrange(3), dtype is DT.half)
     a2.load_2d(b, gm, 2, rng.randrange(3), rng.randrange(3), rng.randrange(3))
     a2.init_const(a, 2)
+    a2.matmul(l0c, l1[:m, :k], l1[:n, :k], bias=Tensor(total, [1, 48], L1))
     a2.set_constant_to_l1(l1, 2, rng.randrange(1, 50))
 
 
@@ -144,7 +146,7 @@ def test_effects_stay_inside_their_footprints_and_fill_them(family, seed):
         runs = []
         for background in NOISE[1:]:
             before = {key: np.where(flags, NOISE[0], background) for key, flags in read.items()}
-            if name == "gather":
+            if name in ("gather", "scatter"):
                 offsets = instr.accesses[0]
                 before[memory_of(offsets.place)][offsets.region.addresses()] &= np.tile(
                     np.array([0xFC, 3, 0, 0], np.uint8), offsets.region.size_bytes // 4
@@ -154,6 +156,7 @@ def test_effects_stay_inside_their_footprints_and_fill_them(family, seed):
                 instr.effect(Memory(lambda place, after=after: after[memory_of(place)], "test"))(payload)
             assert not any(((after[key] != before[key]) & ~written[key]).any() for key in after), name
             runs.append(after)
-        assert not any(((runs[0][key] != runs[1][key]) & written[key]).any() for key in written), name
+        if name != "scatter":  # its footprint is all that its offsets could reach
+            assert not any(((runs[0][key] != runs[1][key]) & written[key]).any() for key in written), name
         checked += 1
     assert checked >= 21

@@ -105,3 +105,21 @@ def test_atomics_combine_every_unit_with_what_gm_held(atomic, combine):
 def test_mistakes(mistake, code, words):
     found = refusal(loaded, mistake)
     assert found.code == code and words in found.message
+
+
+def test_buffers_take_the_names_they_are_assigned_to():
+    def body():
+        first, (second, third) = Tensor(DT.half, [16, 16]), [Tensor(DT.half, [16, 16], name=n) for n in "bc"]
+        count, slots, tile = Var(0), DBuff(DT.half, [16, 16]), Tensor(DT.half, [16, 16])
+        return first, second, third, count, slots, tile
+
+    assert run(body).memory_map()["name"].tolist() == ["first", "b", "c", "slots", "tile"]
+
+
+def test_a_move_may_change_the_sign_of_an_integer_type():
+    def body(signed, out):
+        tile = Tensor(DT.uint32, [1, 8], Position.UB)
+        tile <<= signed
+        out <<= tile
+
+    assert run(body, np.int32([-1, 5]), zeros(2, dtype=np.uint32)).outputs[1].tolist() == [2**32 - 1, 5]

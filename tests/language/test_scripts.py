@@ -39,7 +39,7 @@ assert Datatype.half is DT.half
 x = np.ones((4, 128), np.float16)
 if __name__ == "__main__":
     launch = OpExec(double, simulator=True)
-    print(sys.argv[1:], launch(x, x, 4).sum())
+    print(sys.argv[1:], float(launch(x, x, 4).sum()))
 """
 
 
