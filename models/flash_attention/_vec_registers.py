@@ -13,7 +13,6 @@ from ascendsim.a5 import (
     Min,
     Reg,
     Tensor,
-    Var,
     compare,
     expsub,
     func,
@@ -24,6 +23,7 @@ from ascendsim.a5 import (
     vf,
 )
 
+from .._tiling import Size
 from ._plan import FLOATS_PER_REPEAT as LANES
 from ._tasks import Task, Tile
 from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages
@@ -31,15 +31,15 @@ from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages
 CHAINS = 4  # independent running maxima and sums, which hide each other's latency
 
 
-def loaded(source: Tensor) -> Reg:
-    """64 values as floats."""
+def loaded(source: object) -> Reg:
+    """A UB view, or a pattern such as `view.single()`, as 64 floats."""
     register = Reg(DT.float)
     register <<= source
     return register
 
 
 @vf()
-def fill(dst: Tensor, registers: Var, value: Var) -> None:
+def fill(dst: Tensor, registers: Size, value: float) -> None:
     filler = Reg(DT.float)
     filler <<= value
     for index in range(registers):
@@ -47,7 +47,7 @@ def fill(dst: Tensor, registers: Var, value: Var) -> None:
 
 
 @vf()
-def mask(scores: Tensor, first_key: Var, end_key: Var, last_visible: Var, last_key: Var) -> None:
+def mask(scores: Tensor, first_key: Size, end_key: Size, last_visible: Size, last_key: Size) -> None:
     """Lane i keeps the keys up to `last_visible + i`, but none after `last_key`."""
     limit, hidden, visible = Reg(DT.int), Reg(DT.float), MaskReg(DT.int)
     limit.arange(last_visible)
@@ -68,8 +68,8 @@ def online_softmax(
     new_max: Tensor,
     sums: Tensor,
     decay: Tensor,
-    keys: Var,
-    scale: Var,
+    keys: Size,
+    scale: float,
     *,
     chains: int,
 ) -> None:
@@ -106,7 +106,7 @@ def online_softmax(
 
 
 @vf()
-def narrow(dst: Tensor, src: Tensor, registers: Var) -> None:
+def narrow(dst: Tensor, src: Tensor, registers: Size) -> None:
     for index in range(registers):
         dst[index * LANES] <<= loaded(src[index * LANES])
 
@@ -164,7 +164,7 @@ class RegisterStages(VecStages):
         divide(result, total, self.sums)
 
     @func
-    def _mask(self, scores: Tensor, tile: Tile, keys: Var | int) -> None:
+    def _mask(self, scores: Tensor, tile: Tile, keys: Size) -> None:
         last_key = tile.keys - 1
         last = Min(self.last_visible(tile), last_key) if self.plan.shape.masks_diagonal else last_key
         if last + 1 < keys:

@@ -105,10 +105,16 @@ PUBLISHED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_schedules(name):
     device, keys = PUBLISHED[name]
     check(inputs(130, 1100 if device == "351x" else 2100), device=device, blocks=2, **schedule(keys))
+
+
+def test_the_351x_rewrite_beats_the_a2_routes_and_arithmetic_on_the_same_chip():
+    ported, rewritten = (timed(128, 2048, device="351x", cores=1, **schedule(keys)) for keys in (f"{GM} vector=ub", ""))
+    assert rewritten.cycles < ported.cycles
 
 
 @pytest.mark.slow
@@ -132,8 +138,8 @@ def test_keys_combine(device, keys):
 
 @both_chips
 def test_timing_mode_gives_the_cycles_of_full(device):
-    full = flash_attention.run(*inputs(200, 700), causal=True, device=device)
-    assert timed(200, 700, causal=True, device=device).cycles == full.cycles
+    full = flash_attention.run(*inputs(200, 700), causal=True, device=device, cores=2)
+    assert timed(200, 700, causal=True, device=device, cores=2).cycles == full.cycles
 
 
 def test_the_reference_matches_the_definition():
