@@ -42,7 +42,7 @@ def key_variables(call: Call) -> list[tuple[Variable, int]]:
             found.append((leaf.offset_bytes, 0))
             if leaf.buffer.slots > 1:
                 found.append((leaf.slot, leaf.buffer.slots))
-    return [entry for entry in dict.fromkeys(e for e in found if isinstance(e[0], Variable))]
+    return list(dict.fromkeys(entry for entry in found if isinstance(entry[0], Variable)))
 
 
 def gm_ref(call: Call) -> Ref | None:

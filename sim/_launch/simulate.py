@@ -16,6 +16,7 @@ from .._diagnostics import (
     Findings,
     KernelError,
     KernelWarning,
+    Location,
     UsageError,
     kernel_error,
     unknown_name,

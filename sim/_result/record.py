@@ -94,7 +94,7 @@ class Record:
 
     def pipe_codes(self) -> NDArray[np.int64]:
         """Each row's pipe, as an index into `PIPE_NAMES`."""
-        return np.array([PIPE_NAMES.index(instr.pipe) for instr in self.instrs], np.int64)[self.rows["instr"]]
+        return np.take(np.array([PIPE_NAMES.index(instr.pipe) for instr in self.instrs], np.int64), self.rows["instr"])
 
     def busy_ratios(self) -> dict[tuple[str, str], float]:
         """The share of the run that each (unit, pipe) is busy, as a mean over the active cores."""
@@ -118,7 +118,8 @@ def _describe(instr: Instr) -> InstrInfo:
     where = instr.call.location
     flag = (instr.flag.label, instr.flag.depth) if instr.flag else ("", 0)
     moved = instr.size_bytes, names(False), names(True)
-    return InstrInfo(instr.name, instr.pipe.value, *where, where.text, *moved, *flag, instr.gm is not None)
+    source = where.file, where.line, where.text
+    return InstrInfo(instr.name, instr.pipe.value, *source, *moved, *flag, instr.gm is not None)
 
 
 def make_record(streams: Streams, timing: Timing, mode: str, kept: TraceFilter) -> Record:

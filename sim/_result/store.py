@@ -22,7 +22,9 @@ from .record import PIPE_NAMES, Record
 FORMAT = "ascendsim run"
 VERSION = 1
 _OWN_FORM = ("device", "rows", "kept")
-_FIELDS = {field.name: field.type for field in dataclasses.fields(Record) if field.name not in _OWN_FORM}
+_FIELDS: dict[str, Any] = {
+    field.name: field.type for field in dataclasses.fields(Record) if field.name not in _OWN_FORM
+}
 
 
 def _plain(value: Any) -> Any:

@@ -95,7 +95,7 @@ def compare(
         raise UsageError('compare takes a list: devices=["a2", "351x"]')
     chosen = Target.of(target, args)
     config, params = split_config(params)
-    names = devices if isinstance(devices, list | tuple) else [devices]
+    names: Any = devices if isinstance(devices, list | tuple) else [devices]
     chips = [load_device(name, **config) for name in names]
     if not chips:
         raise UsageError("compare needs at least one device")

@@ -71,7 +71,7 @@ def timeline_page(record: Record, cores: Cores) -> Page:
             }
         )
     data = {"title": title(record), "verdict": judge(record).summary, "clockMhz": record.device.clock_mhz}
-    data |= {"tracks": tracks, "kinds": described, "iterationColours": ITERATION_COLOURS}  # type: ignore[dict-item]
+    data |= {"tracks": tracks, "kinds": described, "iterationColours": ITERATION_COLOURS}
     # With every < escaped, no name can close the script element.
     payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     template = resources.files(__package__).joinpath("timeline.html").read_text("utf-8")

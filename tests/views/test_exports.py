@@ -23,7 +23,18 @@ def result():
 
 def test_a_timeline_has_a_lane_per_pipe_and_a_bar_per_row(result):
     (ax,) = result.plot_timeline().axes
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["MTE2", "MTE1", "M", "FIX", "MTE2", "V", "MTE3", "MTE2", "V", "MTE3"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == [
+        "MTE2",
+        "MTE1",
+        "M",
+        "FIX",
+        "MTE2",
+        "V",
+        "MTE3",
+        "MTE2",
+        "V",
+        "MTE3",
+    ]
     rows = result.trace.query("core == 0")
     edges = sorted(path.vertices[0, 0] for path in ax.collections[0].get_paths())
     assert edges == sorted(rows["start"])
