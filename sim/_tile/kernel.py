@@ -46,14 +46,14 @@ class JitFunction(Launchable):
 
     def __init__(self, function: types.FunctionType, options: JitOptions) -> None:
         self.__name__, self.__doc__ = function.__name__, function.__doc__
-        self._source = function
+        self.__wrapped__ = function
         self._signature = inspect.signature(function)
         self._location = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._options = options
 
     @functools.cached_property
     def _function(self) -> Callable[..., Any]:
-        return rewrite(self._source)
+        return rewrite(self.__wrapped__)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_function"}
@@ -74,7 +74,7 @@ class JitFunction(Launchable):
         # The launcher stands above the front ends.
         from .._launch.options import OPTION_NAMES, Options
         from .._launch.simulate import launch
-        from .._launch.tensors import is_tensor
+        from .._result.tensors import is_tensor
 
         if is_tracing():
             raise refused(f"a kernel cannot launch another. Call {self.__name__}(...) to inline it")

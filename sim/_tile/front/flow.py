@@ -98,7 +98,12 @@ BUILTINS = {
 
 
 def _among(names: tuple[str, ...], scope: Names) -> dict[str, Any]:
-    return {name: scope[name] for name in names if name in scope}
+    return {name: _as_now(scope[name]) for name in names if name in scope}
+
+
+def _as_now(value: Any) -> Any:
+    """Lists are copied, since the kernel may go on to set their items."""
+    return [_as_now(item) for item in value] if type(value) is list else value
 
 
 class _StaticLoop:

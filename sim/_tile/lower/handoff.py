@@ -5,7 +5,8 @@ A hand-off normally gets a channel: memory that nothing else uses, and a flag id
 finishes all its work and says so, and the tile may then land in any dead buffer.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -44,9 +45,9 @@ class _Channel:
 
 
 class HandOffs:
-    def __init__(self, e: Emitter, on_chip_channels: bool) -> None:
+    def __init__(self, e: Emitter, most_channels: Mapping[Space, int]) -> None:
         self._e = e
-        self._on_chip_channels = on_chip_channels
+        self._most_channels = most_channels
         self._channels: list[_Channel] = []
 
     @property
@@ -118,7 +119,9 @@ class HandOffs:
     @contextmanager
     def _landing(self, producer: Side, ref: Ref, outlasts_block: bool = False) -> Iterator[Ref]:
         """The same for moves into the consumer's memory; yields `ref` with this turn's slot."""
-        depth = self._e.unroll_factor if self._on_chip_channels and not outlasts_block else None
+        space = ref.buffer.space
+        room = sum(buffer.space is space for buffer in self.reserved) < self._most_channels.get(space, math.inf)
+        depth = self._e.unroll_factor if room and not outlasts_block else None
         with self._sending(producer, ref.buffer, depth) as turn:
             if turn is not None:
                 ref.buffer.slots = self._channels[-1].depth
@@ -213,11 +216,11 @@ class HandOffs:
             self._e.location = channel.location
             self._consume(channel)
             consumer = _OTHER[channel.producer]
+            # On the pipe that took the other tokens, or S could take one ahead of it.
+            free, pipe = channel.flag(consumer), _SENDS_ON[channel.producer]
             for _ in range(channel.depth):
-                prologue.append(self._flag_call(sync.signal, consumer, channel.flag(consumer), Pipe.S, channel.number))
-                epilogue.append(
-                    self._flag_call(sync.wait, channel.producer, channel.flag(consumer), Pipe.S, channel.number)
-                )
+                prologue.append(self._flag_call(sync.signal, consumer, free, Pipe.S, channel.number))
+                epilogue.append(self._flag_call(sync.wait, channel.producer, free, pipe, channel.number))
         return prologue, epilogue
 
     def _consume(self, channel: _Channel) -> None:

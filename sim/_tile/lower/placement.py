@@ -80,15 +80,15 @@ class Placement:
         ]
         return min(first for first, _ in spans), max(last for _, last in spans)
 
-    def place(self) -> bool:
-        """Whether everything fits."""
+    def place(self) -> list[Space]:
+        """Returns the memories that overflow."""
         program = self._e.program
         program.buffers[:] = [buffer for buffer in program.buffers if buffer.space is Space.GM or buffer in self._uses]
-        fits = [self._place([b for b in program.buffers if b.space is space], space) for space in ALIGNMENT_BYTES]
-        return all(fits)
+        return [space for space in ALIGNMENT_BYTES if not self._fits(space)]
 
-    def _place(self, buffers: list[Buffer], space: Space) -> bool:
+    def _fits(self, space: Space) -> bool:
         e, limit_bytes = self._e, capacity_bytes(self._e.device, space)
+        buffers = [buffer for buffer in e.program.buffers if buffer.space is space]
         ordinary = [buffer for buffer in buffers if buffer not in self._reserved]
         for buffer in ordinary:
             # V runs in order, so what only V touches gains nothing from a second slot.

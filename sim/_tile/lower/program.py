@@ -1,16 +1,16 @@
 """Runs the passes, lowers each node, and deals the blocks out to the units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..._diagnostics import Diagnostic, Location
+from ..._diagnostics import KernelError, Location
 from ..._ops.base import Scope, capacity_bytes
 from ..._ops.vector_math import device_assert
-from ..._program.machine import ALIGNMENT_BYTES, Pipe, Side, Space
+from ..._program.machine import Pipe, Side, Space
 from ..._program.nodes import CORE, LANE, Branch, Buffer, Call, Jump, Loop, Program, Statement, Variable, walk
 from ..._program.specialise import steering_reads
-from ..errors import TileRuntimeError, refused
+from ..errors import refused
 from ..graph import VIEWS, Block, Graph, Node, nodes
 from ..passes.gm_order import GmOrder, gm_uses
 from ..passes.lanes import assign_lanes
@@ -21,6 +21,7 @@ from .emitter import Emitter
 from .handoff import HandOffs
 from .placement import Placement, elide_move
 
+_LISTED_BUFFERS = 6
 _PLAIN: dict[str, Callable[[Emitter, Node], Any]] = {
     **dict.fromkeys(VIEWS, cube.lower_view),
     "load": gm.lower_load,
@@ -51,26 +52,27 @@ def lower(graph: Graph, location: Location) -> Program:
     split_values(graph.body)
     prune(graph.body)
     GmOrder(graph, assign_lanes(graph)).order(graph.body)
-    for on_chip_channels in (True, False):
-        lowering = _Lowering(graph, location, on_chip_channels)
-        if lowering.run():
+    most_channels: dict[Space, int] = {}
+    while True:
+        lowering = _Lowering(graph, location, most_channels)
+        if not (overflowing := lowering.run()):
             return lowering.e.program
-    raise _overflow(lowering.e)
+        # Give up one channel's memory, the last in the text, and try again.
+        space = overflowing[0]
+        most_channels[space] = sum(buffer.space is space for buffer in lowering.handoffs.reserved) - 1
+        if most_channels[space] < 0:
+            raise _overflow(lowering.e, space)
 
 
-def _overflow(e: Emitter) -> TileRuntimeError:
-    found = []
-    for space in ALIGNMENT_BYTES:
-        buffers = sorted((b for b in e.program.buffers if b.space is space), key=lambda b: -b.total_bytes)
-        needed_bytes = max((buffer.address + buffer.total_bytes for buffer in buffers), default=0)
-        if needed_bytes > (limit_bytes := capacity_bytes(e.device, space)):
-            largest = buffers[:6]
-            message = (
-                f"{space.value} needs {needed_bytes:,} bytes even with dead tiles reused, but {e.device.name} has "
-                f"{limit_bytes:,}. Use smaller tiles or a lower unroll_factor. The largest are:"
-            ) + "".join(map(_listed, largest))
-            found.append(Diagnostic("capacity", "error", message, tuple(dict.fromkeys(b.location for b in largest))))
-    return TileRuntimeError(found)
+def _overflow(e: Emitter, space: Space) -> KernelError:
+    buffers = sorted((b for b in e.program.buffers if b.space is space), key=lambda b: -b.total_bytes)
+    largest = buffers[:_LISTED_BUFFERS]
+    message = (
+        f"{space.value} needs {max(b.address + b.total_bytes for b in buffers):,} bytes even with dead tiles reused, "
+        f"but {e.device.name} has {capacity_bytes(e.device, space):,}. Use smaller tiles or a lower unroll_factor. "
+        f"The largest are:{''.join(map(_listed, largest))}"
+    )
+    return refused(message, *(buffer.location for buffer in largest), code="capacity")
 
 
 def _listed(b: Buffer) -> str:
@@ -79,33 +81,33 @@ def _listed(b: Buffer) -> str:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, location: Location, on_chip_channels: bool) -> None:
+    def __init__(self, graph: Graph, location: Location, most_channels: Mapping[Space, int]) -> None:
         self.e = Emitter(graph, location)
         self._graph = graph
         self._location = location
-        self._handoffs = HandOffs(self.e, on_chip_channels)
+        self.handoffs = HandOffs(self.e, most_channels)
         self._products = cube.Products(self.e)
         self._moves: list[tuple[list[Statement], Any]] = []
         working = (node for node in nodes(graph.body) if node.kind not in ("fence", "check"))
         self._sides = {side for node in working for side in node.sides} or {Side.VEC}
         self._scalar_side = Side.BOTH if len(self._sides) > 1 else next(iter(self._sides))
 
-    def run(self) -> bool:
-        """Whether the buffers fit."""
+    def run(self) -> list[Space]:
+        """Returns the memories that overflow."""
         e, body = self.e, list[Statement]()
         with e.inside(body):
             self._block(self._graph.body)
         for block, move in self._moves:
             elide_move(e, block, move)
-        prologue, epilogue = self._handoffs.finish()
-        fits = Placement(e, body, self._handoffs.reserved).place()
+        prologue, epilogue = self.handoffs.finish()
+        overflowing = Placement(e, body, self.handoffs.reserved).place()
         e.location = self._location
         e.program.body += prologue
         self._deal_blocks(body)
         e.program.body += epilogue
         written = {use.window.buffer for use in gm_uses(self._graph.body) if use.writes}
         e.program.outputs = [buffer for buffer in self._graph.program.buffers if buffer in written]
-        return fits
+        return overflowing
 
     def _block(self, block: Block) -> None:
         e = self.e
@@ -137,9 +139,9 @@ class _Lowering:
         if node.kind == "transfer":
             assert node.result is not None
             if node.result.space is Space.UB:
-                self._handoffs.to_vec(node)
+                self.handoffs.to_vec(node)
             elif node.inputs[0].space is Space.UB:
-                self._handoffs.to_cube(node)
+                self.handoffs.to_cube(node)
             else:
                 cube.lower_transfer(e, node)
         elif node.lane is None:
@@ -157,7 +159,7 @@ class _Lowering:
                 vector.lower_copy(e, node)
                 self._moves.append((e.blocks[-1], e.blocks[-1][-1]))
             case "fence":
-                self._handoffs.fence(node, self._sides)
+                self.handoffs.fence(node, self._sides)
             case "read":
                 gm.read(e, node, self._scalar_side)
             case "check":

@@ -1,0 +1,127 @@
+"""Flash attention in the tile language. Each vec sub-block keeps the running softmax of half the query rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from ascendsim import Result, load_device, simulate, tile
+from ascendsim._device import DeviceLike
+from ascendsim.tile import ConstExpr, GlobalAddress, GlobalTensor, LocalTensor
+
+from . import flash_attention
+from ._model import Params, Positive, empty_like, split_options
+from ._tiling import usable_cores
+from .flash_attention import reference
+from .flash_attention._plan import Shape
+
+__all__ = ["reference", "run"]
+
+_MASKED = -1e30
+_NO_KEY_YET = -1e29  # above _MASKED, so that a row which sees no key gets weights of zero
+
+
+class _Schedule(Params):
+    tile_q: Positive | None = Field(None, multiple_of=16)
+    tile_kv: Positive | None = Field(None, multiple_of=16)
+    group: Positive = 2  # KV tiles in flight, so that the cube works on one while vec works on another
+
+
+class _Softmax(NamedTuple):
+    """For each query row: its largest score so far, and the sums of weights and of weighted values under it."""
+
+    peak: LocalTensor
+    weight: LocalTensor
+    total: LocalTensor
+
+
+@tile.jit
+def _attend(
+    state: _Softmax, q: LocalTensor, k: GlobalTensor, v: GlobalTensor, head: Any, starts: Any, size: int, mask: Any
+) -> _Softmax:
+    """Takes in the KV tiles of `size` keys at `starts`."""
+    peak, weight, total = state
+    shape = [size, q.shape[1]]
+    with tile.cv_strategy(tile.SplitMode.SplitByM):
+        # Units run in order, so every product is asked for before the first is waited on.
+        products = [(q @ tile.copy_in(k, [head, start, 0], shape, pad_value=0).T).to("UB") for start in starts]
+        updates = []
+        for start, product in zip(starts, products, strict=True):
+            scores = mask(product * q.shape[1] ** -0.5, start, peak)
+            higher = tile.maximum(peak, scores.max(1, keep_dims=True))
+            weights, decay, peak = tile.exp(scores - higher), tile.exp(peak - higher), higher
+            values = tile.copy_in(v, [head, start, 0], shape, pad_value=0)
+            updates.append((decay, weights.to(v.dtype) @ values))
+            weight = weight * decay + weights.sum(1, keep_dims=True)
+        for decay, update in updates:
+            total = total * decay + update
+    return _Softmax(peak, weight, total)
+
+
+@tile.jit(cv_ratio=2)
+def _kernel(
+    q_ptr: GlobalAddress,
+    k_ptr: GlobalAddress,
+    v_ptr: GlobalAddress,
+    counting_ptr: GlobalAddress,
+    out_ptr: GlobalAddress,
+    shape: ConstExpr[Shape],
+    tile_q: ConstExpr[int],
+    tile_kv: ConstExpr[int],
+    group: ConstExpr[int],
+) -> None:
+    heads, step = shape.B * shape.H, group * tile_kv
+    q, out = (tile.global_tensor(pointer, [heads, shape.Sq, shape.D]) for pointer in (q_ptr, out_ptr))
+    k, v = (tile.global_tensor(pointer, [shape.B * shape.Hkv, shape.Skv, shape.D]) for pointer in (k_ptr, v_ptr))
+    counting = tile.global_tensor(counting_ptr, [max(tile_q, tile_kv)])
+    rows, columns = tile.copy_in(counting, [0], [tile_q]).expand_dims(1), tile.copy_in(counting, [0], [tile_kv])
+    q_tiles = tile.ceildiv(shape.Sq, tile_q)
+    for task in range(tile.block_idx() / tile.sub_block_num(), heads * q_tiles, tile.block_num()):
+        # The last rows first: under a causal mask they have the most keys.
+        head, first = task % heads, (q_tiles - 1 - task / heads) * tile_q
+        kv_head = head / (shape.H // shape.Hkv)
+        queries = tile.copy_in(q, [head, first, 0], [tile_q, shape.D], "L1", pad_value=0)
+        seen = first + 1 + shape.Skv - shape.Sq if shape.causal else shape.Skv  # keys that the first row sees
+
+        def masked(scores: Any, start: Any, peak: Any, seen: Any = seen) -> Any:
+            # `peak` is split, so with it each sub-block builds only its half of the mask.
+            further = rows + peak * 0 if shape.causal else 0
+            return tile.where(columns - (seen - start) < further, scores, _MASKED)
+
+        state = _Softmax(
+            tile.full([tile_q, 1], _NO_KEY_YET),
+            tile.zeros([tile_q, 1], tile.float32),
+            tile.zeros([tile_q, shape.D], tile.float32),
+        )
+        unmasked = max(seen, 0) // step * step
+        for start in range(0, unmasked, step):
+            starts = [start + i * tile_kv for i in tile.static_range(group)]
+            state = _attend(state, queries, k, v, kv_head, starts, tile_kv, lambda scores, *_: scores)
+        if shape.causal or shape.Skv % step:
+            for start in range(unmasked, min(seen + tile_q - 1, shape.Skv), tile_kv):
+                state = _attend(state, queries, k, v, kv_head, [start], tile_kv, masked)
+        tile.copy_out((state.total / tile.maximum(state.weight, 1)).to(out.dtype), out, [head, first, 0])
+
+
+def run(
+    q: Any, k: Any, v: Any, causal: bool = False, device: DeviceLike = "351x", mode: str = "full", **keywords: Any
+) -> Result:
+    """As `flash_attention.run`, with the schedule keys of docs/tile.md."""
+    options, keys = split_options(keywords)
+    plan, shape, chip = _Schedule.parse(keys), flash_attention._shape(q, k, v, causal), load_device(device)
+    tile_q, tile_kv = (size or (128 if shape.D <= 128 else 64) for size in (plan.tile_q, plan.tile_kv))
+    options["cores"] = min(usable_cores(chip, options), shape.B * shape.H * tile.ceildiv(shape.Sq, tile_q))
+    counting = np.arange(max(tile_q, tile_kv), dtype=np.float32)
+    tensors = q, k, v, counting, empty_like(q, tuple(q.shape), q.dtype)
+    return simulate(_kernel, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
+
+
+_MODEL = replace(
+    flash_attention._MODEL,
+    name="tile_attention",
+    summary="flash attention in the tile language, the softmax split between the vec sub-blocks",
+    schedule=_Schedule,
+    run=run,
+    default_device="351x",
+)

@@ -1,0 +1,122 @@
+"""activation(A @ B + bias) in the tile language. Each vec sub-block finishes half of every tile of C."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ascendsim import Placeholder, Result, UsageError, load_device, simulate, tile
+from ascendsim._device import DeviceLike
+from ascendsim._program.arguments import as_dtype
+from ascendsim.tile import ConstExpr, GlobalAddress, LocalTensor
+
+from . import matmul
+from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
+from ._tiling import as_float64, usable_cores
+from .matmul._epilogues import GELU_CUBIC, GELU_LINEAR
+
+__all__ = ["reference", "run"]
+
+_FLOATS = tile.float16, tile.bfloat16, tile.float32
+_SPLITS = {"m": tile.SplitMode.SplitByM, "n": tile.SplitMode.SplitByN}
+
+
+class _Problem(Params):
+    M: Positive = 1024
+    N: Positive = 1024
+    K: Positive = 1024
+    dtype: DTypeName = "fp16"
+    epilogue: Literal["none", "relu", "gelu"] = "gelu"
+
+
+class _Schedule(Params):
+    tile_m: Positive = Field(128, multiple_of=16)
+    tile_n: Positive = Field(128, multiple_of=32)
+    tile_k: Positive = Field(128, multiple_of=16)
+    unroll: Positive = 2
+    split: Literal["m", "n"] = "m"
+
+
+@tile.jit
+def _activate(x: LocalTensor, epilogue: str) -> Any:
+    if epilogue == "gelu":
+        # x / 2 * (1 + tanh(y / 2)) is x / (1 + exp(-y)). The bound keeps exp finite.
+        return x / (tile.exp(tile.minimum((x * x * -GELU_CUBIC - GELU_LINEAR) * x, 80)) + 1)
+    return tile.relu(x) if epilogue == "relu" else x
+
+
+@tile.jit(cv_ratio=2)
+def _kernel(
+    a_ptr: GlobalAddress,
+    b_ptr: GlobalAddress,
+    bias_ptr: Any,
+    c_ptr: GlobalAddress,
+    m: int,
+    n: int,
+    k: int,
+    epilogue: ConstExpr[str],
+    plan: ConstExpr[_Schedule],
+) -> None:
+    a, b, c = tile.global_tensor(a_ptr, [m, k]), tile.global_tensor(b_ptr, [k, n]), tile.global_tensor(c_ptr, [m, n])
+    columns = tile.ceildiv(n, plan.tile_n)
+    block = tile.block_idx() / tile.sub_block_num()
+    for index in tile.range(block, tile.ceildiv(m, plan.tile_m) * columns, tile.block_num(), unroll_factor=plan.unroll):
+        row, column = index / columns * plan.tile_m, index % columns * plan.tile_n
+        bias = None
+        if bias_ptr is not None:
+            bias = tile.copy_in(tile.global_tensor(bias_ptr, [n]), [column], [plan.tile_n], pad_value=0)
+        sums = tile.zeros_acc([plan.tile_m, plan.tile_n], tile.float32, bias=bias)
+        for depth in tile.range(0, k, plan.tile_k, unroll_factor=plan.unroll):
+            left = tile.copy_in(a, [row, depth], [plan.tile_m, plan.tile_k], pad_value=0)
+            right = tile.copy_in(b, [depth, column], [plan.tile_k, plan.tile_n], pad_value=0)
+            tile.matmul_acc(sums, left, right)
+        # ReLU and the cast fold into the copy out of L0C, so only GELU reaches the vec side.
+        with tile.cv_strategy(_SPLITS[plan.split]):
+            tile.copy_out(_activate(sums, epilogue).to(c.dtype), c, [row, column])
+
+
+def run(
+    a: Any,
+    b: Any,
+    bias: Any = None,
+    *,
+    device: DeviceLike = "351x",
+    mode: str = "full",
+    epilogue: str = "gelu",
+    **keywords: Any,
+) -> Result:
+    """a [M, K] @ b [K, N] + bias [N]. `keywords` are the schedule (docs/tile.md) and `simulate`'s options."""
+    options, keys = split_options(keywords)
+    plan, chip = _Schedule.parse(keys), load_device(device)
+    epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
+    (m, k), dtype = tensor_spec(a, "a", "M K", *_FLOATS)
+    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
+    if b_rows != k:
+        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
+    if bias is not None and tensor_spec(bias, "bias", "N", *_FLOATS)[0] != (n,):
+        raise UsageError(f"bias must have shape [{n}], not {list(bias.shape)}")
+    options["cores"] = min(usable_cores(chip, options), tile.ceildiv(m, plan.tile_m) * tile.ceildiv(n, plan.tile_n))
+    tensors = a, b, ConstExpr(None) if bias is None else bias, empty_like(a, (m, n), dtype)
+    return simulate(_kernel, *tensors, m, n, k, epilogue, plan, device=chip, mode=mode, **options)
+
+
+def reference(a: Any, b: Any, bias: Any = None, epilogue: str = "gelu") -> np.ndarray[Any, Any]:
+    """The same in float64. GELU is the tanh form."""
+    if bias is not None:  # as one more step along K
+        a, b = np.pad(as_float64(a), ((0, 0), (0, 1)), constant_values=1), np.vstack([as_float64(b), as_float64(bias)])
+    return matmul.reference(a, b, epilogue)
+
+
+_MODEL = Model(
+    name="tile_matmul",
+    summary="activation(A @ B + bias) in the tile language, the epilogue split between the vec sub-blocks",
+    problem=_Problem,
+    schedule=_Schedule,
+    inputs=lambda p: tuple(Placeholder(shape, as_dtype(p.dtype)) for shape in ((p.M, p.K), (p.K, p.N), (p.N,))),
+    run=run,
+    reference=reference,
+    flops=lambda p: 2 * p.M * p.N * p.K,
+    tolerance=matmul._MODEL.tolerance,
+    keywords=lambda p: {"epilogue": p.epilogue},
+    default_device="351x",
+)
