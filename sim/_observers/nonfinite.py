@@ -13,6 +13,7 @@ import numpy as np
 
 from .._diagnostics import Findings
 from .._ops.base import Access, Array, Instr, Place, Run
+from .._ops.registers.inspect import Inspector
 from .._ops.vector import FORMULAS
 from .._program.machine import DT, DType, Space, Unit
 from .._program.nodes import Buffer, Call
@@ -21,19 +22,20 @@ from .spans import element_addresses, elements
 from .unwritten import some_elements
 from .values import Bytes, Effects, Probe, Rerun, offset_of, owner
 
+_TESTS: dict[str, np.ufunc] = {"NaN": np.isnan, "infinity": np.isinf}
 _CAUSES = {
-    ("NaN", "sub"): "inf - inf is NaN. Use a large finite value such as -1e30 for masks and for a running maximum",
-    ("NaN", "add"): "inf + -inf is NaN. Use a large finite value such as -1e30 for masks",
-    ("NaN", "mul"): "0 * inf is NaN. Use select, or a large finite value in place of the infinity",
-    ("NaN", "div"): "0 / 0 and inf / inf are NaN. Guard the divisor, as in a row that is wholly masked",
-    ("NaN", "ln"): "Its input is negative. Clamp it first",
-    ("NaN", "sqrt"): "Its input is negative. Clamp it first",
-    ("NaN", "rsqrt"): "Its input is negative. Clamp it first",
-    ("infinity", "div"): "The divisor is zero or tiny. Guard it",
-    ("infinity", "rec"): "Its input is zero or tiny. Guard it",
-    ("infinity", "rsqrt"): "Its input is zero. Add an epsilon",
-    ("infinity", "ln"): "Its input is zero. Add an epsilon",
-    ("infinity", "exp"): "The result overflows. Subtract the row's maximum first",
+    (kind, name): cause
+    for kind, names, cause in (
+        ("NaN", "sub expsub", "inf - inf is NaN. Use a finite value such as -1e30 for masks and for a running maximum"),
+        ("NaN", "add", "inf + -inf is NaN. Use a finite value such as -1e30 for masks"),
+        ("NaN", "mul muls", "0 * inf is NaN. Use select, or a finite value in place of the infinity"),
+        ("NaN", "div", "0 / 0 and inf / inf are NaN. Guard the divisor, as in a row that is wholly masked"),
+        ("NaN", "ln sqrt rsqrt", "Its input is negative. Clamp it first"),
+        ("infinity", "div rec", "The divisor is zero or tiny. Guard it"),
+        ("infinity", "ln rsqrt", "Its input is zero. Add an epsilon"),
+        ("infinity", "exp expsub", "The result overflows. Subtract the row's maximum first"),
+    )
+    for name in names.split()
 }
 _OTHER_CAUSES = {
     "NaN": "Check its operands for infinities and for values outside its domain",
@@ -76,9 +78,9 @@ class _Origins:
             for access, addresses, memory, tags in targets:
                 at = addresses + offset_of(access, payload)
                 values = elements(memory, access.place.dtype, at)
-                for kind, test in (("NaN", np.isnan), ("infinity", np.isinf)):
+                for kind, test in _TESTS.items():
                     if (bad := test(values)).any():
-                        tags[at[bad]] = self._tags_for(instr, kind, test, bad, inputs, bool(sources))
+                        tags[at[bad]] = self._tags_for(instr, payload, kind, bad, inputs)
             return result
 
         return tracked if targets else run
@@ -90,22 +92,14 @@ class _Origins:
             self.tags[key] = np.zeros(memory.size, np.uint16)
         return memory, self.tags[key]
 
-    def _tags_for(
-        self,
-        instr: Instr,
-        kind: str,
-        test: np.ufunc,
-        bad: Array,
-        inputs: list[tuple[Array, Array]],
-        computes: bool,
-    ) -> Array:
+    def _tags_for(self, instr: Instr, payload: Any, kind: str, bad: Array, inputs: list[tuple[Array, Array]]) -> Array:
         """Each bad result takes the tag of an input that was already so; the rest are this instruction's."""
         elementwise = bool(operands(instr)) and instr.name != "brcb"
-        tags = _inherited(test, bad, inputs, elementwise)
+        tags = _inherited(_TESTS[kind], bad, inputs, elementwise)
         if (made := tags < 0).any():
-            parent = max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0)
-            origin = _Origin(instr.call, kind, int(parent))
-            tags[made] = self.found.setdefault(origin, len(self.found) + 1) if computes else 0
+            call = instr.detail.maker_of(_TESTS[kind], payload) if isinstance(instr.detail, Inspector) else instr.call
+            parent = int(max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0))
+            tags[made] = self.found.setdefault(_Origin(call, kind, parent), len(self.found) + 1) if call else 0
         return tags
 
 
@@ -192,6 +186,8 @@ def overflow_probe(findings: Findings) -> Probe:
     """Watches half sums, whose infinity a later division would hide, and signed integers, which wrap."""
 
     def probe(effects: Effects, instr: Instr, run: Run) -> Run:
+        if isinstance(instr.detail, Inspector):
+            return _watch_registers(findings, instr.detail, run) if instr.detail.has_narrow_sums else run
         if not instr.accesses:
             return run
         dtype = instr.accesses[-1].place.dtype
@@ -202,6 +198,14 @@ def overflow_probe(findings: Findings) -> Probe:
         return run
 
     return probe
+
+
+def _watch_registers(findings: Findings, inspector: Inspector, run: Run) -> Run:
+    def watched(payload: Any) -> None:
+        run(payload)
+        inspector.report_overflow(findings)
+
+    return watched
 
 
 def _watch_half_sum(findings: Findings, effects: Effects, instr: Instr, run: Run) -> Run:

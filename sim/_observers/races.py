@@ -7,6 +7,8 @@ execution needs keeping. Memory therefore follows the distinct footprints, not t
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
+from itertools import product, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -27,20 +29,26 @@ _READ, _WRITE, _ATOMIC, _LINE = range(4)
 _CONFLICTS = ((_WRITE, _ATOMIC), (_READ, _WRITE, _ATOMIC, _LINE), (_READ, _WRITE, _LINE), (_WRITE, _ATOMIC))
 # For each way of use, the latest index of each user.
 _GmUses = defaultdict[int, dict["_GmUser", int]]
+_EXACT_USERS = 4
 
 
 class _User:
-    """An instruction on one of a core's units. All cores share it, and each has its own table of indices."""
+    """An instruction on one of a core's units. All cores share it, and each has its own table of indices.
 
-    __slots__ = ("checks", "in_order", "instr", "number", "rivals", "shift", "slot")
+    A call whose length keeps changing would make a crowd of users that all overlap. So after a few, one `loose`
+    user stands for the rest. Its footprint holds all of theirs, and a suspected race gets a second, exact look.
+    """
 
-    def __init__(self, number: int, slot: int, instr: Instr, in_order: bool) -> None:
+    __slots__ = ("checks", "instr", "loose", "number", "rivals", "shift", "slot")
+
+    def __init__(self, number: int, slot: int, instr: Instr, loose: bool) -> None:
         self.number = number
         self.slot = slot
         self.instr = instr
-        self.in_order = in_order  # its pipe finishes one instruction before the next touches memory
+        # For each core, the latest index of each instruction that it stands for, oldest first.
+        self.loose: defaultdict[int, dict[Instr, int]] | None = defaultdict(dict) if loose else None
         self.shift = shift_in_core(slot, SCALAR_STORES if is_scalar_store(instr) else instr.pipe)
-        self.rivals: defaultdict[int, dict[_User, tuple[Access, Access]]] = defaultdict(dict)  # by their shift
+        self.rivals: defaultdict[int, dict[_User, None]] = defaultdict(dict)  # by their shift
         self.checks: list[tuple[int, Callable[[list[int]], Any]]] | None = None  # `rivals`, made quick
 
     def compile(self) -> list[tuple[int, Callable[[list[int]], Any]]]:
@@ -81,38 +89,62 @@ class Races:
         self.line = Region([0], streams.device.scalar.cache_line_bytes)
         self.gm: dict[Buffer, Areas[_GmUses]] = {b: Areas(lambda: defaultdict(dict)) for b in written_tensors(streams)}
         self.tables = [[0] for _ in range(streams.program.cores)]
+        # The pipes that finish with memory in the order of their instructions.
         self._in_order = {Pipe.S, Pipe.M} if v_barriers else {Pipe.S, Pipe.M, Pipe.V}
         self._users: dict[tuple[int, Instr], _User] = {}
-        self._memories: defaultdict[tuple[int, Space], Areas[dict[int, list[tuple[_User, Access]]]]]
+        self._alike: defaultdict[object, list[_User]] = defaultdict(list)  # the same but for their lengths
+        self._memories: defaultdict[tuple[int, Space], Areas[dict[int, list[tuple[_User, bool]]]]]
         self._memories = defaultdict(lambda: Areas(dict))
+        self.clash = lru_cache(4096)(_clash)
 
     def checker(self, unit: Unit) -> Callable[[Step], None]:
         """What to call for each WORK step of `unit`, once its clock is known."""
         return _UnitRaces(self, unit).check
 
     def user(self, slot: int, instr: Instr) -> _User:
-        if (slot, instr) not in self._users:
-            user = self._users[slot, instr] = _User(len(self._users) + 1, slot, instr, instr.pipe in self._in_order)
-            for table in self.tables:
-                table.append(0)
-            for access in instr.accesses if instr.is_work else ():
-                if access.place.space is not Space.GM:
-                    self._find_rivals(user, access)
-        return self._users[slot, instr]
+        return self._users.get((slot, instr)) or self._users.setdefault((slot, instr), self._add_user(slot, instr))
+
+    def _add_user(self, slot: int, instr: Instr) -> _User:
+        accesses = _on_chip(instr)
+        bounds = tuple((a.place, a.writes, a.region.low, max(a.region.high, a.place.slot_end)) for a in accesses)
+        alike = self._alike[slot, instr.call, bounds]
+        if len(alike) > _EXACT_USERS:
+            return alike[-1]
+        user = _User(len(self.tables[0]), slot, instr, len(alike) == _EXACT_USERS)
+        alike.append(user)
+        for table in self.tables:
+            table.append(0)
+        for access, (*_, low, high) in zip(accesses, bounds, strict=True):
+            self._find_rivals(user, access if user.loose is None else access._replace(region=Region([low], high - low)))
+        return user
 
     def _find_rivals(self, user: _User, access: Access) -> None:
-        area = self._memories[owner(Unit(0, user.slot), access.place).slot, access.place.space].at(access.region)
-        area.uses.setdefault(user.shift, []).append((user, access))
+        area = self._memories[_memory(user.slot, access)].at(access.region)
+        area.uses.setdefault(user.shift, []).append((user, access.writes))
         for near in area.overlapping:
             for shift, uses in near.uses.items():
                 peer = uses[0][0]
-                if user.in_order and (peer.slot, peer.instr.pipe) == (user.slot, user.instr.pipe):
+                if (peer.slot, peer.instr.pipe) == (user.slot, user.instr.pipe) and peer.instr.pipe in self._in_order:
                     continue
-                for rival, theirs in uses:
-                    if access.writes or theirs.writes:
-                        user.rivals[shift].setdefault(rival, (theirs, access))
-                        rival.rivals[user.shift].setdefault(user, (access, theirs))
-                        rival.checks = None
+                for rival, writes in uses:
+                    if access.writes or writes:
+                        user.rivals[shift][rival] = rival.rivals[user.shift][user] = rival.checks = None
+
+
+def _on_chip(instr: Instr) -> list[Access]:
+    return [a for a in instr.accesses if instr.is_work and a.place.space is not Space.GM]
+
+
+def _memory(slot: int, access: Access) -> tuple[int, Space]:
+    return owner(Unit(0, slot), access.place).slot, access.place.space
+
+
+def _clash(slot: int, instr: Instr, other_slot: int, other: Instr) -> tuple[Access, Access] | None:
+    """An access of each instruction, such that the two conflict."""
+    for a, b in product(_on_chip(instr), _on_chip(other)):
+        if (a.writes or b.writes) and _memory(slot, a) == _memory(other_slot, b) and a.region.overlaps(b.region):
+            return a, b
+    return None
 
 
 class _UnitRaces:
@@ -133,6 +165,10 @@ class _UnitRaces:
             if max(indices(latest)) > clock >> shift & FIELD:
                 self._report(user, step, shift, clock >> shift & FIELD)
         latest[user.number] = step.index
+        if user.loose is not None:
+            executions = user.loose[self._unit.core]
+            executions.pop(step.instr, None)
+            executions[step.instr] = step.index
         for gm_user in gm_users:
             self._check_gm(gm_user, step)
         if self._cached and isinstance(step.instr.detail, CacheClean):
@@ -162,10 +198,13 @@ class _UnitRaces:
         return found
 
     def _report(self, user: _User, step: Step, shift: int, complete: int) -> None:
-        for rival, (theirs, ours) in user.rivals[shift].items():
-            if (index := self._latest[rival.number]) > complete:
-                earlier = Touch(Unit(self._unit.core, rival.slot), rival.instr, theirs, 0, index)
-                self._races.log.add(earlier, Touch(self._unit, step.instr, ours, 0, step.index))
+        core = self._unit.core
+        for rival in user.rivals[shift]:
+            executions = {rival.instr: self._latest[rival.number]} if rival.loose is None else rival.loose[core]
+            for instr, index in takewhile(lambda entry: entry[1] > complete, reversed(executions.items())):
+                if clash := self._races.clash(rival.slot, instr, user.slot, step.instr):
+                    earlier = Touch(Unit(core, rival.slot), instr, clash[0], 0, index)
+                    self._races.log.add(earlier, Touch(self._unit, step.instr, clash[1], 0, step.index))
 
     def _check_gm(self, user: _GmUser, step: Step) -> None:
         offset, region, scalar = offset_of(user.access, step.payload), user.access.region, step.instr.pipe is Pipe.S

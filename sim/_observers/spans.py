@@ -18,9 +18,9 @@ def moved(region: Region, offset: int) -> Region:
     return Region(region.starts + offset, region.ends - region.starts)
 
 
-def union(a: Region, b: Region) -> Region:
-    starts = np.concatenate((a.starts, b.starts))
-    return Region(starts, np.concatenate((a.ends, b.ends)) - starts)
+def union(*regions: Region) -> Region:
+    starts = np.concatenate([region.starts for region in regions])
+    return Region(starts, np.concatenate([region.ends for region in regions]) - starts)
 
 
 def without(a: Region, b: Region) -> Region:

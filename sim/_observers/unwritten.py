@@ -5,7 +5,7 @@ only notes who read them. If anyone did, the values are computed again with thos
 change in an output is a fault.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -134,7 +134,8 @@ class Written:
                     f"nothing writes {describe(Place(buffer, buffer.dtype, 0), gaps)}, from element "
                     f"{_position(buffer, gaps.low)} on, so they keep what the tensor held before the launch. If that "
                     "is not meant, check the loop bounds and the tail",
-                    *([store.call.location for store in stores] or [buffer.location]),
+                    *(store.call.location for store in stores),
+                    buffer.location,
                 )
 
     def report_junk(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, fill: int) -> None:
@@ -154,18 +155,23 @@ class Written:
             return
 
     def _find_padding(self) -> None:
-        """A load into UB fills whole blocks. We zero the rest of each row, but the chip leaves junk there."""
+        """A load into UB fills whole blocks. We zero the rest of each row, but unless asked the chip does not."""
         instrs = self._streams.instrs
-        for load in instrs:
-            if load.gm is None or load.gm.path != "gm_to_ub" or not load.gm.row_bytes % BLOCK_BYTES:
-                continue
+        loads = [load for load in instrs if _leaves_padding(load)]
+        reads = [(i, a.region) for i in instrs for a in i.accesses if a.place.space is Space.UB and not a.writes]
+        ever_read = union(EMPTY, *(region for _, region in reads if loads))
+        for load in loads:
+            assert load.gm is not None
             place, region, *_ = next(access for access in load.accesses if access.writes)
             padding = Region(region.addresses().reshape(load.gm.rows, -1)[:, load.gm.row_bytes :], 1)
-            for reader, access in _reads(instrs, Space.UB):
-                if access.region.overlaps(padding):
-                    junk = self._note(reader, place, shared(padding, access.region), padding=True)
-                    junk.padding[load] = place, padding
-                    break
+            if not padding.overlaps(ever_read):
+                continue
+            if (place.buffer, True) not in self._junk:
+                # Instructions are numbered as they first run, so look after the load first.
+                nearest = sorted(reads, key=lambda read: read[0].number < load.number)
+                reader, read = next(read for read in nearest if read[1].overlaps(padding))
+                self._note(reader, place, shared(padding, read), padding=True)
+            self._junk[place.buffer, True].padding[load] = place, padding
 
     def _harm(
         self, suspects: Sequence[_Junk], pattern: int, outputs: Mapping[Buffer, Bytes], rerun: Rerun
@@ -179,7 +185,7 @@ class Written:
             return "steer a loop, a branch or an address", None
         for buffer, before in outputs.items():
             changed = (before != poisoned[buffer]).reshape(-1, buffer.dtype.size).any(axis=1)
-            if count := np.count_nonzero(changed):
+            if count := int(changed.sum()):
                 byte = int(changed.argmax()) * buffer.dtype.size
                 text = f"reach {some_elements(buffer, count, byte)}"
                 return text, self.store_of(buffer, byte)
@@ -199,8 +205,9 @@ class Written:
         )
 
 
-def _reads(instrs: Sequence[Instr], space: Space) -> Iterator[tuple[Instr, Access]]:
-    return ((i, a) for i in instrs if i.is_work for a in i.accesses if a.place.space is space and not a.writes)
+def _leaves_padding(load: Instr) -> bool:
+    ragged = load.gm is not None and load.gm.path == "gm_to_ub" and load.gm.row_bytes % BLOCK_BYTES
+    return bool(ragged) and "pad" not in load.call.args
 
 
 def _poison(storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Callable[[Effects, Instr, Run], Run]:

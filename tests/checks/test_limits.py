@@ -78,7 +78,7 @@ def halves(*shapes):
 
 MODEL_RUNS = {
     "add": lambda **options: add.run(*halves((70_001,), (70_001,)), **options),
-    "copy": lambda **options: copy.run(*halves((70_001,)), **options),
+    "copy": lambda **options: copy.run(*halves((70, 1001)), **options),
     "softmax": lambda **options: softmax.run(*halves((100, 333)), **options),
     "matmul": lambda **options: matmul.run(*halves((300, 200), (200, 200)), **options),
     "scores": lambda **options: attention_scores.run(*halves((1, 2, 200, 64), (1, 2, 333, 64)), **options),

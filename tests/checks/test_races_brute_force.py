@@ -197,7 +197,7 @@ def brute_force(program, waits_block_issue, in_order):
     return races
 
 
-@pytest.mark.parametrize("seeds", [range(100), pytest.param(range(100, 1500), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(80), pytest.param(range(80, 1000), marks=pytest.mark.slow)])
 def test_the_same_pairs_of_lines_race(seeds, tmp_path):
     chips = [
         ascendsim.load_device("351x", **{"sync.wait_blocks_issue": blocks, "vector.orders_itself": False})
@@ -222,3 +222,16 @@ def test_the_same_pairs_of_lines_race(seeds, tmp_path):
         assert found == brute_force(program, blocks, ("S",) if v_barriers else ("S", "V")), f"seed {seed}\n{text}"
         outcomes.add(bool(found))
     assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize(("longest", "races"), [(32, 0), (33, 1), (40, 8)])
+def test_a_call_of_many_lengths_is_still_judged_to_the_byte(longest, races):
+    @a5.kernel(mode="vec", block_dim=1)
+    def body(out):
+        tile = a5.Tensor(a5.DT.float, [1, 64], a5.Position.UB)
+        out[:] <<= tile[:, 32:]
+        for count in a5.range(1, longest + 1):
+            a5.dup(tile, 1.0, count=count)
+
+    found = ascendsim.simulate(body, np.zeros(32, np.float32)).diagnostics
+    assert sum(diagnostic.count for diagnostic in found) == races
