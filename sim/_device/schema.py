@@ -10,6 +10,7 @@ Bytes = Annotated[int, Field(gt=0, le=1 << 50, strict=True)]
 LineBytes = Annotated[int, Field(ge=32, le=1 << 16, multiple_of=32, strict=True)]
 Cycles = Annotated[float, Field(ge=0, le=1e9, strict=True)]
 Rate = Annotated[float, Field(ge=1e-6, le=1e12, strict=True)]
+L2Sizes = Annotated[float, Field(gt=0, le=64, strict=True)]
 Capacity = Annotated[int, Field(gt=0, le=1 << 26, strict=True)]
 Grade = Literal["documented", "silicon", "simulator", "third-party", "guess", "fitted", "user"]
 PathName = Literal[
@@ -18,6 +19,12 @@ PathName = Literal[
 ]  # fmt: skip
 PATH_NAMES: tuple[str, ...] = get_args(PathName)
 CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
+
+
+def _none_or_some(macs: float) -> float:
+    if 0 < macs < 1:
+        raise ValueError("must be 0 or at least 1")
+    return macs
 
 
 def _one_of(names: str) -> AfterValidator:
@@ -70,8 +77,8 @@ class GlobalMemory(Section):
     l2_tbps: Rate  # reads
     l2_write_tbps: Rate
     l2_line_bytes: LineBytes
-    l2_knee_start: Rate  # reuse distance, in L2 sizes, up to which everything hits
-    l2_knee_end: Rate  # and from which nothing does
+    l2_knee_start: L2Sizes  # the reuse distance up to which everything hits
+    l2_knee_end: L2Sizes  # and from which nothing does
     request_bytes: LineBytes  # a row is fetched in whole, aligned requests of at least this size
     max_request_bytes: LineBytes
     requests_in_flight: Rate  # reads, for each pipe
@@ -80,7 +87,9 @@ class GlobalMemory(Section):
 
 
 class Cube(Section):
-    macs_per_cycle: dict[CubeType, Annotated[float, Field(ge=0, strict=True)]]  # 0 removes a type
+    macs_per_cycle: dict[
+        CubeType, Annotated[float, Field(ge=0, strict=True), AfterValidator(_none_or_some)]
+    ]  # 0 removes a type
     overhead_cycles: Cycles  # holds the pipe on every mmad
     latency_cycles: Cycles  # hidden by the next mmad
     unit_flag_cycles: Cycles  # how closely FIX and M follow each other under the unit flag
@@ -115,9 +124,9 @@ class Registers(Section):
     count: Count
     startup_cycles: Cycles
     drain_cycles: Cycles
-    issue_width: Count
-    ub_ports: Count
-    store_ports: Count
+    issue_width: SmallCount
+    ub_ports: SmallCount
+    store_ports: SmallCount
     window: Count  # instructions in flight
     slow_elements_per_cycle: Count  # exp, ln, sqrt and div
     forward_cycles: Cycles  # a dependent add after an add
@@ -148,7 +157,7 @@ class Device(Section):
     name: str
     arch: str
     cube_cores: Annotated[int, Field(gt=0, le=1024, strict=True)]
-    clock_mhz: Rate
+    clock_mhz: Annotated[float, Field(ge=10, le=100_000, strict=True)]  # which catches GHz and Hz
     launch_us: Cycles
     launch_per_core_us: Cycles  # for each core after the first
     launch_host_us: Cycles  # what a timer on the host sees on top

@@ -57,7 +57,7 @@ def repeats_cycles(device: Device, rate_cycles: float, reads: Sequence[Array], w
             _busiest_group(read_loads, vector.reads_per_group),
             read_loads.max(axis=(1, 2)),
             _busiest_group(write_loads, 1),
-            _busiest_group(read_loads + write_loads, _ACCESSES_PER_GROUP),
+            _busiest_group(read_loads + write_loads, max(_ACCESSES_PER_GROUP, vector.reads_per_group)),
         ]
     )
     total = float(np.maximum(cycles, rate_cycles).sum())

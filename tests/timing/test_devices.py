@@ -88,6 +88,8 @@ def test_an_unknown_device():
         ("cube_cores = -1", "cube_cores = -1: .* greater than 0"),
         ("cube_cores = 2.5", "cube_cores = 2.5: .* integer"),
         ('clock_mhz = "fast"', "clock_mhz = 'fast': .* number"),
+        ("clock_mhz = 1.8", "clock_mhz = 1.8: .* 10"),
+        ("cube.macs_per_cycle.half = 1e-30", "0 or at least 1"),
         ("clock_mhz = nan", "clock_mhz = nan"),
         ("gm.l2_tbps = 0", "gm.l2_tbps = 0"),
         ("gm.l2_line_bytes = 1", "gm.l2_line_bytes = 1"),

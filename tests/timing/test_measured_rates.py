@@ -1,0 +1,47 @@
+"""The shipped chips against published streaming rates. The keys are those of docs/devices.md."""
+
+import pytest
+from support.round_chip import timed
+
+from ascendsim import Placeholder, load_device
+from ascendsim.a2 import *
+
+KB, MB = 1 << 10, 1 << 20
+
+
+@kernel
+def read(x: GMTensor, units, passes):
+    """Each of the first vec units reads its own rows, one to a copy."""
+    tile, share = Tensor(DT.int8, [1, x.shape[1]], Position.UB), x.shape[0] // units
+    if GetVecIdx() < units:
+        for _ in range(passes):
+            for row in range(GetVecIdx() * share, (GetVecIdx() + 1) * share):
+                tile <<= x[row : row + 1, :]
+
+
+def run(device, copy_bytes, copies, units, l2, passes=1):
+    x = Placeholder((copies * units, copy_bytes), "int8")
+    return timed(read, x, units, passes, device=load_device(device), cores=(units + 1) // 2, l2=l2)
+
+
+@pytest.mark.parametrize(
+    ("device", "copy_bytes", "copies", "units", "l2", "measured_gbps"),
+    [
+        pytest.param("910B2", 128, 2000, 1, "warm", 25.5, id="N0025: 128 B copies"),
+        pytest.param("910B2", KB, 2000, 1, "warm", 202.3, id="N0025: 1 KB copies"),
+        pytest.param("910B2", 64 * KB, 50, 1, "warm", 227.8, id="N0025: 64 KB copies"),
+        pytest.param("910B2", 128 * KB, 20, 8, "cold", 771, id="N0064: 8 cores from HBM"),
+        pytest.param("910B2", 128 * KB, 10, 48, "cold", 1533, id="N0064: all cores from HBM"),
+        pytest.param("950PR_9579", 128 * KB, 10, 56, "cold", 1600, id="N0270: all cores from HBM"),
+    ],
+)
+def test_read_rates(device, copy_bytes, copies, units, l2, measured_gbps):
+    assert run(device, copy_bytes, copies, units, l2).traffic()["gm_tbps"] * 1000 == pytest.approx(
+        measured_gbps, rel=0.1
+    )
+
+
+@pytest.mark.parametrize(("working_set_mb", "hit_rate"), [(160, 1), (192, 0.69), (224, 0.21), (256, 0)])
+def test_the_l2_knee_of_n0077(working_set_mb, hit_rate):
+    fetched = run("910B2", 128 * KB, working_set_mb * 8, 1, "cold", passes=2).traffic()["hbm_read_bytes"]
+    assert 2 - fetched / (working_set_mb * MB) == pytest.approx(hit_rate, abs=0.03)
