@@ -10,7 +10,7 @@ from ..._ops.registers.call import function_call
 from ..._ops.registers.routine import Address, Instruction, Register, Routine, body_operation
 from ..._program.builder import user_location
 from ..._program.machine import Space
-from ..._program.nodes import Ref, Statement, calls
+from ..._program.nodes import Call, Jump, Loop, Ref, Statement, walk
 from ..recorder import misuse, recorder
 from ..rewrite import F, rewrite
 from ..scalars import Number, Size, Var, folded, scalar, whole
@@ -87,6 +87,19 @@ def _by_value(argument: Any) -> Any:
     return Var(argument) if is_scalar else argument
 
 
+def _check_body(name: str, body: list[Statement]) -> None:
+    looped = {inner for node in walk(body) if isinstance(node, Loop) for inner in walk(node.body)}
+    for node in walk(body):
+        if isinstance(node, Jump) and node not in looped:
+            raise kernel_error("unsupported", f"`{node.kind}` cannot leave the register function {name}", node.location)
+        if isinstance(node, Call) and "instruction" not in node.args:
+            message = (
+                f"{node.op.name} cannot run inside the register function {name}, which holds only register "
+                "instructions and scalar arithmetic. Do it before or after the call, or load into a Reg"
+            )
+            raise kernel_error("unsupported", message, node.location, user_location())
+
+
 def _record_call(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     rec, current = recorder(), _Frame()
     views = [x for x in (*args, *kwargs.values()) if isinstance(x, View | SlotBuffer)]
@@ -98,7 +111,6 @@ def _record_call(name: str, function: Callable[..., Any], args: Sequence[Any], k
         return Var(argument) if isinstance(argument, Var) else argument
 
     body: list[Statement] = []
-    outer_loops, rec.loops = rec.loops, []  # a `break` cannot leave the function
     _frames().append(current)
     try:
         with rec.inside(body):
@@ -106,16 +118,9 @@ def _record_call(name: str, function: Callable[..., Any], args: Sequence[Any], k
             returned = function(*positional, **{key: inner(x) for key, x in kwargs.items()})
     finally:
         _frames().pop()
-        rec.loops = outer_loops
-    if returned is not None:
+    if not isinstance(returned, View | None):
         raise misuse(f"{name} returns a value, but nothing outlives a register function. Store it to a UB view")
-    for call in calls(body):
-        if "instruction" not in call.args:
-            message = (
-                f"{call.op.name} cannot run inside the register function {name}, which holds only register "
-                "instructions and scalar arithmetic. Do it before or after the call, or load into a Reg"
-            )
-            raise kernel_error("unsupported", message, call.location, user_location())
+    _check_body(name, body)
     routine = Routine(name, body)
     rec.call(
         function_call(name), data=routine.data, routine=routine, views=tuple(current.views), steering=routine.steering

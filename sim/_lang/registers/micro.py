@@ -64,7 +64,7 @@ def _or_on_ub(function: Function) -> Function:
 
 def _binary(name: str) -> Function:
     def function(dst: Reg, src1: Value, src2: Value, mask: Mask = None) -> None:
-        _write(dst, binary(name, operand(src1), src2), mask)
+        _write(dst, binary(name, operand(src1), operand(src2) if isinstance(src2, Value) else src2), mask)
 
     return _named(name, function)
 

@@ -193,16 +193,14 @@ class Store:
     mask: Value | None = None
 
     def _store_into(self, view: View) -> None:
-        target, value, mask, config = (
-            expect(view, "the target of a register store", Space.UB),
-            self.value,
-            self.mask,
-            None,
-        )
+        target = expect(view, "the target of a register store", Space.UB)
+        value, mask, config = self.value, self.mask, None
         if isinstance(value, Formula) and value.name == "vcopy" and value.mask is not None and mask is None:
-            value, mask = value.operands[0], value.mask
+            mask = value.mask
+            value = value.operands[0]
         if isinstance(value, Formula) and value.name == "cast" and value.result_type is None and value.mask is None:
-            value, config = value.operands[0], value.option
+            config = value.option
+            value = value.operands[0]
         registers, active = operand(value)._registers(), mask_register(mask)
         for index, register in enumerate(registers):
             piece = _piece(target, index, register, self.pattern is StoreDist.NORMAL)

@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..._device import Device
-from ..._diagnostics import Findings, KernelError
+from ..._diagnostics import Findings, KernelError, kernel_error
 from ..._program.machine import Pipe, Side
 from ..._program.nodes import Call, Operation
 from ..base import Access, Instr, Memory, Place, Run, Site
@@ -14,17 +13,17 @@ from .cost import issue_cycles, most_live
 from .evaluate import Evaluator
 from .inspect import Inspector
 from .ordering import link_accesses, report_races
-from .routine import Routine
+from .routine import Event, Routine
 from .unroll import Window, unroll
 
 
 class _Analysis:
-    """All that calls share when they differ only in which slots they are given."""
+    """All that calls share when they execute the same, whichever slots and scalars they are given."""
 
-    def __init__(self, site: Site, routine: Routine, steering: Sequence[float], windows: Sequence[Window]) -> None:
+    def __init__(self, site: Site, routine: Routine, events: Sequence[Event], windows: Sequence[Window]) -> None:
         device, registers, findings, where = site.device, site.device.registers, Findings(), site.call.location
         assert registers
-        steps = unroll(routine, steering, windows, device, findings, where)
+        steps = unroll(routine, events, windows, device, findings)
         self.footprints = link_accesses(steps)
         report_races(steps, findings)
         shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride) for s in steps)
@@ -38,9 +37,8 @@ class _Analysis:
                 findings.report("limit", "note", message, where)
         self.hold_cycles, self.latency_cycles = routine.cycles[shape], registers.drain_cycles
         self.findings = findings.collect()
-        # Built on first use, since a run without values needs neither.
-        self.evaluator = functools.cache(lambda: Evaluator(routine, steering, steps, device))
-        self.inspector = Inspector(routine, self.evaluator)
+        # Built on first use, since a run without values needs none.
+        self.evaluator = functools.cache(lambda: Evaluator(routine, steps, device))
 
 
 def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window, ...]]:
@@ -63,15 +61,12 @@ def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window
 
 def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: tuple[float, ...]) -> Instr:
     arenas, windows = _arenas(views)
-    if (steering, windows) not in routine.analyses:
-        try:
-            routine.analyses[steering, windows] = _Analysis(site, routine, steering, windows)
-        except KernelError as error:
-            located = (
-                replace(d, locations=(*dict.fromkeys((*d.locations, site.call.location)),)) for d in error.diagnostics
-            )
-            raise KernelError(located) from None
-    analysis: _Analysis = routine.analyses[steering, windows]
+    try:
+        key = routine.events(steering, site.call.location), windows
+        analysis = routine.analyses.get(key) or routine.analyses.setdefault(key, _Analysis(site, routine, *key))
+    except KernelError as error:
+        (inner,) = error.diagnostics
+        raise kernel_error(inner.code, inner.message, *inner.locations, site.call.location) from None
     site.findings += analysis.findings
     accesses = []
     for (view, dtype, writes), region in analysis.footprints.items():
@@ -80,9 +75,10 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
 
     def effect(memory: Memory) -> Run:
         own = [memory.bytes_of(views[0])[low:high] for low, high in arenas]
-        return functools.partial(analysis.evaluator().run, own)
+        return functools.partial(analysis.evaluator().run, own, steering)
 
     size_bytes = sum(access.region.size_bytes for access in accesses)
+    inspector = Inspector(routine, steering, analysis.evaluator)
     return Instr(
         Pipe.V,
         analysis.hold_cycles,
@@ -90,7 +86,7 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
         tuple(accesses),
         effect,
         size_bytes,
-        detail=analysis.inspector,
+        detail=inspector,
     )
 
 

@@ -8,6 +8,7 @@ so only true dependences count.
 
 import heapq
 import math
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -68,14 +69,14 @@ class _Machine:
 
 def _reserve(demand: _Demand, ready: int) -> int:
     """Takes the earliest gap from `ready` on, and returns its start."""
-    best, start, held = demand.units[0], math.inf, len(demand.idle)
+    best, start, held = demand.units[0], sys.maxsize, len(demand.idle)
     for unit in demand.units:
         while (found := unit.find(demand.idle, ready)) < 0:
             unit.extend(bytes(ready + held + 256))
         if found < start:
             best, start = unit, found
-    best[start : start + held] = demand.busy  # type: ignore[misc]
-    return int(start)
+    best[start : start + held] = demand.busy
+    return start
 
 
 def issue_cycles(steps: Sequence[Step], device: Device, registers: Registers) -> int:

@@ -29,8 +29,8 @@ Action = Callable[[Sequence[Array], Sequence[Any]], None]
 class Evaluator:
     """The values of one call, for any unit and any slots."""
 
-    def __init__(self, routine: Routine, steering: Sequence[float], steps: Sequence[Step], device: Device) -> None:
-        self._routine, self._steering, self.steps, self._device = routine, steering, steps, device
+    def __init__(self, routine: Routine, steps: Sequence[Step], device: Device) -> None:
+        self._routine, self.steps, self._device = routine, steps, device
         order = self.batches = batches(steps)
         made = [number for batch in order for number in batch.steps if steps[number].instruction.dst]
         self._row_of = np.zeros(len(steps) - UNSET, np.intp)  # row 0 stays zero, for UNSET
@@ -42,8 +42,8 @@ class Evaluator:
         self._actions = [self._action(batch) for batch in order]
         self._operands = functools.lru_cache(256)(self._scalar_operands)
 
-    def run(self, arenas: Sequence[Array], data: tuple[float, ...]) -> None:
-        scalars = self._operands(data)
+    def run(self, arenas: Sequence[Array], steering: tuple[float, ...], data: tuple[float, ...]) -> None:
+        scalars = self._operands(steering + data)
         for action in self._actions:
             action(arenas, scalars)
 
@@ -51,12 +51,8 @@ class Evaluator:
         """What these steps put into a register like this one, in the run that has just ended."""
         return self._typed(register, raw=False)[self._row_of[list(numbers)]]
 
-    def scalars(self, data: tuple[float, ...]) -> list[float]:
-        """The scalar operand of every step that has one."""
-        return list(self._routine.scalars(*self._steering, *data))
-
-    def _scalar_operands(self, data: tuple[float, ...]) -> list[Any]:
-        values = self.scalars(data)
+    def _scalar_operands(self, inputs: tuple[float, ...]) -> list[Any]:
+        values = list(self._routine.scalars(*inputs))
         return [_operand(instruction, [values[i] for i in positions]) for instruction, positions in self._scalar_uses]
 
     def _typed(self, register: Register, *, raw: bool) -> Array:

@@ -9,6 +9,7 @@ from ..._diagnostics import Findings
 from ..._program.machine import DT
 from ..._program.nodes import Call
 from .evaluate import Evaluator
+from .patterns import BLOCKS
 from .routine import Instruction, Routine
 from .unroll import UNSET
 
@@ -22,8 +23,8 @@ def _may_overflow(instruction: Instruction) -> bool:
 class Inspector:
     """The `detail` of a register function's call. Ask it straight after the effect has run."""
 
-    def __init__(self, routine: Routine, evaluator: Callable[[], Evaluator]) -> None:
-        self._routine, self._evaluator = routine, evaluator
+    def __init__(self, routine: Routine, steering: tuple[float, ...], evaluator: Callable[[], Evaluator]) -> None:
+        self._routine, self._steering, self._evaluator = routine, steering, evaluator
         self.has_narrow_sums = any(map(_may_overflow, routine.calls))
 
     def report_overflow(self, findings: Findings) -> None:
@@ -37,7 +38,7 @@ class Inspector:
             terms = evaluator.values(source, [each[0] for each in inputs]).astype(np.float64)
             if instruction.mask:
                 terms[~evaluator.values(instruction.mask, [each[1] for each in inputs])] = 0
-            groups = {"cadd": 1, "cgadd": 8, "cpadd": source.lanes // 2}[instruction.name]
+            groups = {"cadd": 1, "cgadd": BLOCKS, "cpadd": source.lanes // 2}[instruction.name]
             exact = terms.reshape(len(terms), groups, -1).sum(axis=2)
             if dtype.is_float:
                 lost = np.isfinite(exact) & np.isinf(evaluator.values(source, numbers)[:, :groups])
@@ -54,7 +55,7 @@ class Inspector:
         None if the function only passed such a value on, from UB or from a scalar.
         """
         evaluator = self._evaluator()
-        steps, scalars = evaluator.steps, evaluator.scalars(data)
+        steps, scalars = evaluator.steps, list(self._routine.scalars(*self._steering, *data))
         inputs = {n: each for batch in evaluator.batches for n, each in zip(*batch, strict=True)}
 
         def bad_input(number: int) -> int | None:

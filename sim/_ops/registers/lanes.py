@@ -110,7 +110,7 @@ def _arithmetic(formula: Compute, timing: str = "other", *, slow: bool = False) 
 
 def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return np.divide(a, b)  # type: ignore[no-any-return]
+        return np.divide(a, b)
     return (a - np.fmod(a, b)) // b  # type: ignore[no-any-return]
 
 
@@ -186,6 +186,10 @@ def _update_mask(instruction: Instruction, _: Device) -> Compute:
     return lambda count: lane < count
 
 
+def _select(a: Array, b: Array, mask: Array | None = None) -> Array:
+    return a if mask is None else np.where(mask, a, b)
+
+
 def _gather_mask(values: Array, mask: Array | None = None) -> Array:
     if mask is None:
         return values
@@ -255,7 +259,7 @@ RULES: dict[str, Rule] = {
     "dup": _moving(lambda values: values[:, :1]),
     "cast": Rule(_cast, "cast"),
     "compare": Rule(_compare, "max"),
-    "select": Rule(lambda *_: lambda a, b, mask=True: np.where(mask, a, b), "max"),
+    "select": Rule(lambda *_: _select, "max"),
     "arange": Rule(_arange),
     "gather": _moving(lambda x, index: np.take_along_axis(x, index.astype(int) % x.shape[1], 1), single_issue=True),
     "gather_mask": Rule(lambda *_: _gather_mask, single_issue=True),

@@ -1,5 +1,6 @@
 """A recorded register function, and the Python generators that run its scalar side."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -24,6 +25,7 @@ from ..._program.nodes import (
 from ..._program.specialise import depends_on
 
 MAX_PASSES = (1 << 16) - 1
+MAX_EVENTS = 400_000  # instructions and loop passes in one call
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,10 @@ class Address(NamedTuple):
     bounds: tuple[Bound, ...]
 
 
+# An instruction, its address or mask count, and whether it takes a scalar. None starts a loop pass.
+Event = tuple[Instruction, Any, bool] | None
+
+
 def _never(*_: Any, **__: Any) -> NoReturn:
     raise AssertionError("a register instruction is resolved with its function")
 
@@ -86,7 +92,7 @@ class Routine:
 
     def __init__(self, name: str, body: list[Statement]) -> None:
         self.name = name
-        self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that differ only in their slots
+        self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that execute the same on any slots
         self.cycles: dict[Any, float] = {}  # and for those with the same instructions and trip counts
         self.scratch = bytearray()  # register values; calls run one at a time, so they share it
         self.calls: dict[Instruction, Call] = {call.args["instruction"]: call for call in calls(body)}
@@ -98,17 +104,26 @@ class Routine:
         inputs = dict.fromkeys(_read_before_set(body, set()))
         self.steering = tuple(v for v in inputs if v in steering)
         self.data = tuple(v for v in inputs if v in used - steering)
-        self.events = _Generator(body, self.steering, steering, self._event, marks_passes=True)
+        self._events = _Generator(body, self.steering, steering, self._event, marks_passes=True)
         self.scalars = _Generator(body, self.steering + self.data, used, _scalar, marks_passes=False)
+
+    def events(self, steering: Sequence[float], where: Location) -> tuple[Event, ...]:
+        """What a call executes, in order."""
+        events = tuple(itertools.islice(self._events(*steering), MAX_EVENTS + 1))
+        if len(events) > MAX_EVENTS:
+            message = f"one call of {self.name} runs over {MAX_EVENTS:,} instructions. Check its loops, or split it"
+            raise kernel_error("limit", message, where)
+        return events
 
     def steers(self, instruction: Instruction) -> bool:
         """Whether it makes a mask that decides which blocks a load or store touches."""
         return instruction.dst in self.steering_masks and instruction.name != "compare"
 
     def _event(self, call: Call, text: Callable[[Any], str]) -> Iterator[str]:
-        """Yields (instruction, its address or steering scalar, whether it takes a scalar)."""
         instruction, address = call.args["instruction"], call.args.get("address")
-        detail = text(call.data[0]) if call.data and self.steers(instruction) else "None"
+        detail = "None"
+        if call.data and self.steers(instruction):  # a count; clamped, so that more calls turn out alike
+            detail = f"min(max({text(call.data[0])}, 0), {instruction.dst.lanes})"
         if address is not None:
             for low, high, size, what in address.bounds:
                 sizes = [text(x) for x in (low, high, size)]
@@ -158,7 +173,7 @@ def _outside(where: Location, what: str, low: int, high: int, size: int) -> NoRe
 
 
 class _Generator:
-    """A body as a Python generator that computes the `needed` variables. None marks the start of a loop pass."""
+    """A body as a Python generator that computes the `needed` variables."""
 
     def __init__(
         self,
@@ -171,7 +186,7 @@ class _Generator:
     ) -> None:
         self._needed, self._lines_for = needed, lines_for
         self._pass_line = "yield None" if marks_passes else "pass"
-        self._namespace = NAMESPACE | {"passes": _passes, "outside": _outside}
+        self._namespace: dict[str, Any] = NAMESPACE | {"passes": _passes, "outside": _outside}
         self._lines = list(self._block(body, " "))
         source = [f"def run({', '.join(map(str, inputs))}):", *(text for text, _ in self._lines), " yield from ()"]
         try:

@@ -1,4 +1,4 @@
-"""Runs a function's scalar side for one call, which gives a dataflow graph over concrete addresses."""
+"""Turns what one call executes into a dataflow graph over concrete addresses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._device import Device
-from ..._diagnostics import Findings, KernelError, Location, kernel_error
+from ..._diagnostics import Findings, KernelError, kernel_error
 from ..._program.machine import BLOCK_BYTES
 from ..base import Array
 from .lanes import RULES
 from .patterns import INDEXED, SINGLE, active_blocks, pieces
-from .routine import Instruction, Register, Routine
+from .routine import Event, Instruction, Register, Routine
 
-MAX_EVENTS = 400_000  # instructions and loop passes in one call
 UNSET = -1  # in place of a step, for a register that nothing has written
 
 
@@ -51,21 +50,13 @@ class Step:
 
 
 def unroll(
-    routine: Routine,
-    steering: Sequence[float],
-    windows: Sequence[Window],
-    device: Device,
-    findings: Findings,
-    where: Location,
+    routine: Routine, events: Sequence[Event], windows: Sequence[Window], device: Device, findings: Findings
 ) -> list[Step]:
     steps: list[Step] = []
     made_by: dict[Register | None, int] = {}
     known: dict[int, Array] = {}  # masks that do not depend on data
     starts_pass, scalars = False, 0
-    for count, event in enumerate(routine.events(*steering)):
-        if count > MAX_EVENTS:
-            message = f"one call of {routine.name} runs over {MAX_EVENTS:,} instructions. Check its loops, or split it"
-            raise kernel_error("limit", message, where)
+    for event in events:
         if event is None:
             starts_pass = True
             continue
