@@ -117,7 +117,7 @@ def report_raised_flags(findings: Findings, wiring: Wiring[deque[Step]]) -> None
     for wire, tokens in wiring.counters.items():
         if len(tokens) in (0, wire.flag.preset):
             continue
-        mend = "Wait for every signal" + (", or end with release()" if wire.flag.capacity > 1 else "")
+        mend = "Pair each wait() with a set()" if wire.flag.preset else "Wait for every signal"
         if wire.flag.depth:
             mend = "Match each lock() with a ready(), and each of those with a wait() and a free() on every consumer"
         where = wire.waiter if wire.flag.scope is Scope.UNIT else f"{wire.waiter}, from {wire.signaller},"

@@ -641,9 +641,9 @@ def tail_past_the_tensor(mended):
         tile = Tensor(DT.float, [1, 64], UB)
         with auto_sync():
             for start in range(0, 100, 64):
-                tile <<= x[start : start + (36 if mended else 64)]
+                tile <<= x[start : start + 64]
 
-    return run(body, zeros(100))
+    return run(body, zeros(128 if mended else 100))
 
 
 @fault("auto-sync-gap")
@@ -685,3 +685,33 @@ def runaway_loop(mended):
             dup(tile, 0.0)
 
     return run(body, 10 if mended else 10**12)
+
+
+@fault("operand")
+def scalar_divided_by_zero(mended):
+    @one_vec
+    def body(rows, tiles):
+        tile = Tensor(DT.float, [1, 64], UB)
+        dup(tile, 0.0, count=rows // tiles)
+
+    return run(body, 64, int(mended))
+
+
+@fault("needs-values")
+def timing_of_a_loop_that_data_steers(mended):
+    @one_vec
+    def body(lengths):
+        tile = Tensor(DT.float, [1, 64], UB)
+        length = Var(0).GetValueFrom(lengths[0:1])
+        for _ in range(length):
+            dup(tile, 0.0)
+
+    return run(body, np.array([3], np.int32) if mended else ascendsim.Placeholder([1], np.int32), mode="timing")
+
+
+@fault("no-effect")
+def ub_watch_on_351x(mended):
+    def work(tile):
+        watch_ub(tile, read=False)
+
+    return on_tile(noise(1, 64), work, device="a2" if mended else "351x")
