@@ -71,8 +71,9 @@ def _remove_modules() -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _ROOTS}
 
 
-def _reporter(out: StrPath | None) -> Callable[[Result], None]:
-    numbers = itertools.count(1)
+def _reporter(out: StrPath | None, printed: Sequence[str]) -> Callable[[Result], None]:
+    """Diagnostics of the `printed` severities are shown in full, once however many launches have them."""
+    numbers, seen = itertools.count(1), set[object]()
 
     def report(result: Result) -> None:
         number, kernel = next(numbers), result._record.kernel
@@ -82,8 +83,10 @@ def _reporter(out: StrPath | None) -> Callable[[Result], None]:
         if codes := dict.fromkeys(f"{found.severity}[{found.code}]" for found in result.diagnostics):
             line += f"; {', '.join(codes)}"
         print(line, file=sys.stderr)
-        for note in (found for found in result.diagnostics if found.severity == "note"):
-            print(note, file=sys.stderr)
+        for found in result.diagnostics:
+            if found.severity in printed and (found.code, found.locations) not in seen:
+                seen.add((found.code, found.locations))
+                print(found, file=sys.stderr)
         if out is not None:
             write_outputs(result, out, f"{number:03}-{kernel}")
 
@@ -95,7 +98,7 @@ class Aliases:
 
     _active: "Aliases | None" = None
 
-    def __init__(self, device: DeviceLike | None, out: StrPath | None) -> None:
+    def __init__(self, device: DeviceLike | None, out: StrPath | None, printed: Sequence[str]) -> None:
         chip = None if device is None else load_device(device)
         folder = None if out is None else Path(out).resolve()
         if folder is not None and folder.exists() and not folder.is_dir():
@@ -104,7 +107,7 @@ class Aliases:
             Aliases._active.close()
         Aliases._active = self
         finder, self._undo = _Finder(), ExitStack()
-        self._undo.enter_context(launch_hooks(chip, _reporter(folder)))
+        self._undo.enter_context(launch_hooks(chip, _reporter(folder, printed)))
         self._undo.callback(vars(globvars).update, device_type=globvars.device_type, core_num=globvars.core_num)
         self._undo.callback(sys.modules.update, _remove_modules())
         self._undo.callback(_remove_modules)
@@ -131,4 +134,4 @@ def alias_imports(device: DeviceLike | None = None, out: StrPath | None = None) 
     Each launch then prints a line on stderr. `device` overrides the device that a script sets, and `out` is
     a folder for each launch's timeline and saved run. A second call replaces the first.
     """
-    return Aliases(device, out)
+    return Aliases(device, out, ["note"])  # warnings show as Python warnings

@@ -4,14 +4,15 @@ import os
 import runpy
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .._device import DeviceLike
-from .._diagnostics import KernelError, Location, UsageError
+from .._diagnostics import KernelError, KernelWarning, Location, UsageError
 from .._files import StrPath, read_text
-from .imports import alias_imports
+from .imports import Aliases
 
 _OURS = (str(Path(__file__).parents[1]) + os.sep, "<frozen ", "<ascendsim", runpy.__file__)
 
@@ -26,10 +27,13 @@ def _as_main(script: Path, args: Sequence[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        added = [Path(entry).resolve() for entry in sys.path if entry not in path or entry == str(home)]
+        added = [Path(entry).absolute() for entry in sys.path if entry not in path or entry == str(home)]
         for name in set(sys.modules) - modules:
-            top = name.partition(".")[0]
-            if top not in modules and any((e / top).is_dir() or (e / f"{top}.py").is_file() for e in added):
+            top, file = (
+                name.partition(".")[0],
+                Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or os.devnull),
+            )
+            if any(file == entry / f"{top}.py" or file.is_relative_to(entry / top) for entry in added):
                 del sys.modules[name]
         sys.argv, sys.path[:] = argv, path
         os.chdir(folder)
@@ -52,7 +56,8 @@ def run_script(path: StrPath, args: Sequence[str], device: DeviceLike | None = N
     """
     read_text(path)
     script = Path(path).absolute()
-    with alias_imports(device, out), _as_main(script, args):
+    with Aliases(device, out, ["warning", "note"]), _as_main(script, args), warnings.catch_warnings():
+        warnings.simplefilter("ignore", KernelWarning)
         try:
             runpy.run_path(str(script), run_name="__main__")
         except SystemExit as stop:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._device import Device, DeviceLike, load_device
-from .._diagnostics import KernelError, KernelWarning, UsageError
+from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
 from .kernel import Kernel
 
@@ -79,7 +79,7 @@ def _target(kernel: Kernel, cores: int | None, override: DeviceLike | None) -> t
     if override is not None:
         return chip, None
     message = f"{chip.name} has {chip.cube_cores} cube cores; simulating it with the {cores} that were asked for"
-    warnings.warn(message, KernelWarning, stacklevel=3)
+    warnings.warn(message, stacklevel=3)
     return load_device(name, cube_cores=cores), cores
 
 

@@ -72,6 +72,9 @@ class Var:
     def __ilshift__(self, value: Any) -> Self:  # type: ignore[misc]
         if hasattr(value, "_load_into"):
             value._load_into(self)
+        elif self.dtype is DT.int and isinstance(value, Var) and not (value._shift and abs(value.value) < 1 << 31):
+            # Only a step such as `i + 1` is spared the wrap, so that a counter stays a plain one.
+            self._set("to_int", value, 32, True)
         else:
             self._assign(value)
         return self

@@ -124,6 +124,8 @@ def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
 def _one_source(name: str, types: Sequence[DType], data: tuple[Any, ...], dst: Tensor, src: Tensor, *rest: Any) -> None:
     repeat, dst_blk, src_blk, dst_rep, src_rep, count, count_per_rep, algo = rest
     check_operands(name, types, dst, src)
+    if not dst.dtype.is_float and any(isinstance(value, float) and not value.is_integer() for value in data):
+        raise misuse(f"{name} on {dst.dtype} takes a whole number, not {data[0]}. Cast the tensor to float first")
     walks = {"dst": walk(dst, dst_blk, dst_rep), "srcs": (walk(src, src_blk, src_rep),)}
     emit(
         ops.ELEMENTWISE[name],
@@ -253,16 +255,18 @@ def cast(
     src_blk_stride: Optional = None,
     dst_rep_stride: Optional = None,
     src_rep_stride: Optional = None,
-    round_mode: RoundMode = RoundMode.AWAY_FROM_ZERO,
+    round_mode: RoundMode | None = None,
     *,
     count: Optional = None,
     count_per_rep: Optional = None,
 ) -> None:
-    """Converts between types. The default strides are dense, whatever the rows' pitch."""
+    """Converts between types, by default with ties away from zero. The default strides are dense."""
     for view in (dst, src):
         check_operands("cast", (*ANY, DT.int4), view)
     if DT.int4 in (dst.dtype, src.dtype) and DT.half not in (dst.dtype, src.dtype):
         raise error_here("unsupported", "int4 is cast to and from half only. Go through a half tensor")
+    to_whole = dst.dtype is src.dtype is DT.float and round_mode not in (None, RoundMode.NONE)
+    round_mode = RoundMode.AWAY_FROM_ZERO if round_mode is None else round_mode
     if not isinstance(round_mode, RoundMode):
         raise misuse(f"round_mode must come from RoundMode, not be {round_mode!r}")
     wide_bits = max(dst.dtype.bits, src.dtype.bits)
@@ -277,6 +281,7 @@ def cast(
     emit(
         ops.cast,
         mode=round_mode,
+        to_whole=to_whole,
         **walks,
         **extent(dst, repeat, count, count_per_rep, REPEAT_BYTES * 8 // wide_bits),
     )

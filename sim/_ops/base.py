@@ -189,6 +189,8 @@ class Site:
                 self.fail("operand", f"{name} is {count!r}; it must be a whole number")
             if count < 0:
                 self.fail("out-of-bounds", f"{name} is {count}; sizes and strides cannot be negative")
+            if count >> 40:
+                self.fail("limit", f"{name} is {count}, which is beyond any memory")
 
     def check_aligned(self, place: Place, alignment_bytes: int = 0) -> None:
         needed = alignment_bytes or ALIGNMENT_BYTES.get(place.space, 1)

@@ -37,7 +37,7 @@ def _round_odd(x: Array) -> Array:
     return np.where((whole != x) & (whole % 2 == 0), whole + np.sign(x), whole)
 
 
-_TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
+TO_WHOLE: dict[RoundMode, Callable[[Array], Array]] = {
     RoundMode.NONE: np.rint,
     RoundMode.TO_EVEN: np.rint,
     RoundMode.HYBRID: np.rint,  # differs only for hif8
@@ -81,7 +81,7 @@ def convert(x: Array, dtype: DType, mode: RoundMode = RoundMode.TO_EVEN, saturat
         largest = float(_finfo(target).max)
         x = np.clip(x, -largest, largest)
     if x.dtype == np.float32:
-        nearest_even = _TO_WHOLE[mode] is np.rint
+        nearest_even = TO_WHOLE[mode] is np.rint
         if dtype is DT.half and (nearest_even or mode is RoundMode.AWAY_FROM_ZERO):
             if (half := _float_to_half(x, ties_away=not nearest_even)) is not None:
                 return half
@@ -111,7 +111,7 @@ def _to_integer(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
     if x.dtype.kind != "f":
         own = np.iinfo(x.dtype)
         return np.clip(x, max(limits.min, own.min), min(limits.max, own.max)).astype(target)
-    whole = np.nan_to_num(_TO_WHOLE[mode](x.astype(np.float64)))
+    whole = np.nan_to_num(TO_WHOLE[mode](x.astype(np.float64)))
     # float64 cannot hold the largest 64-bit integers, so the top is set apart.
     above = whole >= float(limits.max)
     result: Array = np.where(above, 0, np.maximum(whole, limits.min)).astype(target)
@@ -124,7 +124,7 @@ def _to_float(x: Array, target: "np.dtype[Any]", mode: RoundMode) -> Array:
     exponent = np.maximum(np.frexp(x)[1] - 1, info.minexp)
     step = np.ldexp(1.0, exponent - info.nmant)
     finite = np.isfinite(x)
-    rounded = np.where(finite, _TO_WHOLE[mode](np.where(finite, x, 0) / step) * step, x)
+    rounded = np.where(finite, TO_WHOLE[mode](np.where(finite, x, 0) / step) * step, x)
     largest = float(info.max)
     # Rounding toward zero never overflows.
     top = largest if mode in (RoundMode.TRUNC, RoundMode.ODD, RoundMode.FLOOR) else np.inf

@@ -57,7 +57,7 @@ def sim_print(site: Site, pipe: Pipe, words: tuple[str | None, ...]) -> Instr:
 
     def effect(memory: Memory) -> Run:
         def run(data: tuple[float, ...]) -> None:
-            values = iter(data)
+            values = (np.float32(value) if isinstance(value, float) else int(value) for value in data)
             print(f"[{memory.unit_name}]", *(next(values) if word is None else word for word in words))
 
         return run

@@ -10,7 +10,7 @@ from .._diagnostics import Diagnostic, Location
 from .._program.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
 from .._program.nodes import Operation
 from .base import Access, Array, Effect, Instr, Memory, Place, Run, Site, operation
-from .casts import RoundMode, convert, pack_int4, scalar_as, unpack_int4, widen
+from .casts import TO_WHOLE, RoundMode, convert, pack_int4, scalar_as, unpack_int4, widen
 from .region import Region
 from .vector_cost import vector_instr
 from .walk import FULL_MASK, Compute, Lanes, Operand, Walk, check_within_ub, lanes_of, mapped
@@ -178,8 +178,9 @@ def cast(
     repeat: int = 0,
     mask: int = FULL_MASK,
     count: int | None = None,
+    to_whole: bool = False,
 ) -> Instr:
-    """A repeat holds 256 bytes of the wider type."""
+    """A repeat holds 256 bytes of the wider type. `to_whole` rounds to whole numbers on the way."""
     dtype = dst.place.dtype
     lanes = Lanes(site, min(lanes_of(dst.place), lanes_of(src.place)), repeat, mask, count)
     if dtype is DT.int4 and lanes.active is not None and (lanes.active[:, ::2] != lanes.active[:, 1::2]).any():
@@ -187,6 +188,7 @@ def cast(
 
     def compute(sources: Sequence[Array], *_: Any) -> Array:
         values = unpack_int4(sources[0]) if src.place.dtype is DT.int4 else sources[0]
+        values = TO_WHOLE[mode](values) if to_whole else values
         return pack_int4(convert(values, DT.int8, mode)) if dtype is DT.int4 else convert(values, dtype, mode)
 
     return computed_instr(site, "cast", lanes, dst, [src], compute)
@@ -210,6 +212,8 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
         site.check_aligned(dst, dtype.size * min(results, 8))
         target = site.touch(dst, Region(addresses[written], dtype.size), writes=True, may_overrun=True)
         check_within_ub(site, [source])
+        if not 0 <= addresses.min() <= addresses.max() < 2 * site.device.ub_bytes:
+            site.fail("out-of-bounds", f"the results for `{dst.name}` would lie far outside UB")
         neutral: Any = 0 if ufunc is np.add else _extreme(dtype, lowest=ufunc is np.maximum)
 
         def effect(memory: Memory) -> Run:

@@ -111,7 +111,7 @@ class Operand:
 
 def check_within_ub(site: Site, operands: Sequence[Operand]) -> None:
     for operand in operands:
-        if operand.block_addresses.max() >= 2 * site.device.ub_bytes:
+        if operand.place.address < 0 or operand.block_addresses.max() >= 2 * site.device.ub_bytes:
             site.fail("out-of-bounds", f"the strides of `{operand.place.name}` lead far outside UB")
 
 

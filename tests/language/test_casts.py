@@ -97,6 +97,12 @@ def test_the_default_sends_ties_away_from_zero():
     assert_array_equal(converted(np.tile(np.float32([0.5, 1.5, 2.5, -2.5]), 16), np.int32)[:4], [1, 2, 3, -3])
 
 
+def test_float_to_float_rounds_to_whole_numbers_when_given_a_mode():
+    values = np.tile(np.float32([2.5, -2.5]), 32)
+    assert_array_equal(converted(values, np.float32, round_mode=RoundMode.FLOOR)[:2], [2, -3])
+    assert_array_equal(converted(values, np.float32), values)
+
+
 def test_nan_and_infinities():
     values = np.tile(np.float32([np.nan, np.inf, -np.inf, 0]), 16)
     assert_array_equal(converted(values, np.int32)[:4], [0, 2**31 - 1, -(2**31), 0])

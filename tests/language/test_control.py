@@ -43,6 +43,19 @@ def test_integer_arithmetic():
     assert noted(body) == [-3, -3, -1, 7, 4, -7, 1, 32, 7, 7, 2, 44, 1, 1 << 40]
 
 
+def test_assignment_wraps():
+    def body(note):
+        state = Var(2**31 - 1)
+        state <<= state + 1
+        note(state)
+        for _ in range(3):
+            state <<= state * 2001 + 7
+        note(state)
+
+    last = -(2**31) * 2001**3 + 7 * (2001**2 + 2001 + 1)
+    assert noted(body) == [-(2**31), (last + 2**31) % 2**32 - 2**31]
+
+
 def test_float_arithmetic():
     assert noted(lambda note: note(Var(7.0) / 2, 1 + Var(0.5), scalar_sqrt(Var(16))), np.float32) == [3.5, 1.5, 4]
 

@@ -90,6 +90,19 @@ def test_failures_show_only_the_script(script, ending, status, words, capsys):
     assert all("main.py" in line for line in printed.splitlines() if line.lstrip().startswith("File "))
 
 
+def test_a_warning_is_printed_once_in_full(script, capsys):
+    assert run_script(script("for _ in 'ab': OpExec(kernel(lambda: set_mask(0, 1)))()"), []) == 0
+    assert capsys.readouterr().err.count("warning[mask-left-set]: the vector mask") == 1
+
+
+def test_a_script_may_ask_for_more_cores_than_its_device_has(monkeypatch):
+    monkeypatch.setattr(globvars, "core_num", 24)
+    launch, x = OpExec(copier(lambda x, y: y)), zeros(48, 16)
+    with pytest.warns(UserWarning, match="910B3 has 20 cube cores"):
+        launch(x, x, 48, 1.0)
+    assert launch.result.trace["core"].max() == 23
+
+
 def test_bad_arguments_are_usage_errors(script, tmp_path):
     for path, options in ((tmp_path / "absent.py", {}), (script(), {"device": "b9"}), (script(), {"out": script()})):
         with pytest.raises(ascendsim.UsageError):

@@ -133,6 +133,8 @@ def test_the_three_sorts_sort_256_values():
         (lambda t: exp(t.reinterpret(DT.bfloat16), t.reinterpret(DT.bfloat16)), "unsupported", "Cast it first"),
         (lambda t: t.__ilshift__(t * t + t), "operand", "single vector operation"),
         (lambda t: t.reinterpret(DT.int).__ilshift__(t.reinterpret(DT.int) / 2), "unsupported", "div takes"),
+        (lambda t: exp(t, t, dst_rep_stride=10**20), "limit", "beyond any memory"),
+        (lambda t: muls(t.reinterpret(DT.int), t.reinterpret(DT.int), 0.5), "operand", "whole number"),
         (lambda t: exp(t, t, count=1, count_per_rep=1), "operand", "not both"),
         (lambda t: add(t, t, t, algo=Algo.INTRINSIC), "operand", "only on exp"),
     ],
