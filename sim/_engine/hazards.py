@@ -24,9 +24,10 @@ class _Slot:
     def __init__(self, number: int, region: Region, use: _Use) -> None:
         self.number = number
         self.region = region
+        self.solid = len(region.starts) == 1  # two of these overlap as soon as their bounds do
         self.use = use
         self.follows: list[int] = []  # the slots whose latest execution a user of this one waits for
-        self.users: list[Instr] = []
+        self.users: dict[Instr, Any] = {}  # whose `waits_for` was built from `follows`, and how to renew it
 
 
 def _must_wait(later: _Use, earlier: _Use) -> bool:
@@ -45,7 +46,6 @@ class Hazards:
 
     def __init__(self) -> None:
         self._slots: dict[tuple[Space, int | None], dict[tuple[bytes, _Use], _Slot]] = {}
-        self._of: dict[Instr, list[_Slot]] = {}
         self._tables: list[list[Any]] = []
         self._count = 1  # slot 0 is never marked
 
@@ -63,18 +63,22 @@ class Hazards:
         self._tables.clear()
 
     def add(self, instr: Instr) -> None:
-        stale = {instr}
-        slots = [self._slot(instr, access, stale) for access in instr.accesses if access.place.space is not Space.GM]
-        self._of[instr] = slots = list(dict.fromkeys(slots))
+        on_chip = (access for access in instr.accesses if access.place.space is not Space.GM)
+        slots = list(dict.fromkeys(self._slot(instr, access) for access in on_chip))
         instr.marks = tuple(slot.number for slot in slots)
-        for slot in slots:
-            slot.users.append(instr)
-        for user in stale:
-            numbers = sorted({number for slot in self._of[user] for number in slot.follows})
-            # With one index, itemgetter would not return a tuple.
-            user.waits_for = itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
 
-    def _slot(self, instr: Instr, access: Access, stale: set[Instr]) -> _Slot:
+        def rebuild(table: list[Any]) -> Any:
+            """Stands in for `waits_for` whenever a slot has gained a neighbour, until the next execution."""
+            numbers = sorted({number for slot in slots for number in slot.follows})
+            for slot in slots:
+                slot.users[instr] = rebuild
+            # With one index, itemgetter would not return a tuple.
+            instr.waits_for = itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
+            return instr.waits_for(table) if numbers else ()
+
+        instr.waits_for = rebuild if slots else None
+
+    def _slot(self, instr: Instr, access: Access) -> _Slot:
         in_l0c = access.place.space is Space.L0C
         in_region = instr.call.region > 0 or (instr.call.region < 0 and not in_l0c)
         use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c)
@@ -90,10 +94,12 @@ class Hazards:
             if other.region.low >= region.high or region.low >= other.region.high:
                 continue
             forward, backward = _must_wait(use, other.use), other is not slot and _must_wait(other.use, use)
-            if (forward or backward) and region.overlaps(other.region):
+            if (forward or backward) and ((slot.solid and other.solid) or region.overlaps(other.region)):
                 if forward:
                     slot.follows.append(other.number)
                 if backward:
                     other.follows.append(slot.number)
-                    stale.update(other.users)
+                    while other.users:
+                        user, rebuild = other.users.popitem()
+                        user.waits_for = rebuild
         return slot

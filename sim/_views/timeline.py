@@ -132,8 +132,9 @@ def draw(ax: Axes, record: Record, cores: list[int], window: tuple[float, float]
 def add_legend(ax: Axes, handles: list[Any]) -> None:
     if handles:
         unique = list({handle.get_label(): handle for handle in handles}.values())
+        columns = len(unique) if len(unique) <= 11 else 8
         below = ax.transAxes + ScaledTranslation(0, -26 / 72, ax.figure.dpi_scale_trans)
-        ax.legend(handles=unique, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=len(unique) if len(unique) <= 11 else 8,
+        ax.legend(handles=unique, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=columns,
                   frameon=False, fontsize=8, handlelength=1.2, columnspacing=1.2)  # fmt: skip
 
 
