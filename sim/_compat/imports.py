@@ -121,6 +121,9 @@ class Aliases:
         if Aliases._active is self:
             Aliases._active = None
 
+    def __repr__(self) -> str:
+        return "<easyasc and asc now import ascendsim>" if Aliases._active is self else "<closed aliases>"
+
     def __enter__(self) -> Self:
         return self
 
