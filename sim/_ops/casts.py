@@ -83,11 +83,10 @@ def convert(x: Array, dtype: DType, mode: RoundMode = RoundMode.TO_EVEN, saturat
     if x.dtype == np.float32:
         nearest_even = TO_WHOLE[mode] is np.rint
         if dtype is DT.half and (nearest_even or mode is RoundMode.AWAY_FROM_ZERO):
-            if (half := _float_to_half(x, ties_away=not nearest_even)) is not None:
-                return half
-        elif dtype is DT.float or nearest_even:
+            return _float_to_half(x, ties_away=not nearest_even)
+        if dtype is DT.float or nearest_even:
             return x.astype(target, copy=False)
-        elif dtype is DT.bfloat16 and mode is RoundMode.AWAY_FROM_ZERO and not np.isnan(x).any():
+        if dtype is DT.bfloat16 and mode is RoundMode.AWAY_FROM_ZERO and not np.isnan(x).any():
             return ((x.view(np.uint32) + 0x8000) >> 16).astype(np.uint16).view(target)
     if x.dtype.kind in "iu" and x.itemsize == 8:
         # Bits that float64 would round away are kept as one sticky bit, so that there is only one rounding.
@@ -147,12 +146,14 @@ def _half_anchors() -> Array:
 _HALF_ANCHORS = _half_anchors()
 
 
-def _float_to_half(x: Array, ties_away: bool) -> Array | None:
-    """A quick path for values in range: numpy's own cast is 40 times slower on subnormal results."""
-    if not x.size or not -_HALF_MAX <= x.min() <= x.max() <= _HALF_MAX:
-        return None
+def _float_to_half(x: Array, ties_away: bool) -> Array:
+    """Values in range avoid numpy's own cast, which is 40 times slower on subnormal results."""
     bits = x.view(np.uint32)
-    total: Array = _HALF_ANCHORS.take(bits >> 23, mode="wrap")
     # Setting the last bit lifts an exact tie, and cannot carry anything else across one.
-    total += (bits | 1).view(np.float32) if ties_away else x
+    lifted = (bits | 1).view(np.float32) if ties_away else x
+    if not x.size or not -_HALF_MAX <= x.min() <= x.max() <= _HALF_MAX:
+        with np.errstate(all="ignore"):
+            return np.where(np.isfinite(x), lifted, x).astype(np.float16)
+    total: Array = _HALF_ANCHORS.take(bits >> 23, mode="wrap")
+    total += lifted
     return total.view(np.uint32).astype(np.uint16).view(np.float16)
