@@ -17,7 +17,7 @@ from .._tiling import ceil_div, round_up
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
 _SLICE_FLOATS = 8192  # 32 KB: two such inputs, their results and the accumulator fill the UB of a2
-_BEST_PRELOAD = 3
+_BEST_PRELOAD = {"gm": 4, "l1": 3}  # by the route of P: the way through GM is longer
 
 _Buffers = Annotated[int, Field(ge=1, le=64)]
 
@@ -176,11 +176,11 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     cube_kv = asked.cube_kv or (64 if tile_kv % 128 else 128)
     if tile_kv % cube_kv:
         raise UsageError(f"cube_kv={cube_kv} must divide tile_kv={tile_kv}")
-    preload, cv_slots, fifo = _look_ahead(asked, device)
+    p_via = asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
+    preload, cv_slots, fifo = _look_ahead(asked, device, _BEST_PRELOAD[p_via])
     widest = max(cube_kv, shape.D)
     kv_bytes = 4 * shape.Skv * shape.D
     direct = "ub" if device.path("l0c_to_ub") else "gm"
-    p_via = asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
     return Plan(
         shape=shape,
         blocks=min(asked.blocks or cores, shape.tasks(tile_q)),
@@ -218,14 +218,14 @@ def _best_tile_kv(shape: Shape, tile_q: int, vector: str) -> int:
     keys = shape.Skv - min(shape.Sq, shape.Skv) // 2 if shape.causal else shape.Skv  # of the average task
     if vector == "registers" or keys <= 512:
         return 128
-    return 512 if keys > 2048 and tile_q >= 128 else 256
+    return 512 if keys >= 2048 and tile_q >= 128 else 256
 
 
 def _fitting(capacity_bytes: int, buffer_bytes: int, most: int) -> int:
     return max(1, min(most, capacity_bytes // buffer_bytes))
 
 
-def _look_ahead(asked: Schedule, device: Device) -> tuple[int, int, int]:
+def _look_ahead(asked: Schedule, device: Device, best: int) -> tuple[int, int, int]:
     """preload, cv_slots and fifo. Each follows from the others, and too few slots would deadlock."""
     batch, group = asked.kv_batch, asked.sync_every
     given = {name: slots for name in ("cv_slots", "fifo") if (slots := getattr(asked, name))}
@@ -236,7 +236,7 @@ def _look_ahead(asked: Schedule, device: Device) -> tuple[int, int, int]:
             raise UsageError(f"sync_every={group} must divide kv_batch={batch}")
         preload, fewest, ample, cause = 0, batch, batch, f"kv_batch={batch}"
     else:
-        allowed = min([_BEST_PRELOAD + group, *given.values()]) // group * group - group
+        allowed = min([best + group, *given.values()]) // group * group - group
         preload = max(allowed, group - 1) if asked.preload is None else asked.preload
         if preload < group - 1:
             raise UsageError(f"sync_every={group} needs a preload of at least {group - 1}, or a kv_batch")
