@@ -1,7 +1,7 @@
 """Flash attention in the tile language. Each vec sub-block keeps the running softmax of half the query rows."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -60,16 +60,16 @@ def _attend(
 
 
 @tile.jit(cv_ratio=2)
-def _kernel(
+def _tile_attention(
     q_ptr: GlobalAddress,
     k_ptr: GlobalAddress,
     v_ptr: GlobalAddress,
     counting_ptr: GlobalAddress,
     out_ptr: GlobalAddress,
-    shape: ConstExpr[Shape],
-    tile_q: ConstExpr[int],
-    tile_kv: ConstExpr[int],
-    group: ConstExpr[int],
+    shape: Annotated[Shape, ConstExpr],
+    tile_q: Annotated[int, ConstExpr],
+    tile_kv: Annotated[int, ConstExpr],
+    group: Annotated[int, ConstExpr],
 ) -> None:
     heads, step = shape.B * shape.H, group * tile_kv
     q, out = (tile.global_tensor(pointer, [heads, shape.Sq, shape.D]) for pointer in (q_ptr, out_ptr))
@@ -114,7 +114,7 @@ def run(
     options["cores"] = min(usable_cores(chip, options), shape.B * shape.H * tile.ceildiv(shape.Sq, tile_q))
     counting = np.arange(max(tile_q, tile_kv), dtype=np.float32)
     tensors = q, k, v, counting, empty_like(q, tuple(q.shape), q.dtype)
-    return simulate(_kernel, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
+    return simulate(_tile_attention, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
 
 
 _MODEL = replace(

@@ -1,6 +1,6 @@
 """activation(A @ B + bias) in the tile language. Each vec sub-block finishes half of every tile of C."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -46,7 +46,7 @@ def _activate(x: LocalTensor, epilogue: str) -> Any:
 
 
 @tile.jit(cv_ratio=2)
-def _kernel(
+def _tile_matmul(
     a_ptr: GlobalAddress,
     b_ptr: GlobalAddress,
     bias_ptr: Any,
@@ -54,8 +54,8 @@ def _kernel(
     m: int,
     n: int,
     k: int,
-    epilogue: ConstExpr[str],
-    plan: ConstExpr[_Schedule],
+    epilogue: Annotated[str, ConstExpr],
+    plan: Annotated[_Schedule, ConstExpr],
 ) -> None:
     a, b, c = tile.global_tensor(a_ptr, [m, k]), tile.global_tensor(b_ptr, [k, n]), tile.global_tensor(c_ptr, [m, n])
     columns = tile.ceildiv(n, plan.tile_n)
@@ -97,7 +97,7 @@ def run(
         raise UsageError(f"bias must have shape [{n}], not {list(bias.shape)}")
     options["cores"] = min(usable_cores(chip, options), tile.ceildiv(m, plan.tile_m) * tile.ceildiv(n, plan.tile_n))
     tensors = a, b, ConstExpr(None) if bias is None else bias, empty_like(a, (m, n), dtype)
-    return simulate(_kernel, *tensors, m, n, k, epilogue, plan, device=chip, mode=mode, **options)
+    return simulate(_tile_matmul, *tensors, m, n, k, epilogue, plan, device=chip, mode=mode, **options)
 
 
 def reference(a: Any, b: Any, bias: Any = None, epilogue: str = "gelu") -> np.ndarray[Any, Any]:
@@ -116,7 +116,7 @@ _MODEL = Model(
     run=run,
     reference=reference,
     flops=lambda p: 2 * p.M * p.N * p.K,
-    tolerance=matmul._MODEL.tolerance,
+    tolerance=lambda p, *rest: matmul._MODEL.tolerance(matmul._Problem(K=p.K), *rest),
     keywords=lambda p: {"epilogue": p.epilogue},
     default_device="351x",
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Pipe, Side, ceil_div
+from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Side, ceil_div
 from .._program.nodes import Operation
 from .base import Array, Instr, Memory, Place, Run, Site, operation
 from .casts import convert, scalar_as, widen
@@ -33,7 +33,7 @@ def _truncated_div(a: Array, b: Array) -> Array:
 
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return np.power(a, b)  # type: ignore[no-any-return]
+        return np.power(a, b)
     # A negative power of an integer truncates to 0, but for 1 and -1.
     return np.where(b < 0, np.where(np.abs(a) == 1, a ** (b & 1), 0), a ** np.maximum(b, 0))
 
@@ -95,7 +95,7 @@ def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, s
 
     def compute(sources: Sequence[Array], data: Any, _: Array | None) -> Array:
         flat = [source.reshape(len(source), -1) for source in sources]
-        return np.where(*_with_scalar(flat, scalar_at, data, dst.place.dtype))  # type: ignore[no-any-return]
+        return np.where(*_with_scalar(flat, scalar_at, data, dst.place.dtype))
 
     return computed_instr(site, "compare", Lanes(site, lanes_of(dst.place), 0, count=count), dst, srcs, compute)
 
@@ -137,29 +137,3 @@ def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
 
 rearrange = _rearrangement("rearrange", "gather", 1)
 transpose = _rearrangement("transpose", "simple", _TRANSPOSE_PASSES)  # of whole 16 x 16 squares
-
-
-@operation(Side.VEC)
-def device_print(site: Site, items: tuple[Any, ...], sep: str, end: str) -> Instr:
-    """Each item is text, None for the next value in `data`, or a UB tile as (place, shape)."""
-    tiles = [item for item in items if isinstance(item, tuple)]
-    accesses = tuple(
-        site.strided(place, place.dtype.bytes_of(math.prod(shape)), writes=False) for place, shape in tiles
-    )
-
-    def effect(memory: Memory) -> Run:
-        def run(data: tuple[float, ...]) -> None:
-            values = iter(data)
-            shown = (memory.view(*i) if isinstance(i, tuple) else next(values) if i is None else i for i in items)
-            print(*shown, sep=sep, end=end)
-
-        return run
-
-    return Instr(Pipe.S, 1, 0, accesses, effect)
-
-
-@operation(Side.BOTH)
-def device_assert(site: Site, holds: bool, code: str, message: str) -> Instr:
-    if not holds:
-        site.fail(code, message)
-    return Instr(Pipe.S)

@@ -20,6 +20,10 @@ class TileNotImplementedError(KernelError, NotImplementedError):
     pass
 
 
+class TileAssertionError(KernelError, AssertionError):
+    pass
+
+
 def _found(code: str, message: str, locations: tuple[Location, ...]) -> list[Diagnostic]:
     return [Diagnostic(code, "error", message, tuple(dict.fromkeys(locations)) or (user_location(),))]
 
@@ -34,6 +38,10 @@ def value_error(message: str) -> KernelError:
 
 def refused(message: str, *locations: Location, code: str = "operand") -> KernelError:
     return TileRuntimeError(_found(code, message, locations))
+
+
+def assertion_failed(message: str) -> KernelError:
+    return TileAssertionError(_found("assertion", message, ()))
 
 
 def unsupported(message: str, *locations: Location) -> KernelError:

@@ -105,6 +105,11 @@ class Node:
         return {Side.VEC if space is Space.UB else Side.CUBE for space in spaces} or {Side.VEC}
 
 
+def is_matrix(shape: Shape) -> bool:
+    """Whether it is rows and columns only: any further dimensions have size 1."""
+    return sum(size > 1 for size in shape[:-1]) < 2
+
+
 def nodes(block: Block) -> Iterator[Node]:
     statements: Iterator[Any] = walk(block)
     return (statement for statement in statements if isinstance(statement, Node))

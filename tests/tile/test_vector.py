@@ -74,8 +74,9 @@ def test_max_of_other_dtypes(dtype):
     check(lambda a: a.min(0), x.min(0), x)
 
 
+AS_IN_NUMPY = "exp", "exp2", "log", "log2", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "abs"
 UNARY = {
-    **{name: getattr(np, name) for name in ["exp", "exp2", "log", "log2", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "abs"]},
+    **{name: getattr(np, name) for name in AS_IN_NUMPY},
     "rsqrt": lambda x: x**-0.5,
     "erf": np.vectorize(math.erf),
     "relu": lambda x: np.maximum(x, 0),

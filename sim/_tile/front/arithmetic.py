@@ -1,5 +1,6 @@
 """Element-wise operations, casts and fills."""
 
+import builtins
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from ..._ops.vector_math import erf as erf_of
 from ..._program.machine import DT, DType
 from ..errors import refused, type_error, unsupported
-from ..graph import Shape, graph
+from ..graph import Shape, graph, is_tracing
 from ..kinds import (
     BOOL,
     FLOATS,
@@ -83,7 +84,7 @@ mul = _binary("mul", "mul", _NUMBERS)
 div = _binary("div", "div", (*INTS, *HALF_OR_FLOAT))
 maximum = _binary("maximum", "vmax", _NUMBERS)
 minimum = _binary("minimum", "vmin", _NUMBERS)
-pow = _binary("pow", "pow", _NUMBERS)
+_pow = _binary("pow", "pow", _NUMBERS)
 bitwise_and = _binary("bitwise_and", "vand", _BITS)
 bitwise_or = _binary("bitwise_or", "vor", _BITS)
 bitwise_xor = _binary("bitwise_xor", "vxor", _BITS)
@@ -117,10 +118,21 @@ def _unary(
 
 
 exp, sqrt, erf = _unary("exp", on_scalar=np.exp), _unary("sqrt", on_scalar=np.sqrt), _unary("erf", on_scalar=erf_of)
-log, abs = _unary("log", "ln"), _unary("abs", allowed=(DT.int8, *INTS, *HALF_OR_FLOAT))
+log, _abs = _unary("log", "ln"), _unary("abs", allowed=(DT.int8, *INTS, *HALF_OR_FLOAT))
 log2, exp2, rsqrt, floor, ceil = map(_unary, ("log2", "exp2", "rsqrt", "floor", "ceil"))
 sin, cos, tan, sinh, cosh, tanh = map(_unary, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
 _relu, _invert = _unary("relu"), _unary("bitwise_not", "vnot", _BITS)
+
+
+# A star import hides Python's own abs and pow, so these two also serve for what is not a tile.
+def abs(input: Any) -> Any:
+    """Element-wise absolute value."""
+    return _abs(input) if isinstance(input, LocalTensor) else builtins.abs(input)
+
+
+def pow(input: Any, other: Any) -> Any:
+    """Element-wise power of two tiles, or a tile and a scalar."""
+    return _pow(input, other) if is_tracing() else input**other
 
 
 def relu(input: LocalTensor) -> LocalTensor:

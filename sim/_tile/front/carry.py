@@ -98,6 +98,10 @@ def _declare(home: Value) -> None:
 
 def _move(home: Value, source: LocalTensor, role: str) -> None:
     """`role` is "entry" or "next" for a loop, and "arm" for a branch."""
+    if home.space is Space.UB and source.location in (*_CUBE_INPUTS, TensorLocation.BT):
+        fault = f"a tile is in {source.location.name} on one path and in UB on another. Load both to one location"
+        graph().add("move", role=role, fault=fault, optional=True).result = home
+        return
     if home.space is Space.UB:
         graph().add("move", at(source, Space.UB), role=role, optional=True).result = home
         return
@@ -105,7 +109,7 @@ def _move(home: Value, source: LocalTensor, role: str) -> None:
     value = nearest(source, Space.L1)
     if value.space in (Space.L0A, Space.L0B) and value.node:
         value.node.optional, value = True, value.node.inputs[0]
-    node = (value if value.space is Space.L1 else transfer(value, Space.L1)).node
+    node = (value if value.space is Space.L1 else transfer(value, Space.L1, optional=True)).node
     if node is None or node.kind not in ("load", "transfer"):
         fault = "a tile in L1 that a loop or branch carries must come straight from a copy on each path"
         graph().add("move", value, role=role, fault=fault, optional=True).result = home

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ..._program.machine import Space
-from ..errors import refused, type_error, unsupported, value_error
+from ..errors import assertion_failed, refused, type_error, unsupported, value_error
 from ..graph import graph
 from ..kinds import SPLIT_AXIS, DistribMode
 from .scalars import Scalar, as_scalar, integer, integers
@@ -83,7 +83,7 @@ def static_print(*values: Any, sep: str | None = None, end: str | None = None) -
 def static_assert(test: Any, message: str | None = None) -> None:
     """Refuses the kernel if a compile-time value is false."""
     if not test:
-        raise refused(f"static assertion failed{f': {message}' if message else ''}", code="assertion")
+        raise assertion_failed(f"static assertion failed{f': {message}' if message else ''}")
 
 
 def _raw(name: str) -> Callable[..., NoReturn]:

@@ -255,7 +255,7 @@ class TileFlow(Flow):
         if not isinstance(condition, Scalar):
             return first() if condition else second()
         name = "a if c else b"
-        arms, merged = _Arms(condition, (name,), {}), {}  # type: ignore[var-annotated]
+        arms, merged = _Arms(condition, (name,), {}), {}
         for is_first, make in ((True, first), (False, second)):
             with arms.arm(is_first):
                 value = make()

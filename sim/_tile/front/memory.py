@@ -6,7 +6,7 @@ from ..._program import nodes
 from ..._program.machine import BLOCK_BYTES, DT, DType, Space, align
 from ..._program.nodes import Buffer
 from ..errors import refused, type_error, unsupported, value_error
-from ..graph import Shape, Value, Window, graph
+from ..graph import Shape, Value, Window, graph, is_matrix
 from ..kinds import (
     BOOL,
     FLOATS,
@@ -25,7 +25,7 @@ from ..kinds import (
 from ..passes.split import check_divisible
 from .arithmetic import cast, full
 from .scalars import Scalar, as_scalar, integer, integers, is_scalar
-from .tiles import LocalTensor, at, check_rank, in_ub, nearest, tile, transfer, view
+from .tiles import LocalTensor, at, check_rank, forms_of, in_ub, nearest, tile, transfer, view
 
 
 class GlobalAddress:
@@ -46,7 +46,7 @@ class GlobalAddress:
     __radd__ = __add__
 
     def __sub__(self, elements: Any) -> "GlobalAddress":
-        return self + -elements
+        return self.__add__(-elements)
 
     def __repr__(self) -> str:
         return f"<address of `{self._buffer.name}`>"
@@ -136,7 +136,9 @@ def copy_in(
         return graph().make("load", shape, src.dtype, space, window=window, pad=pad, fault=fault, optional=optional)
 
     if location is TensorLocation.Auto:
-        return LocalTensor(*(load(space, True) for space in ((Space.UB, Space.L1) if len(shape) < 3 else (Space.UB,))))
+        return LocalTensor(
+            *(load(space, True) for space in ((Space.UB, Space.L1) if is_matrix(shape) else (Space.UB,)))
+        )
     space = Space(location.value)
     if space is Space.L0C:
         raise refused("L0C cannot be loaded from GM. Start an accumulator with zeros_acc", code="unsupported")
@@ -219,9 +221,9 @@ def copy(
     if (distrib := split if distrib is None else distrib) is not None:
         return _distribute(source, starts, size, space, distrib)
     if space is None:
-        forms = (nearest(source, form.space) for form in source._forms)
-        return LocalTensor(*(_cut(form, starts, size) for form in forms))
-    value = _cut(nearest(source, space), starts, size)
+        return LocalTensor(*(_cut(form, starts, size) for form in forms_of(source)))
+    whole = size == source.shape and not any(starts)
+    value = _cut(nearest(source, space) if whole or source.rank < 3 else at(source, Space.UB), starts, size)
     return LocalTensor(value if value.space is space else transfer(value, space))
 
 

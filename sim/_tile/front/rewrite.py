@@ -7,7 +7,7 @@ Beyond what the kernel language needs, each loop and branch is told which names 
 import ast
 import copy
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..._lang.rewrite import _FLOW, _fill, _Rewriter, parse_function, rebuild
@@ -17,14 +17,21 @@ _RESULT = "_ascendsim_result"
 Statements = list[ast.stmt]
 
 
-def _assigned(statements: Statements) -> tuple[str, ...]:
-    """The names that these statements bind, or whose items they set."""
+def _targets(node: ast.AST) -> Iterator[ast.expr]:
+    """The names and items that are assigned in the node's own scope."""
+    if isinstance(node, ast.Name | ast.Subscript) and isinstance(node.ctx, ast.Store):
+        yield node
+    for child in () if isinstance(node, ast.FunctionDef | ast.comprehension) else ast.iter_child_nodes(node):
+        yield from _targets(child)
+
+
+def _assigned(statements: Sequence[ast.AST], items: bool = False) -> tuple[str, ...]:
+    """The names that these statements bind; with `items`, also those whose items they set."""
     names = []
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        if isinstance(node, ast.Name | ast.Subscript) and isinstance(node.ctx, ast.Store):
-            while isinstance(node, ast.Subscript):
-                node = node.value
-            names += [node.id] if isinstance(node, ast.Name) else []
+    for node in (node for statement in statements for node in _targets(statement)):
+        while items and isinstance(node, ast.Subscript):
+            node = node.value
+        names += [node.id] if isinstance(node, ast.Name) else []
     return tuple(dict.fromkeys(names))
 
 
@@ -48,12 +55,12 @@ def _without_exits(statements: Statements, kinds: tuple[type, ...], instead: Cal
 
 
 class _TileRewriter(_Rewriter):
-    def __init__(self, local_names: set[str]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._locals = local_names | {_RESULT}
+        self._locals: set[str] = set()
 
     def _names(self, statements: Statements) -> tuple[str, ...]:
-        return tuple(name for name in _assigned(statements) if name in self._locals)
+        return tuple(name for name in _assigned(statements, items=True) if name in self._locals)
 
     @staticmethod
     def _rebind(names: tuple[str, ...], source: str, indent: str = "") -> str:
@@ -69,9 +76,8 @@ class _TileRewriter(_Rewriter):
             return _fill(f"{_RESULT} = VALUE", exit, VALUE=exit.value) if exit.value else []
 
         outer = self._locals
-        self._locals = outer | {
-            n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-        }
+        parameters = (argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg))
+        self._locals = {_RESULT, *parameters, *_assigned(node.body)}
         body = self._statements(_without_exits(node.body, (ast.Return,), keep))
         self._locals = outer
         node.body = _fill(f"_ascendsim_depth = FLOW.depth()\n{_RESULT} = None\nBODY\nreturn {_RESULT}", node, BODY=body)
@@ -88,7 +94,7 @@ class _TileRewriter(_Rewriter):
 
     def _loop(self, node: ast.For | ast.While, start: str, test: str, **parts: Any) -> Statements:
         loop = self._fresh()
-        own = _assigned([ast.Expr(node.target)]) if isinstance(node, ast.For) else ()
+        own = _assigned([node.target]) if isinstance(node, ast.For) else ()
         names = tuple(name for name in self._names(node.body) if name not in own)
         body = _without_exits(
             node.body,
@@ -133,5 +139,4 @@ def rewrite(function: types.FunctionType) -> types.FunctionType:
     extra: dict[str, Any] = {
         name: meaning for name, meaning in BUILTINS.items() if name not in (*function.__globals__, *code.co_freevars)
     }
-    rewritten = _TileRewriter({*code.co_varnames, *code.co_cellvars}).visit(definition)
-    return rebuild(function, rewritten, extra | {_FLOW: TileFlow(), "locals": locals})
+    return rebuild(function, _TileRewriter().visit(definition), extra | {_FLOW: TileFlow(), "locals": locals})

@@ -50,7 +50,7 @@ class Scalar:
     __rshift__, __rrshift__ = _operators("shift_right")
     __lt__, __gt__ = _operators("lt")
     __le__, __ge__ = _operators("le")
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Scalar":

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._program.machine import FRACTAL_ROWS, Space
 from ..errors import refused, value_error
-from ..graph import Shape, Value, graph
+from ..graph import Shape, Value, graph, is_matrix
 from ..kinds import TensorLocation, constants, shape_of
-from .tiles import LocalTensor, at, in_ub, nearest, tile, transfer, view
+from .tiles import LocalTensor, at, forms_of, in_ub, nearest, tile, transfer, view
 
 
 def reshape(input: LocalTensor, *shape: Any) -> LocalTensor:
@@ -19,10 +19,8 @@ def reshape(input: LocalTensor, *shape: Any) -> LocalTensor:
         raise refused(f"{list(input.shape)} has {input.size} elements, so it cannot become {list(new)}")
     if new == input.shape:
         return input
-    if input.location in (TensorLocation.L1, TensorLocation.Auto) and {new, input.shape} == {
-        (input.size,),
-        (1, input.size),
-    }:
+    same_matrix = new[-1] == input.shape[-1] and is_matrix(new)
+    if same_matrix and input.location in (TensorLocation.L1, TensorLocation.Auto):
         return LocalTensor(*(view("reshape", nearest(input, form.space), new) for form in input._forms))
     return in_ub("reshape", new, input.dtype, input)
 
@@ -71,7 +69,7 @@ def broadcast_to(input: LocalTensor, *shape: Any) -> LocalTensor:
     new = shape_of(shape)
     if broadcast_shapes(tile(input, "the input of broadcast_to").shape, new) != new:
         raise refused(f"{list(input.shape)} cannot be broadcast to {list(new)}")
-    return input if new == input.shape else in_ub("broadcast", new, input.dtype, input)
+    return reshape(input, new) if math.prod(new) == input.size else in_ub("broadcast", new, input.dtype, input)
 
 
 def broadcast_tensors(*tensors: LocalTensor) -> tuple[LocalTensor, ...]:
@@ -92,7 +90,7 @@ def transpose(input: LocalTensor, *axis: Any) -> LocalTensor:
         return input
     if input.location is TensorLocation.L0C:
         return LocalTensor(_transposed(at(input, Space.UB), order))
-    return LocalTensor(*(_transposed(nearest(input, form.space), order) for form in input._forms))
+    return LocalTensor(*(_transposed(form, order) for form in forms_of(input)))
 
 
 def _transposed(value: Value, order: tuple[int, ...]) -> Value:
@@ -111,7 +109,7 @@ def _transposed(value: Value, order: tuple[int, ...]) -> Value:
             f"a transpose in UB takes rank 2 and sizes that are multiples of {step}, not {list(value.shape)}. "
             "Transpose straight after the load, or pad the tile"
         )
-    optional = bool(node and node.optional and node.kind in ("load", "slice", "transpose"))
+    optional = bool(node and node.optional and node.kind in ("load", "slice", "transpose", "reshape"))
     return graph().make("transpose", shape, value.dtype, Space.UB, value, order=order, fault=fault, optional=optional)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from ..._program.builder import user_location
 from ..._program.machine import DType, Space
 from ..errors import refused, type_error, unsupported
-from ..graph import Shape, Value, graph
+from ..graph import Shape, Value, graph, is_matrix
 from ..kinds import DistribMode, RoundMode, TensorLocation, dtype_name, is_location
 
 _FED_BY_L1 = (Space.L0A, Space.L0B, Space.BT)
@@ -78,7 +78,7 @@ class LocalTensor:
         if not is_location(target):
             return self.cast(target, round_mode, **named)  # type: ignore[no-any-return]
         same = str(getattr(target, "name", target)).lower() in (self.location.name.lower(), "auto")
-        return self if same else self.copy(location=target, **named)  # type: ignore[no-any-return]
+        return self if same else self.copy(location=target, **named)
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("sub")
@@ -91,7 +91,7 @@ class LocalTensor:
     __lshift__, __rshift__ = _methods("arithmetic", "left_shift right_shift")
     __neg__, __invert__, __abs__ = _methods("arithmetic", "negative bitwise_not abs")
     __lt__, __le__, __gt__, __ge__ = _methods("arithmetic", "less less_equal greater greater_equal")
-    __eq__, __ne__ = _methods("arithmetic", "equal not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _methods("arithmetic", "equal not_equal")
     __hash__ = object.__hash__
     __matmul__ = _method("cube", "matmul")
 
@@ -155,20 +155,23 @@ def at(source: LocalTensor, space: Space) -> Value:
     key = space, context.strategy if context.strategy_body is graph().blocks[-1] else None, value.views[-1].updates
     moved = source._moved.get(key)
     # An accumulator may change later in a loop that has begun since it was moved.
-    changing = value.views[-1].node is not None and value.views[-1].node.kind == "zeros"  # type: ignore[union-attr]
+    maker = value.views[-1].node
+    changing = maker is not None and maker.kind == "zeros"
     if moved and (moved.block is graph().blocks[-1] if changing else graph().is_open(moved.block)):
         return moved
-    moved = transfer(value, space)
+    moved = transfer(value, space, optional=True)
     if space not in _FED_BY_L1:  # these are too small to keep a copy for later
         source._moved[key] = moved
     return moved
 
 
-def transfer(value: Value, space: Space, shape: Shape | None = None, distrib: DistribMode | None = None) -> Value:
+def transfer(
+    value: Value, space: Space, shape: Shape | None = None, distrib: DistribMode | None = None, optional: bool = False
+) -> Value:
     """A copy in another memory, through L1 where that is the way."""
     shape = shape or value.shape
     if space in _FED_BY_L1 and (value.space, Space.L1) in _ROUTES:
-        return transfer(transfer(value, Space.L1, shape, distrib), space)
+        return transfer(transfer(value, Space.L1, shape, distrib, optional), space, optional=optional)
     if (value.space, space) not in _ROUTES:
         raise refused(
             f"a tile cannot go from {value.space.value} to {space.value}. The routes are L1 to L0A, L0B or BT, "
@@ -176,13 +179,20 @@ def transfer(value: Value, space: Space, shape: Shape | None = None, distrib: Di
             code="unsupported",
         )
     check_rank(shape, space)
-    return graph().make("transfer", shape, value.dtype, space, value, distrib=distrib)
+    return graph().make("transfer", shape, value.dtype, space, value, distrib=distrib, optional=optional)
+
+
+def forms_of(source: LocalTensor) -> list[Value]:
+    """The forms of which a window or a transpose can be taken."""
+    if source.rank > 2:
+        return [at(source, Space.UB)]
+    return [nearest(source, form.space) for form in source._forms]
 
 
 def check_rank(shape: Shape, space: Space) -> None:
-    ranks = {Space.L1: (1, 2), Space.L0A: (2,), Space.L0B: (2,), Space.BT: (1,)}.get(space)
-    if ranks and len(shape) not in ranks:
-        raise refused(f"a tile in {space.value} has rank {' or '.join(map(str, ranks))}, not shape {list(shape)}")
+    rank = {Space.L0A: 2, Space.L0B: 2, Space.BT: 1}.get(space)
+    if len(shape) != rank if rank else space is Space.L1 and not is_matrix(shape):
+        raise refused(f"a tile in {space.value} has rank {rank or '1 or 2'}, not shape {list(shape)}")
 
 
 def view(kind: str, value: Value, shape: Shape | None = None, dtype: DType | None = None, **attrs: Any) -> Value:

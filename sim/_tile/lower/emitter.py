@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..._diagnostics import Location
-from ..._ops.vector_math import device_assert
+from ..._ops.tile_checks import device_assert
 from ..._program.builder import Builder, assigned_name
 from ..._program.machine import ALIGNMENT_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from ..._program.nodes import Assign, Branch, Buffer, Call, Loop, Operation, Ref, Scalar, Statement, Variable

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ..._ops import cube, moves, scalar
+from ..._ops import cube, moves, scalar, tile_checks
 from ..._program.machine import BLOCK_BYTES, Pipe, Side, Space
 from ..._program.nodes import LANE, Bound, Ref, Scalar
 from ..errors import unsupported
-from ..graph import Node, Shape, Value, Window
+from ..graph import Node, Shape, Value, Window, is_matrix
 from .emitter import Emitter, Placed, dense_strides
 from .rows import chunks, fill, from_padded, padded_shape, to_padded
 
@@ -105,9 +105,10 @@ def _gm_ref(e: Emitter, window: Window, strides: tuple[Scalar, ...], spans: list
 
 def _load_ub(e: Emitter, dst: Ref, layout: Shape, clipped: Clipped, window: Window, pad: Scalar | None) -> None:
     padding = {} if pad is None else {"pad": pad}
+    at_once = is_matrix(layout) and math.prod(layout[:-1]) <= e.device.gm.max_bursts
     for piece in clipped.pieces(layout, e.device.gm.max_bursts):
         e.emit(
-            moves.gm_to_ub,
+            tile_checks.tile_to_ub if pad is None and at_once else moves.gm_to_ub,
             Pipe.MTE2,
             dst=e.advance(dst, piece.tile_offset),
             src=piece.gm,
@@ -155,7 +156,8 @@ def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None) ->
             e.emit(cube.init_const, Pipe.MTE2, data=(0,), dst=dst, blocks=dst.buffer.slot_bytes // BLOCK_BYTES)
     for piece in clipped.pieces(value.shape):
         sizes = {"rows": piece.rows, "cols": piece.cols, "dst_rows": stored_rows, "src_pitch": piece.gm_pitch_bytes}
-        e.emit(moves.gm_to_l1, Pipe.MTE2, dst=dst, src=piece.gm, bypass_l2=window.bypass_l2, **sizes)
+        op = tile_checks.tile_to_l1 if pad is None else moves.gm_to_l1
+        e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, bypass_l2=window.bypass_l2, **sizes)
 
 
 def shifted(e: Emitter, window: Window, axis_from_end: int, distance: Scalar) -> Window:

@@ -237,7 +237,7 @@ class HandOffs:
         first, last = (uses[0][0], uses[-1][0] + 1) if uses else (after, after)
         used = {pipe for _, pipe in uses}
         # S has finished with the tile once it issues the signal.
-        *others, frees_on = [pipe for pipe in Pipe if pipe in used and pipe is not Pipe.S] or [Pipe.S]
+        *others, frees_on = [pipe for pipe in Pipe if pipe in used - {Pipe.S}] or [Pipe.S]
         joins = [call for pipe in others for call in self._follow(consumer, pipe, frees_on)]
         block[last:last] = [
             *joins,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._diagnostics import KernelError, Location
 from ..._ops.base import Scope, capacity_bytes
-from ..._ops.vector_math import device_assert
+from ..._ops.tile_checks import device_assert
 from ..._program.machine import Pipe, Side, Space
 from ..._program.nodes import CORE, LANE, Branch, Buffer, Call, Jump, Loop, Program, Statement, Variable, walk
 from ..._program.specialise import steering_reads

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..._ops import scalar, vector, vector_math
+from ..._ops import scalar, tile_checks, vector, vector_math
 from ..._ops.picks import CompareMode
 from ..._ops.walk import FULL_MASK, MAX_REPEAT, Walk
 from ..._program.machine import FRACTAL_ROWS, Pipe, Side, align, ceil_div
@@ -268,4 +268,4 @@ def lower_print(e: Emitter, node: Node) -> None:
         (e.ref(x), x.held) if isinstance(x, Value) else x if isinstance(x, str) else None for x in node.inputs
     )
     data = tuple(x for x in node.inputs if not isinstance(x, Value | str))
-    e.emit(vector_math.device_print, Pipe.S, data=data, items=items, **node.attrs)
+    e.emit(tile_checks.device_print, Pipe.S, data=data, items=items, **node.attrs)

@@ -1,7 +1,7 @@
 """Fences between accesses to the same GM tensor, which `auto_sync` does not order.
 
 Within one pass of a loop, and outside loops, a block's accesses keep the order of the text. From one pass to
-the next they do so only with `gm_barrier`.
+the next, a load follows a store only with `gm_barrier`.
 """
 
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._diagnostics import Location
 from ..._program.machine import Pipe, Side, Space
-from ..._program.nodes import Assign, Buffer, Loop, Scalar, Variable, walk
+from ..._program.nodes import Assign, Buffer, Loop, Scalar, Variable, leaves, walk
 from ..graph import Block, Graph, Node, Window, inner_blocks, nodes
 from .lanes import Origin, Origins
 
@@ -109,6 +109,16 @@ class GmOrder:
             return [{"scope": "core"}]
         return [fence for i, fence in enumerate(needed) if fence and fence not in needed[:i]]
 
+    def _between_passes(self, loop: Loop, uses: list[_Use]) -> list[dict[str, Any]]:
+        stores = [use for use in uses if use.writes]
+        if self._graph.loops[loop].gm_barrier:
+            pairs = [(a, b) for a in stores for b in uses if a.window.buffer is b.window.buffer]
+            return [{"scope": "core" if any(self._fence(a, b) == {"scope": "core"} for a, b in pairs) else "unit"}]
+        # Two stores can overtake each other, which matters if every pass stores to the same place.
+        changing = {getattr(s, "index", None) or getattr(s, "target", None) for s in walk([loop])}
+        fixed = [use for use in stores if changing.isdisjoint(leaves((use.window.base, use.window.offsets)))]
+        return [fence for use in fixed for fence in self._fences([use], [use])]
+
     def order(self, block: Block) -> None:
         pending: dict[Buffer, list[_Use]] = defaultdict(list)
         written = {use.window.buffer for use in gm_uses(block) if use.writes}
@@ -123,10 +133,8 @@ class GmOrder:
                 pending[use.window.buffer].append(use)
             for inner in inner_blocks(statement):
                 self.order(inner)
-            if isinstance(statement, Loop) and self._graph.loops[statement].gm_barrier:
-                pairs = [(a, b) for a in uses for b in uses if a.window.buffer is b.window.buffer and a.writes]
-                crosses = any(self._fence(a, b) == {"scope": "core"} for a, b in pairs)
-                statement.body += _fence_nodes([{"scope": "core" if crosses else "unit"}], statement.location)
+            if isinstance(statement, Loop):
+                statement.body += _fence_nodes(self._between_passes(statement, uses), statement.location)
             ordered.append(statement)
         block[:] = ordered
 
