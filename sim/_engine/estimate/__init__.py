@@ -4,7 +4,7 @@ slices, skim, work   count the work of any stretch of loop passes, from the scal
 plan, script         choose the passes to simulate, and write them out for each unit
 coverage             finds skipped passes that are unlike the measured ones
 footprints, misses   follow the whole run through L2, in the order that `progress` gives
-fit                  infers the skipped time from the measured passes
+fit, joins           infer the skipped time from the measured passes
 driver               puts these together, or falls back to the exact run
 """
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._diagnostics import KernelError
+from ..._diagnostics import KernelError, kernel_error
 from ..._program.machine import Pipe, Unit
 from ..._program.specialise import steering_reads
 from ..gm import Traffic
@@ -21,7 +21,7 @@ from .misses import KnownMisses, Misses
 from .plan import Plan
 from .progress import Progress
 from .script import Script, Unbalanced, check_balance, write_scripts
-from .skim import Allowance, Unsafe
+from .skim import Allowance, TooLong, Unsafe
 from .work import Census
 
 # Instructions, flags included, that the shortened run aims to issue. A run of up to twice this is exact.
@@ -38,6 +38,9 @@ def estimate(
         if timing := _extrapolate(streams, keep, warm_l2, progress):
             return timing
         unsafe = None
+    except TooLong as error:
+        message = f"{error.reason}, and they are too many for max_iterations. Check its bounds, or raise that"
+        raise kernel_error("limit", message, *error.locations) from None
     except Unsafe as error:
         unsafe = error
     try:

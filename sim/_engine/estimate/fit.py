@@ -4,6 +4,8 @@ For each loop, innermost first, a sample's time is explained by its nominal work
 meanwhile. Time is taken to grow with the busiest pipe's work, except as far as the samples show otherwise.
 """
 
+from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..._program.machine import Pipe, Side, Unit
 from ..streams import Streams
+from .joins import Join, waits_added
 from .misses import Misses
 from .plan import Group, Plan, Role, Rule
 from .progress import Progress
@@ -71,8 +74,10 @@ def passes(some: list[Joint]) -> Floats:
 class _Clock:
     """Reads a unit's finished rows: when the work before a place in its script was over, and how busy it was."""
 
-    def __init__(self, script: Script, rows: NDArray[np.void], pipe_of: NDArray[np.int64]) -> None:
-        places = np.array([place for stretch in script.stretches for place in (stretch.start, stretch.stop)], int)
+    def __init__(self, script: Script, rows: NDArray[np.void], pipe_of: NDArray[np.int64], joins: list[int]) -> None:
+        """The places are each stretch's start and stop, and then `joins`."""
+        edges = [place for stretch in script.stretches for place in (stretch.start, stretch.stop)]
+        places = np.array(edges + joins, int)
         issued, ran = pipe_of[script.numbers], pipe_of[rows["instr"]]
         self.ends = np.zeros(len(places))
         self.totals = np.zeros((len(places), len(PIPE_ORDER), 2))
@@ -81,6 +86,8 @@ class _Clock:
             self.ends = np.maximum(self.ends, np.r_[0, own["end"]][done])
             for kind, cycles in enumerate((own["end"] - own["start"], own["shared_cycles"])):
                 self.totals[:, pipe, kind] = np.cumsum(np.r_[0, cycles])[done]
+        self.ends, self.join_times = np.split(self.ends, [len(edges)])
+        self.totals = self.totals[: len(edges)]
 
 
 class Skipped:
@@ -103,8 +110,14 @@ class Skipped:
         # For each group and stretch, a row: the time, then the pipe totals of one unit after another.
         self._measured: dict[Group, Floats] = {}
         self._added: dict[Group, Floats] = {}
+        is_join = np.array([instr.call in plan.joins for instr in streams.instrs] + [False])
+        joins = {unit: np.flatnonzero(is_join[script.numbers]).tolist() for unit, script in scripts.items()}
+        clock_of = {
+            unit: _Clock(script, rows[edges[unit.number] : edges[unit.number + 1]], pipe_of, joins[unit])
+            for unit, script in scripts.items()
+        }
         for group in plan.groups:
-            clocks = [_Clock(scripts[u], rows[edges[u.number] : edges[u.number + 1]], pipe_of) for u in group]
+            clocks = [clock_of[unit] for unit in group]
             ends = np.max([clock.ends for clock in clocks], 0)
             marks = np.c_[(ends, *(clock.totals.reshape(len(ends), 2 * len(PIPE_ORDER)) for clock in clocks))]
             self._measured[group] = marks[1::2] - marks[::2]
@@ -112,15 +125,26 @@ class Skipped:
         for roles in joints(plan, scripts).values():
             if roles[Role.SKIP]:
                 self._infer(roles[Role.SAMPLE], roles[Role.SKIP])
+        met = {
+            unit: deque(self._joins(group, scripts[unit], joins[unit], clock_of[unit]))
+            for group in plan.groups
+            for unit in group
+        }
+        waits = waits_added(met, plan.groups, streams.program.cores)
         self.cycles: dict[Unit, int] = {}
         self.busy_cycles: dict[tuple[Unit, Pipe], int] = {}
         self.shared_cycles: dict[tuple[Unit, Pipe], int] = {}
         for group, added in self._added.items():
             time, *totals = (max(round(cycles), 0) for cycles in added.sum(0).tolist())
-            self.cycles |= dict.fromkeys(group, time)
+            self.cycles |= dict.fromkeys(group, time + round(waits[group]))
             pipes = [(unit, pipe) for unit in group for pipe in PIPE_ORDER]
             self.busy_cycles |= zip(pipes, totals[::2], strict=True)
             self.shared_cycles |= zip(pipes, totals[1::2], strict=True)
+
+    def _joins(self, group: Group, script: Script, places: list[int], clock: _Clock) -> Iterator[Join]:
+        for place, reached in zip(places, clock.join_times.tolist(), strict=True):
+            before = sum(stretch.start <= place for stretch in script.stretches)
+            yield Join(script.items[place][0], reached, float(self._added[group][:before, 0].sum()))
 
     def _explain(self, some: list[Joint]) -> tuple[Floats, Floats]:
         """The work of each stretch, and the HBM time meanwhile."""

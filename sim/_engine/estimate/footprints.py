@@ -1,6 +1,7 @@
 """Which lines of a GM buffer a stretch of passes touches."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from ..._ops.base import GmTransfer
 from ..._program.nodes import Buffer, Call, Loop, Statement, Variable
 from ..codegen import Emitter, gm_ref
 from ..l2 import L2
-from .work import StandIns, Table, sizes
+from .work import StandIns, Table
 
 Lines = NDArray[np.int64]
 _OFFSET_BITS = 44
@@ -42,7 +43,7 @@ class Touches:
         ref = gm_ref(call)
         if ref is None or ref.buffer is not self.buffer:
             return None
-        return [*sizes(call), *([ref.offset_bytes] if isinstance(ref.offset_bytes, Variable) else [])]
+        return self._stand_ins.sizes(call) + ([ref.offset_bytes] if isinstance(ref.offset_bytes, Variable) else [])
 
     def start(self, code: Emitter, loop: Loop) -> str:
         return "set(); parts = set(); add = total.add"
@@ -53,7 +54,7 @@ class Touches:
     def collect(self, code: Emitter, loop: Loop, run: list[Statement]) -> None:
         for call in run:
             if isinstance(call, Call) and (ref := gm_ref(call)) and ref.buffer is self.buffer:
-                shape = Table(sizes(call), lambda values, call=call: self._shape(call, values))  # type: ignore[misc]
+                shape = Table(self._stand_ins.sizes(call), partial(self._shape, call))
                 code.line(f"add({shape.lookup(code)} + {code.name(ref.offset_bytes)})")
 
     def include(self, code: Emitter, loop: Loop) -> None:
@@ -85,6 +86,7 @@ class Touches:
                 yield lines, writes
 
     def _distinct(self, lines: Lines) -> Lines:
-        touched = np.zeros(self.buffer.slot_bytes // self._line_bytes + 2, bool)
-        touched.put(lines, True, mode="clip")
-        return np.flatnonzero(touched[:-1])
+        low, high = int(lines.min()), min(int(lines.max()), self.buffer.slot_bytes // self._line_bytes)
+        touched = np.zeros(max(high - low, -1) + 2, bool)  # the last takes what lies beyond the buffer
+        touched.put(lines - low, True, mode="clip")
+        return np.flatnonzero(touched[:-1]) + low

@@ -14,14 +14,14 @@ import numpy as np
 
 from ..._ops.base import GmTransfer
 from ..._program.machine import Side, Space, Unit
-from ..._program.nodes import Buffer, calls
+from ..._program.nodes import Buffer, Loop, Statement, calls
 from ..codegen import gm_ref
 from ..l2 import L2
 from ..streams import Streams
 from .footprints import Footprint, Touches
 from .progress import Progress
 from .script import Script, Stretch
-from .skim import Allowance, Skim, Unsafe
+from .skim import Allowance, Skim, TooLong
 from .work import Census, Floats
 
 _STEPS = 48  # skipped passes enter L2 in about this many steps, or more if there are few units
@@ -66,6 +66,7 @@ class _Chunk(NamedTuple):
     start: float
     stop: float
     unit: Unit
+    loop: Loop
     footprints: list[tuple[Touches, Footprint]]
     scale: float
 
@@ -95,6 +96,8 @@ class Misses:
         self._fills: list[_Fill] = []
         self._bypassed_bytes = self._bypass_misses = 0.0
         self._steps = max(_STEPS, _CHUNKS // len(scripts))
+        loops = {skip.loop for script in scripts.values() for skip in script.skips}
+        self._scratch = {loop: list(filter(self._is_scratch, _gm_buffers(loop.body))) for loop in loops}
         if warm:
             self._l2.warm([buffer for buffer in streams.program.buffers if buffer.space is Space.GM])
         self._follow(streams, self._chunks(streams, census))
@@ -107,16 +110,21 @@ class Misses:
         """How long the chip's misses keep HBM busy between two points of progress."""
         return np.interp(stop, *self._curve) - np.interp(start, *self._curve)  # type: ignore[no-any-return]
 
+    def _is_scratch(self, buffer: Buffer) -> bool:
+        """A small workspace is taken to be rewritten all the time, which spares following its addresses."""
+        return buffer.argument is None and buffer.slot_bytes <= self._device.gm.l2_bytes / 4
+
     def _chunks(self, streams: Streams, census: Census) -> list[_Chunk]:
         """The skipped passes' footprints. If there are too many, those of the end of each stretch."""
         allowance, line_bytes = Allowance(0), self._device.gm.l2_line_bytes
         touches: dict[Buffer, Touches] = {}
         skims: dict[Side, list[tuple[Touches, Skim]]] = {}
         for side, outline in census.outlines.items():
-            buffers = dict.fromkeys(ref.buffer for call in calls(streams.bodies[side]) if (ref := gm_ref(call)))
+            buffers = _gm_buffers(streams.bodies[side])
             for buffer in buffers:
                 touches.setdefault(buffer, Touches(buffer, census.ledger.stand_ins, self._l2, line_bytes))
-            skims[side] = [(touches[b], Skim(outline, touches[b], allowance, whole_state=False)) for b in buffers]
+            followed = (touches[buffer] for buffer in buffers if not self._is_scratch(buffer))
+            skims[side] = [(each, Skim(outline, each, allowance, whole_state=False)) for each in followed]
         share = 1.0
         while True:
             chunks: list[_Chunk] = []
@@ -127,7 +135,7 @@ class Misses:
                     allowance.limit = int(_PASSES * math.sqrt(done / len(self._scripts)))
                     for skip in script.skips:
                         chunks += self._cut(unit, skip, share, census.skims[unit.side], skims[unit.side])
-            except Unsafe:
+            except TooLong:
                 share /= 4
             else:
                 return chunks
@@ -154,7 +162,7 @@ class Misses:
                     own |= changed
                     footprints.append((touches, footprint))
             low, high = (start + (stop - start) * (followed * n // count) / followed for n in (number, number + 1))
-            yield _Chunk(low, high, unit, footprints, passes / followed)
+            yield _Chunk(low, high, unit, skip.loop, footprints, passes / followed)
 
     def _follow(self, streams: Streams, chunks: list[_Chunk]) -> None:
         moves = np.array([instr.gm is not None for instr in streams.instrs] + [False])
@@ -165,6 +173,7 @@ class Misses:
             events += zip(points.tolist(), [script] * len(places), places.tolist(), strict=True)
         events.sort(key=lambda event: event[0])
         touch, latest = self._l2.touch, dict[tuple[GmTransfer, int], _Offset]()
+        full = self._l2.clock + self._device.gm.l2_bytes
         pending: list[_Chunk] = []
         waiting: set[Unit] = set()  # the units with chunks among them
         for point, source, place in events:
@@ -177,7 +186,9 @@ class Misses:
                 continue
             instr, offset = source.items[place]
             gm = instr.gm
-            if missing_bytes := touch(gm, offset):
+            missing_bytes = touch(gm, offset)
+            # Progress is too coarse to put the first write of a workspace before the other side's read.
+            if missing_bytes and (gm.writes or gm.buffer.argument is not None or self._l2.clock > full):
                 marked = _Offset(offset)
                 marked.miss = _Miss(missing_bytes)
                 source.items[place] = instr, marked
@@ -199,6 +210,9 @@ class Misses:
             for touches, footprint in chunk.footprints:
                 footprints.setdefault(touches, set()).add(footprint)
         missing = [0.0, 0.0]
+        for buffer in dict.fromkeys(b for loop in dict.fromkeys(c.loop for c in chunks) for b in self._scratch[loop]):
+            every_line = np.arange(buffer.slot_bytes // self._device.gm.l2_line_bytes + 1)
+            missing[True] += self._l2.touch_lines(buffer, every_line, writes=True)
         for touches, parts in footprints.items():
             for lines, writes in touches.lines(parts):
                 missing[writes] += self._l2.touch_lines(touches.buffer, lines, writes)
@@ -217,13 +231,21 @@ class Misses:
         low, high = (np.clip(entered[1:] + shift, 0, entered[-1]) for shift in (-reach, reach))
         left = np.cumsum(np.r_[0, evicted])
         evicted = (np.interp(high, entered, left) - np.interp(low, entered, left)) / (high - low + 1) * (read + written)
-        for fill, evicted_bytes in zip(self._fills, evicted.tolist(), strict=True):
-            if fill.miss:
-                fill.miss.evicted_bytes = evicted_bytes
+        # Written data leaves a tile at a time, so only some of the misses wait for it.
+        singles = np.array([fill.miss is not None for fill in self._fills], bool)
+        tiles = written[singles & (written > 0)]
+        tile_bytes = tiles.mean() if len(tiles) else gm.l2_line_bytes
+        lumps = np.diff(np.round(np.cumsum(np.r_[0, evicted[singles]]) / tile_bytes)) * tile_bytes
+        for miss, evicted_bytes in zip((f.miss for f in self._fills if f.miss), lumps.tolist(), strict=True):
+            miss.evicted_bytes = evicted_bytes
         self.hbm_read_bytes, self.hbm_write_bytes = float(read @ scale), float(evicted @ scale)
         write_us = 2 / gm.hbm_mixed_tbps - 1 / gm.hbm_read_tbps if self.hbm_read_bytes else 1 / gm.hbm_write_tbps
         cycles = (read / gm.hbm_read_tbps + evicted * write_us) * scale * self._device.clock_mhz / 1e6
         self._curve = _accumulate(start, stop, cycles)
+
+
+def _gm_buffers(block: list[Statement]) -> list[Buffer]:
+    return list(dict.fromkeys(ref.buffer for call in calls(block) if (ref := gm_ref(call))))
 
 
 def _accumulate(start: Floats, stop: Floats, amounts: Floats) -> tuple[Floats, Floats]:

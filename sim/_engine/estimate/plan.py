@@ -48,6 +48,7 @@ class Rule:
     most_trips: int
     long_passes: bool
     head: int  # passes that fill the pipeline or differ from the rest
+    unsettled: int  # those of them that are no measure of the rest
     tail: int
     period: int  # skips are multiples of this, so that slots and flags carry on where they stopped
     window: int  # the fewest passes worth measuring
@@ -110,7 +111,7 @@ class Rule:
         return [*windows, (done + (skips - skipped) * self.period, trips)]
 
     def _simulated(self, start: int, stop: int, trips: int) -> Iterator[tuple[Role, int, int]]:
-        first, last = (start, stop) if self.long_passes else (max(start, self.head), min(stop, trips - self.tail))
+        first, last = max(start, self.unsettled), stop if self.long_passes else min(stop, trips - self.tail)
         windows = max(last - first, 0) // self.window
         if not windows:
             yield Role.RUN, start, stop
@@ -143,7 +144,10 @@ class Plan:
 
     def __init__(self, streams: Streams, census: Census, budget: int) -> None:
         self._census = census
-        self._reach = max(_reach(call) for body in streams.bodies.values() for call in calls(body))
+        looped = (call for body in streams.bodies.values() for loop in _children(body) for call in calls(loop.body))
+        self._reach = max(map(_reach, looped), default=0)
+        # Signals and waits between groups. None is inside a loop.
+        self.joins = {call for body in streams.bodies.values() for call in calls(body) if _reach(call) > self._reach}
         groups: dict[object, list[Unit]] = {}
         for unit in streams.units:
             groups.setdefault((unit, unit.core, None)[self._reach], []).append(unit)
@@ -230,14 +234,17 @@ class Plan:
         side, first = next(iter(loops.items()))
         shape = loops, self._depths[first], self._trips(first), len(census.skims[side].longest[first][0])
         if instructions * pattern >= _LONG_PASS:
-            return Rule(*shape, True, max(head, pattern), max(tail, pattern), pattern, pattern)
+            # The first pass after a join also holds the wait for it.
+            return Rule(
+                *shape, True, max(head, pattern), pattern * bool(self.joins), max(tail, pattern), pattern, pattern
+            )
         period = pattern
         for count in sorted(slots):
             if math.lcm(period, count) * instructions <= _LONG_PASS:
                 period = math.lcm(period, count)
         warm_up = min(math.ceil(_WARM_UP_INSTRUCTIONS / (instructions * pattern)), _MOST_WARM_UP_PASSES) * pattern
         window = math.ceil(warm_up / period) * period
-        return Rule(*shape, False, head + warm_up, max(tail, pattern), period, window)
+        return Rule(*shape, False, head + warm_up, head + warm_up, max(tail, pattern), period, window)
 
     def _probe(self, side: Side, loop: Loop) -> tuple[list[int], list[int]]:
         """Which of its own calls the first and the last passes make, where the loop was longest."""
@@ -254,13 +261,14 @@ class Plan:
                 kinds.append(count & mask)
         return kinds[:_PROBED_PASSES], kinds[-_PROBED_PASSES:]
 
-    def _fit(self, budget: int) -> None:
+    def _fit(self, most: int) -> None:
         """Shortens outer loops to an ample sample, then inner ones, and then all as far as they go."""
         rules = list(dict.fromkeys(self.rules.values()))
         depths = sorted({rule.depth for rule in rules})
-        for depth, floor in [*((d, "ample") for d in depths), *((d, "least") for d in reversed(depths))]:
+        steps = [(depth, "ample", most / 2) for depth in depths] + [(depth, "least", most) for depth in depths[::-1]]
+        for depth, floor, budget in steps:
             if self.instructions() <= budget:
-                return
+                continue
             level = {rule: min(rule.keep, rule.trips) for rule in rules if rule.depth == depth}
 
             def scale(share: float, level: dict[Rule, float] = level, floor: str = floor) -> None:

@@ -29,6 +29,10 @@ class Unsafe(Exception):
         self.locations = locations
 
 
+class TooLong(Unsafe):
+    """More passes than may be run, even on scalars alone."""
+
+
 class Collector(Protocol):
     """What a skim adds up. The generated code keeps it in `total`, and joins two results with `+`."""
 
@@ -68,7 +72,8 @@ class Allowance:
 
     def check(self, loop: Loop, passes: float) -> None:
         if passes > self.limit:
-            raise Unsafe("this loop's passes do not repeat, and are too many to count one by one", loop.location)
+            how = "ends only with `break`" if can_break(loop) else "has passes that depend on its index or a counter"
+            raise TooLong(f"this loop {how}, so each pass must be counted", loop.location)
 
 
 class Skim(Emitter):

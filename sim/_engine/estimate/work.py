@@ -27,17 +27,20 @@ _WAIT_CAUSES = ("transfers", "barriers")
 FEATURES = (*PIPE_ORDER, *_WAIT_CAUSES, "issued", "scalar ops")
 
 
-def sizes(call: Call) -> list[Variable]:
-    """The variables that decide what a call costs."""
-    return list(dict.fromkeys(x for x in leaves(tuple(call.args.values())) if isinstance(x, Variable)))
-
-
 class StandIns:
     """Instructions with a call's sizes but with each operand at the start of its buffer."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
+        self._sizes: dict[Call, list[Variable]] = {}
         self._known: dict[tuple[Call, tuple[Any, ...]], Instr] = {}
+
+    def sizes(self, call: Call) -> list[Variable]:
+        """The variables that decide what a call costs."""
+        if call not in self._sizes:
+            found = (leaf for leaf in leaves(tuple(call.args.values())) if isinstance(leaf, Variable))
+            self._sizes[call] = list(dict.fromkeys(found))
+        return self._sizes[call]
 
     def of(self, call: Call, values: dict[Variable, Any]) -> Instr:
         def concrete(leaf: Any) -> Any:
@@ -46,7 +49,7 @@ class StandIns:
             offset = 0 if isinstance(leaf.offset_bytes, Variable) else int(leaf.offset_bytes)
             return Place(leaf.buffer, leaf.dtype, 0 if leaf.buffer.space is Space.GM else leaf.buffer.address + offset)
 
-        key = call, tuple(values[variable] for variable in sizes(call))
+        key = call, tuple(values[variable] for variable in self.sizes(call))
         if key not in self._known:
             args = {name: map_leaves(arg, concrete) for name, arg in call.args.items()}
             self._known[key] = call.op.resolve(Site(self._device, call), **args)
@@ -121,7 +124,7 @@ class Ledger:
         return amounts
 
     def roots(self, call: Call) -> list[Variable]:
-        return sizes(call)
+        return self.stand_ins.sizes(call)
 
     def collect(self, code: Emitter, loop: Loop, run: list[Statement]) -> None:
         calls = tuple(node for node in run if isinstance(node, Call))
@@ -134,7 +137,7 @@ class Ledger:
             return self._pack(fixed) + sum(self._pack(self._amounts(self.stand_ins.of(c, values))) for c in calls)
 
         if run:
-            variables = list(dict.fromkeys(variable for call in calls for variable in sizes(call)))
+            variables = list(dict.fromkeys(variable for call in calls for variable in self.roots(call)))
             code.line(f"total += {Table(variables, count).lookup(code)}")
 
     def start(self, code: Emitter, loop: Loop) -> str:

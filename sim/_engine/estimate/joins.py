@@ -1,0 +1,46 @@
+"""Carries skipped time across the signals and waits that stand outside every loop.
+
+Between two such joins the groups run freely, and each falls behind the shortened run by what it skipped. At a
+join the group that waits takes on the delay of the one that signals last in the whole run.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+from ..._ops.base import SIGNAL, Instr
+from ..._program.machine import Unit
+from ..wiring import Wiring
+from .plan import Group
+
+
+class Join(NamedTuple):
+    instr: Instr
+    reached: float  # in the shortened run
+    skipped_cycles: float  # by the unit's group before it
+
+
+def waits_added(joins: dict[Unit, deque[Join]], groups: list[Group], cores: int) -> dict[Group, float]:
+    """How much longer each group waits in the whole run than in the shortened one; less, if negative."""
+    group_of = {unit: group for group in groups for unit in group}
+    added, released = dict.fromkeys(groups, 0.0), dict.fromkeys(joins, 0.0)
+    # A token is its time in the shortened run and in the whole one.
+    wiring: Wiring[deque[tuple[float, float]]] = Wiring(cores, lambda _: deque())
+    moved = True
+    while moved:
+        moved = False
+        for unit, pending in joins.items():
+            while pending:
+                instr, reached, skipped_cycles = pending[0]
+                short = max(reached, released[unit])
+                own, counters = (short, short + skipped_cycles + added[group_of[unit]]), wiring.of(unit, instr)
+                if instr.kind == SIGNAL:
+                    for tokens in counters:
+                        tokens.append(own)
+                elif all(counters):
+                    released[unit], whole = map(max, zip(own, *(tokens.popleft() for tokens in counters), strict=True))
+                    added[group_of[unit]] = whole - released[unit] - skipped_cycles
+                else:
+                    break
+                pending.popleft()
+                moved = True
+    return added
