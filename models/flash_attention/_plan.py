@@ -168,8 +168,9 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
 
 
 def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan:
-    tile_q = asked.tile_q or _best_tile_q(shape, min(cores, asked.blocks or cores))
-    vector = asked.vector or ("registers" if device.registers and device.registers.enabled and tile_q <= 128 else "ub")
+    has_registers = device.registers is not None and device.registers.enabled
+    vector = asked.vector or ("registers" if has_registers and (asked.tile_q or 0) <= 128 else "ub")
+    tile_q = asked.tile_q or _best_tile_q(shape, min(cores, asked.blocks or cores), vector)
     if vector == "registers" and tile_q > 2 * FLOATS_PER_REPEAT:
         raise UsageError(f"tile_q={tile_q}: a register holds 64 queries, so vector=registers takes at most 128")
     tile_kv = asked.tile_kv or round_up(_best_tile_kv(shape, tile_q, vector), math.lcm(64, asked.cube_kv or 1))
@@ -208,9 +209,14 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     )
 
 
-def _best_tile_q(shape: Shape, cores: int) -> int:
-    """A tall tile makes the most of each K and V that is loaded, but an idle core is worse."""
-    return next((rows for rows in (32, 64) if shape.tasks(rows) <= cores or shape.query_rows <= rows), 128)
+def _best_tile_q(shape: Shape, cores: int, vector: str) -> int:
+    """A tall tile makes the most of each K and V that is loaded, but an idle core is worse.
+
+    A register function takes as long for a few queries as for 64, so there the shortest tile gains little.
+    """
+    if shape.query_rows <= 32 or (vector == "ub" and shape.tasks(32) <= cores):
+        return 32
+    return 64 if shape.query_rows <= 64 or shape.tasks(64) <= cores else 128
 
 
 def _best_tile_kv(shape: Shape, tile_q: int, vector: str) -> int:

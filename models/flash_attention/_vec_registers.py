@@ -4,6 +4,8 @@ The cube computes K Qᵀ here, so a row of S is one key against 64 queries: exac
 maximum and sum then build up in its own lane, with no reduction or broadcast.
 """
 
+from collections.abc import Callable
+
 from ascendsim.a5 import (
     DT,
     CeilDiv,
@@ -13,12 +15,14 @@ from ascendsim.a5 import (
     Min,
     Reg,
     Tensor,
+    Var,
     compare,
     expsub,
     func,
     muldstadd,
     range,
     select,
+    ub_to_reg,
     unroll,
     vf,
 )
@@ -38,6 +42,21 @@ def loaded(source: object) -> Reg:
     return register
 
 
+def row_reader(scores: Tensor, queries: int) -> Callable[[Size], Reg]:
+    """Loads one key's scores. Lanes past `queries` hold nothing, so they are left out."""
+    if queries == LANES or scores.dtype is not DT.float:
+        return lambda key: loaded(scores[key * LANES])
+    live = MaskReg(DT.float)
+    live.update(Var(queries, DT.uint32))
+
+    def read(key: Size) -> Reg:
+        register = Reg(DT.float)
+        ub_to_reg(register, scores[key * LANES], mask=live)
+        return register
+
+    return read
+
+
 @vf()
 def fill(dst: Tensor, registers: Size, value: float) -> None:
     filler = Reg(DT.float)
@@ -47,14 +66,15 @@ def fill(dst: Tensor, registers: Size, value: float) -> None:
 
 
 @vf()
-def mask(scores: Tensor, first_key: Size, end_key: Size, last_visible: Size, last_key: Size) -> None:
+def mask(scores: Tensor, first_key: Size, end_key: Size, last_visible: Size, last_key: Size, *, queries: int) -> None:
     """Lane i keeps the keys up to `last_visible + i`, but none after `last_key`."""
     limit, hidden, visible = Reg(DT.int), Reg(DT.float), MaskReg(DT.int)
     limit.arange(last_visible)
     limit <<= limit.vmins(last_key)
     hidden <<= MASKED
+    row = row_reader(scores, queries)
     for key in range(first_key, end_key):
-        score = loaded(scores[key * LANES])
+        score = row(key)
         compare(visible, limit, key, CompareMode.GE)
         select(score, score, hidden, mask=visible)
         scores[key * LANES] <<= score
@@ -71,13 +91,15 @@ def online_softmax(
     keys: Size,
     scale: float,
     *,
+    queries: int,
     chains: int,
 ) -> None:
     """Two passes over `keys` rows of scores: for the maximum, then for the weights and their sum."""
+    row = row_reader(scores, queries)
     tops = [loaded(old_max) for _ in unroll(chains)]
     for key in range(0, keys, chains):
         for chain, top in enumerate(tops):
-            top <<= top.vmax(loaded(scores[(key + chain) * LANES]))
+            top <<= top.vmax(row(key + chain))
     top = tops[0]
     for other in tops[1:]:
         top <<= top.vmax(other)
@@ -89,7 +111,7 @@ def online_softmax(
         part <<= 0.0
     for key in range(0, keys, chains):
         for chain, part in enumerate(parts):
-            weight = loaded(scores[(key + chain) * LANES])
+            weight = row(key + chain)
             weight <<= weight * scale
             expsub(weight, weight, top)
             part <<= part + weight
@@ -148,9 +170,9 @@ class RegisterStages(VecStages):
             scores, weights = bridges.s.get(tile, 0, plan.lane_rows), self.outbox.take()
             self._mask(scores, tile, keys)
             if plan.fused_vf:
-                online_softmax(weights, scores, *state, keys, plan.scale, chains=CHAINS)
+                online_softmax(weights, scores, *state, keys, plan.scale, queries=plan.lane_rows, chains=CHAINS)
             else:
-                online_softmax(scores, scores, *state, keys, plan.scale, chains=1)
+                online_softmax(scores, scores, *state, keys, plan.scale, queries=plan.lane_rows, chains=1)
                 narrow(weights, scores, keys)
         with bridges.p.writing(tile):
             bridges.p.put(tile, weights, 0, plan.lane_rows)
@@ -168,4 +190,4 @@ class RegisterStages(VecStages):
         last_key = tile.keys - 1
         last = Min(self.last_visible(tile), last_key) if self.plan.shape.masks_diagonal else last_key
         if last + 1 < keys:
-            mask(scores, Max(last + 1, 0), keys, last, last_key)
+            mask(scores, Max(last + 1, 0), keys, last, last_key, queries=self.plan.lane_rows)

@@ -56,6 +56,8 @@ class UbStages(VecStages):
         self.band = Tensor(DT.float, [self.s_rows, BAND], Position.UB, "ub_band")
         self.blocks = Tensor(DT.float, [max(self.s_rows, self.o_rows), BLOCK], Position.UB, "ub_blocks")
         self.reduced = Tensor(DT.float, self.per_query, Position.UB, "ub_reduced")
+        if plan.lane_rows % BAND:
+            dup(self.reduced, 0.0)  # its spare lanes are read, and never written again
         if plan.s_dtype != "fp32":
             floats = max(self.s_rows * plan.tile_kv, self.o_rows * plan.o_cols)
             self.wide = Tensor(DT.float, [1, floats], Position.UB, "ub_wide")

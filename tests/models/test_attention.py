@@ -154,9 +154,9 @@ def test_causal_skips_masked_tiles_and_balances_the_rest():
     assert trace[trace["pipe"] == "M"].groupby("core").size().tolist() == [18] * 4
 
 
-@both_chips
-def test_few_queries_are_spread_over_more_cores(device):
-    assert check(inputs(256, 140), device=device, cores=None).trace.core.nunique() == 256 // 32
+@pytest.mark.parametrize(("device", "tile_q"), [("a2", 32), ("351x", 64)])
+def test_few_queries_are_spread_over_more_cores(device, tile_q):
+    assert check(inputs(256, 140), device=device, cores=None).trace.core.nunique() == 256 // tile_q
 
 
 def test_one_slot_overlaps_nothing_and_look_ahead_does():
