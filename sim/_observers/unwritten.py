@@ -5,9 +5,9 @@ only notes who read them. If anyone did, the values are computed again with thos
 change in an output is a fault.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from .._diagnostics import KernelError
 from .._engine.streams import Streams
 from .._ops.base import Access, Instr, Place, Run
 from .._ops.region import Region
+from .._ops.tile_checks import WholeTile
 from .._program.machine import BLOCK_BYTES, Space, Unit
 from .._program.nodes import Buffer
 from .spans import EMPTY, describe, moved, shared, union, viewer, where, without
-from .values import Bytes, Effects, Rerun, Storage, offset_of, owner
+from .stale import StaleTails
+from .values import Bytes, Effects, Probe, Rerun, Storage, offset_of, owner
 
 _NAN = 0xFF  # in every float type; -1 as an integer
 _LARGE = 0x7B  # finite, positive and large in every type
@@ -32,8 +34,25 @@ class _Junk:
     reader: Instr
     place: Place
     region: Region
+    load: Instr | None = None  # the load that leaves them undefined, if one does
+    stale: bool = False  # they hold what that load brought in earlier
     on_chip: dict[tuple[Unit, Place, Region], None] = field(default_factory=dict)
     padding: dict[Instr, tuple[Place, Region]] = field(default_factory=dict)  # by the load that leaves it
+
+    def explain(self) -> tuple[str, str]:
+        """The cause and the mend."""
+        mend = "Fill them first, or leave them out with a mask, a count or a smaller view"
+        if self.load is None:
+            return "nothing has written", mend
+        load = f"the load at line {self.load.call.location.line}"
+        if self.stale:
+            return f"still hold an earlier tile, because {load} is shorter this time", mend
+        if isinstance(self.load.detail, WholeTile):
+            return f"{load} leaves out at the tensor's edge", "Pass pad_value= to copy_in, or store with real_shape"
+        return (
+            f"are padding: {load} rounds each row up to 32 bytes with junk",
+            "Load a column of scalars as one row; mask the tail, or overwrite it after the load",
+        )
 
 
 class Written:
@@ -41,7 +60,7 @@ class Written:
 
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
-        self._junk: dict[tuple[Buffer, bool], _Junk] = {}  # by buffer, and whether it is padding
+        self._junk: dict[Buffer, _Junk] = {}
         self._on_chip: dict[tuple[Unit, Space], Region] = {}
         program = streams.program
         self._gm = {
@@ -49,6 +68,7 @@ class Written:
             for buffer in program.buffers
             if buffer.space is Space.GM and (buffer.argument is None or buffer in program.outputs)
         }
+        self._stale = StaleTails(streams)
         self._settled: dict[Instr, dict[int, None]] = {}  # the GM offsets that need no more looking at
         self._updated: set[Buffer] = set()  # tensors whose earlier contents the kernel uses
         # Cores go through the same states, so all but the first find their answers here.
@@ -57,6 +77,8 @@ class Written:
     def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
         accesses = sorted(instr.accesses, key=lambda access: access.writes) if instr.is_work else []
         on_chip = [access for access in accesses if access.place.space is not Space.GM]
+        if not isinstance(instr.detail, WholeTile):
+            run = self._stale.probe(effects, instr, run)
         for access in accesses:
             if access.place.buffer in self._gm:
                 run = self._follow_gm(instr, access, run)
@@ -94,7 +116,7 @@ class Written:
             if (offset := offset_of(access, payload)) not in settled:
                 settled[offset] = None
                 parts = views(written, offset)
-                if reads and (buffer, False) not in self._junk and not all(part.all() for part in parts):
+                if reads and buffer not in self._junk and not all(part.all() for part in parts):
                     region = moved(access.region, offset)
                     missing = moved(where(~written[region.low : region.high]), region.low)
                     self._note(instr, access.place, shared(region, missing))
@@ -104,9 +126,8 @@ class Written:
 
         return follow
 
-    def _note(self, reader: Instr, place: Place, region: Region, padding: bool = False) -> _Junk:
-        key = place.buffer, padding
-        return self._junk.get(key) or self._junk.setdefault(key, _Junk(reader, place, region))
+    def _note(self, reader: Instr, place: Place, region: Region) -> _Junk:
+        return self._junk.get(place.buffer) or self._junk.setdefault(place.buffer, _Junk(reader, place, region))
 
     def store_of(self, buffer: Buffer, byte: int) -> Instr | None:
         """A store that wrote this byte of an output, the latest as far as is known."""
@@ -140,8 +161,11 @@ class Written:
 
     def report_junk(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, fill: int) -> None:
         """`outputs` came from memory that began full of `fill`."""
-        self._find_padding()
-        suspects = list(self._junk.values())
+        padding = _find_padding(self._streams.instrs)
+        # What a tile's load clips is often never written as well, and the load says more.
+        clipped = {junk.place.buffer for junk in padding if junk.load and isinstance(junk.load.detail, WholeTile)}
+        suspects = [junk for buffer, junk in self._junk.items() if buffer not in clipped] + padding
+        suspects += [_Junk(r.reader, r.place, r.region, r.load, stale=True) for r in self._stale.reads.values()]
         if not suspects:
             return
         # NaN survives arithmetic, but a comparison or an integer may treat it just as it treats zero.
@@ -154,31 +178,12 @@ class Written:
                 self._report(junk, *harm)
             return
 
-    def _find_padding(self) -> None:
-        """A load into UB fills whole blocks. We zero the rest of each row, but unless asked the chip does not."""
-        instrs = self._streams.instrs
-        loads = [load for load in instrs if _leaves_padding(load)]
-        reads = [(i, a.region) for i in instrs for a in i.accesses if a.place.space is Space.UB and not a.writes]
-        ever_read = union(EMPTY, *(region for _, region in reads if loads))
-        for load in loads:
-            assert load.gm is not None
-            place, region, *_ = next(access for access in load.accesses if access.writes)
-            padding = Region(region.addresses().reshape(load.gm.rows, -1)[:, load.gm.row_bytes :], 1)
-            if not padding.overlaps(ever_read):
-                continue
-            if (place.buffer, True) not in self._junk:
-                # Instructions are numbered as they first run, so look after the load first.
-                nearest = sorted(reads, key=lambda read: read[0].number < load.number)
-                reader, read = next(read for read in nearest if read[1].overlaps(padding))
-                self._note(reader, place, shared(padding, read), padding=True)
-            self._junk[place.buffer, True].padding[load] = place, padding
-
     def _harm(
         self, suspects: Sequence[_Junk], pattern: int, outputs: Mapping[Buffer, Bytes], rerun: Rerun
     ) -> tuple[str, Instr | None] | None:
         """What changes when the suspects' bytes hold `pattern`, and the store that shows it."""
         try:
-            poisoned = rerun(lambda storage: _poison(storage, suspects, pattern))
+            poisoned = rerun(lambda storage: _poison(self._streams, storage, suspects, pattern))
         except (KernelError, ArithmeticError, ValueError):  # such as a NaN used as a loop bound
             poisoned = None
         if poisoned is None:
@@ -192,26 +197,54 @@ class Written:
         return None
 
     def _report(self, junk: _Junk, harm: str, store: Instr | None) -> None:
-        load = next(iter(junk.padding), None)
-        cause, mend = "nothing has written", "Fill them first, or leave them out with a mask, a count or a smaller view"
-        if load is not None:
-            cause = f"are padding: the load at line {load.call.location.line} rounds each row up to 32 bytes with junk"
-            mend = "Load a column of scalars as one row; mask the tail, or overwrite it after the load"
+        cause, mend = junk.explain()
         self._streams.findings.report(
             "undefined-data",
             "warning",
             f"{junk.reader.name} reads {describe(junk.place, junk.region)}, which {cause}. They {harm}. {mend}",
-            *(instr.call.location for instr in (junk.reader, load, store) if instr),
+            *(instr.call.location for instr in (junk.reader, junk.load, store) if instr),
         )
 
 
-def _leaves_padding(load: Instr) -> bool:
-    ragged = load.gm is not None and load.gm.path == "gm_to_ub" and load.gm.row_bytes % BLOCK_BYTES
-    return bool(ragged) and "pad" not in load.call.args
+def _left_undefined(load: Instr) -> tuple[Place, Region] | None:
+    """The bytes that are junk after each execution of a load, whatever they held before."""
+    target = next((access for access in load.accesses if access.writes), None)
+    gm, payload = load.gm, target.region if target else EMPTY
+    # A load into UB fills whole blocks. We zero the rest of each row, but unless asked the chip does not.
+    if gm and gm.path == "gm_to_ub" and gm.row_bytes % BLOCK_BYTES and "pad" not in load.call.args:
+        payload = Region(payload.addresses().reshape(gm.rows, -1)[:, 0], gm.row_bytes)
+    if isinstance(load.detail, WholeTile):
+        return load.detail.place, without(load.detail.region, payload)
+    return (target.place, without(target.region, payload)) if target and payload is not target.region else None
 
 
-def _poison(storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Callable[[Effects, Instr, Run], Run]:
-    """Fills the bytes that start undefined, and gives the probe that fills padding after each load."""
+def _find_padding(instrs: Sequence[Instr]) -> list[_Junk]:
+    """For each buffer, the junk that loads leave in it, if anything may read that."""
+    found: dict[Buffer, _Junk] = {}
+
+    @cache
+    def reads_of(buffer: Buffer) -> tuple[list[tuple[Instr, Region]], Region]:
+        reads = [(i, a.region) for i in instrs for a in i.accesses if a.place.buffer is buffer and not a.writes]
+        return reads, union(EMPTY, *(region for _, region in reads))
+
+    for load in instrs:
+        if (spot := _left_undefined(load)) is None:
+            continue
+        place, junk = spot
+        reads, ever_read = reads_of(place.buffer)
+        if not junk.overlaps(ever_read):
+            continue
+        if place.buffer not in found:
+            # Instructions are numbered as they first run, so look after the load first.
+            nearest = sorted(reads, key=lambda read: read[0].number < load.number)
+            reader, read = next(read for read in nearest if read[1].overlaps(junk))
+            found[place.buffer] = _Junk(reader, place, shared(junk, read), load)
+        found[place.buffer].padding[load] = spot
+    return list(found.values())
+
+
+def _poison(streams: Streams, storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Probe:
+    """Fills the bytes that start undefined, and gives the probe that spoils what each load leaves."""
     for junk in suspects:
         if junk.place.space is Space.GM:
             storage.gm[junk.place.buffer][:] = pattern
@@ -219,8 +252,10 @@ def _poison(storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Callab
             for part in viewer(region)(storage.bytes_of(unit, place), 0):
                 part[...] = pattern
     padding = {load: spot for junk in suspects for load, spot in junk.padding.items()}
+    tails = StaleTails(streams, {junk.place.buffer for junk in suspects if junk.stale})
 
     def probe(effects: Effects, instr: Instr, run: Run) -> Run:
+        run = tails.probe(effects, instr, run)
         if instr not in padding:
             return run
         place, region = padding[instr]

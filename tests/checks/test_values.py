@@ -75,6 +75,30 @@ def test_zeros_do_not_mask_unloaded_rows_of_a_matmul():
     assert "bytes 320 to 512 of `l1v` in L1" in found.message
 
 
+@pytest.mark.parametrize("guard", [None, "fill", "clear in place", "multiply by zero"])
+def test_an_old_tail_counts_unless_it_is_replaced_or_masked(guard):
+    @one_vec
+    def body(x, keep, out):
+        tile, weights, total = ub(1, 64), ub(1, 64), ub(1, 8)
+        with a2.auto_sync():
+            for i in a2.range(2):
+                if guard == "fill":
+                    a2.dup(tile, 1.0)
+                tile <<= x[i * 64 : a2.Min(104, i * 64 + 64)]
+                a2.muls(tile, tile, 2.0)
+                if guard == "multiply by zero":
+                    weights <<= keep[i * 64 : i * 64 + 64]
+                    a2.mul(tile, tile, weights)
+                a2.cadd(total, tile)
+                out[i : i + 1] <<= total
+                if guard == "clear in place":
+                    a2.muls(tile, tile, 0.0)
+        return out
+
+    found = run(body, noise(104), (np.arange(128) < 104).astype("f4"), zeros(2)).diagnostics
+    assert [d.code for d in found if d.severity == "warning"] == ["undefined-data"] * (guard is None)
+
+
 @pytest.mark.parametrize("into_workspace", [False, True])
 def test_an_atomic_add_needs_defined_contents(into_workspace):
     @one_vec

@@ -13,6 +13,7 @@ from ascendsim.a2 import (
     GetCubeIdx,
     GetSubBlockIdx,
     GetVecIdx,
+    Min,
     Pipe,
     Position,
     SEvent,
@@ -416,6 +417,23 @@ def unloaded_tail_joins_a_sum(mended):
         return out
 
     return run(body, noise(1, 40), zeros(1, 1))
+
+
+@fault("undefined-data")
+def old_tail_joins_a_sum(mended):
+    @one_vec
+    def body(x, out):
+        tile = Tensor(DT.float, [1, 64], UB)
+        total = Tensor(DT.float, [1, 8], UB)
+        with auto_sync():
+            for i in range(2):
+                valid = Min(64, 104 - i * 64)
+                tile <<= x[i * 64 : i * 64 + valid]
+                cadd(total, tile, count_per_rep=valid if mended else 64)
+                out[i : i + 1] <<= total
+        return out
+
+    return run(body, noise(104), zeros(2))
 
 
 @fault("undefined-data")
