@@ -25,6 +25,9 @@ CORE = Variable("core")
 LANE = Variable("lane")
 IS_CUBE = Variable("is_cube")
 
+# The `Call.region` of code whose waits are placed by a compiler, not by an `auto_sync` that the user wrote.
+COMPILER_REGION = 1 << 30
+
 
 @dataclass(eq=False)
 class Buffer:
