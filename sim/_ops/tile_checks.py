@@ -54,3 +54,6 @@ def device_assert(site: Site, holds: bool, code: str, message: str) -> Instr:
     if not holds:
         site.fail(code, message)
     return Instr(Pipe.S)
+
+
+check = replace(device_assert, name="check")  # one that the lowering adds

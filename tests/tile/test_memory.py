@@ -1,5 +1,8 @@
 """Loads, stores, launches and the order of GM accesses."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.tiles import DEVICES, load, normal, store
@@ -72,13 +75,16 @@ def test_padding(how, rows, cols, pad):
     np.testing.assert_array_equal(out, expected)
 
 
-def test_what_the_edge_clipped_is_undefined():
+@pytest.mark.parametrize("size", [40, 104, 128])
+def test_what_the_edge_clipped_is_undefined_even_after_a_full_tile(size):
     @at.jit
     def kernel(x, out):
-        store(at.copy_in(at.global_tensor(x, [40]), [0], [64]).sum(), out, [1])
+        for start in range(0, size, 64):
+            total = at.copy_in(at.global_tensor(x, [size]), [start], [64]).sum()
+            at.copy_out(total, at.global_tensor(out, [at.ceildiv(size, 64)]), [start / 64])
 
-    result = kernel[1](normal(40), np.zeros(1, np.float32))
-    assert [d.code for d in result.diagnostics] == ["undefined-data"]
+    result = kernel[1](normal(size), np.zeros(at.ceildiv(size, 64), np.float32))
+    assert [d.code for d in result.diagnostics] == ["undefined-data"] * bool(size % 64)
 
 
 def test_windows_of_a_tensor_of_higher_rank():
@@ -214,3 +220,10 @@ def test_unrolling_overlaps_loads_with_compute(device):
     assert overlap_cycles(traces[0], "MTE2", "V") == 0
     assert overlap_cycles(traces[1], "MTE2", "V") > compute_cycles / 2
     assert unrolled.cycles < 0.8 * plain.cycles
+
+
+def test_the_example_in_the_docs(tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "tile.md").read_text("utf-8")
+    (tmp_path / "example.py").write_text(page.split("```python\n")[1].split("```")[0], "utf-8")
+    runpy.run_path(str(tmp_path / "example.py"))
+    assert capsys.readouterr().out.count("row_softmax") == 2

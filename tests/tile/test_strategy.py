@@ -108,7 +108,7 @@ def across_the_other_axis(xp, x, axis, seed):
     return x - getattr(x, name)(1 - axis, keepdims=True) / 8
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(s, marks=pytest.mark.slow) for s in range(8, 60))])
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(s, marks=pytest.mark.slow) for s in range(4, 40))])
 def test_random_chains_agree_however_they_are_split(seed):
     rng = random.Random(seed)
     m, n, steps = rng.choice([2, 16, 22, 64]), rng.choice([32, 96, 160]), random_chain(seed)

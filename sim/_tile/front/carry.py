@@ -27,7 +27,7 @@ class Conflict:
     def __init__(self, name: str, first: Any, second: Any) -> None:
         self._message = (
             f"`{name}` is {first!r} on one path and {second!r} on another. A run-time loop or branch must keep "
-            "a name's kind, shape and dtype"
+            "a name's kind, shape and dtype, so start a sum of floats at 0.0, and one of tiles at zeros(shape, dtype)"
         )
 
     def fail(self, *_: Any) -> NoReturn:
@@ -87,7 +87,7 @@ def _usable(value: Any, *closed: Block) -> bool:
 
 
 def _home(*sources: LocalTensor) -> Value:
-    space = Space.L1 if all(source.location in _CUBE_INPUTS for source in sources) else Space.UB
+    space = Space.L1 if any(source.location in _CUBE_INPUTS for source in sources) else Space.UB
     return Value(sources[0].shape, sources[0].dtype, space, graph().blocks[-1])
 
 

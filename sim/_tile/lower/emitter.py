@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..._diagnostics import Location
-from ..._ops.tile_checks import device_assert
+from ..._ops.tile_checks import check
 from ..._program.builder import Builder, assigned_name
 from ..._program.machine import ALIGNMENT_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from ..._program.nodes import Assign, Branch, Buffer, Call, Loop, Operation, Ref, Scalar, Statement, Variable
@@ -105,7 +105,7 @@ class Emitter(Builder):
         """An error now if `condition` is known to be false, else on the unit that finds it so."""
         if isinstance(condition, Variable):
             with self.when(self.compute("not", condition)):
-                self.emit(device_assert, Pipe.S, side=side, holds=False, code=code, message=message)
+                self.emit(check, Pipe.S, side=side, holds=False, code=code, message=message)
         elif not condition:
             raise refused(message, self.location, code=code)
 

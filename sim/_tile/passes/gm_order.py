@@ -14,17 +14,23 @@ from ..graph import Block, Graph, Node, Window, inner_blocks, nodes
 from .lanes import Origin, Origins
 
 Terms = dict[Variable | None, float]  # a linear form; None holds the constant
+_INDEXED = ("gather", "scatter")
+
+
+class _Span(NamedTuple):
+    """One dimension of a window: `low` to `high`, counted from a run-time `origin`."""
+
+    origin: Terms
+    low: float
+    high: float
 
 
 class _Use(NamedTuple):
     node: Node
+    window: Window
     side: Side
     pipe: Pipe
     writes: bool
-
-    @property
-    def window(self) -> Window:
-        return self.node.attrs["window"]  # type: ignore[no-any-return]
 
 
 def gm_uses(block: Block) -> list[_Use]:
@@ -34,7 +40,7 @@ def gm_uses(block: Block) -> list[_Use]:
             writes = node.kind in ("store", "scatter")
             side = next(iter(node.sides), Side.BOTH)
             moving = Pipe.MTE2 if not writes else Pipe.FIX if side is Side.CUBE else Pipe.MTE3
-            uses.append(_Use(node, side, Pipe.S if node.kind == "read" else moving, writes))
+            uses.append(_Use(node, node.attrs["window"], side, Pipe.S if node.kind == "read" else moving, writes))
     return uses
 
 
@@ -45,6 +51,7 @@ class GmOrder:
         self._has_cube = any(value.space is not Space.UB for node in nodes(graph.body) for value in node.values)
         assigns = [statement for statement in walk(graph.body) if isinstance(statement, Assign)]
         counts = Counter(assign.target for assign in assigns)
+        self._spans: dict[Node, list[_Span]] = {}
         self._terms: dict[Variable, Terms] = {}
         for assign in assigns:
             if counts[assign.target] == 1:
@@ -66,23 +73,25 @@ class GmOrder:
             if not isinstance(factor, Variable):
                 self._terms[assign.target] = self._combined({}, self._linear(variable), factor)
 
-    def _distance(self, a: Scalar, b: Scalar) -> float | None:
-        terms = self._combined(self._linear(a), self._linear(b), -1)
-        return terms.get(None, 0) if terms.keys() <= {None} else None
+    def _spans_of(self, node: Node) -> list[_Span]:
+        if node not in self._spans:
+            offsets, tile = node.attrs["window"].offsets, node.result or next(iter(node.values), None)
+            shape = (1,) * len(offsets) + (tile.shape if tile else ())
+            self._spans[node] = spans = []
+            for offset, size in zip(offsets, shape[-len(offsets) :], strict=True):
+                terms = dict(self._linear(offset))
+                low = terms.pop(None, 0)
+                spans.append(_Span(terms, low, low + size))
+        return self._spans[node]
 
     def _apart(self, a: _Use, b: _Use) -> bool:
         """Whether the two windows are sure not to meet."""
-        first, second = a.window, b.window
-        if {a.node.kind, b.node.kind} & {"gather", "scatter"} or (first.base, first.sizes) != (
-            second.base,
-            second.sizes,
-        ):
+        if a.node.kind in _INDEXED or b.node.kind in _INDEXED:
             return False
-        for start, other, size, other_size in zip(first.offsets, second.offsets, _extent(a), _extent(b), strict=True):
-            distance = self._distance(start, other)
-            if distance is not None and (distance >= other_size or -distance >= size):
-                return True
-        return False
+        if (a.window.base, a.window.sizes) != (b.window.base, b.window.sizes):
+            return False
+        spans = zip(self._spans_of(a.node), self._spans_of(b.node), strict=True)
+        return any((x.high <= y.low or y.high <= x.low) and x.origin == y.origin for x, y in spans)
 
     def _conflict(self, earlier: _Use, later: _Use) -> bool:
         if not (earlier.writes or later.writes) or (
@@ -141,9 +150,3 @@ class GmOrder:
 
 def _fence_nodes(fences: list[dict[str, Any]], location: Location) -> Block:
     return [Node("fence", [], fence, location) for i, fence in enumerate(fences) if fence not in fences[:i]]
-
-
-def _extent(use: _Use) -> tuple[int, ...]:
-    tile = use.node.result or next(iter(use.node.values), None)
-    shape = tile.shape if tile else ()
-    return (1,) * (len(use.window.offsets) - len(shape)) + shape
