@@ -10,6 +10,7 @@ from .._diagnostics import Findings
 from .._engine.streams import Streams
 from .._ops.base import SIGNAL, WAIT, WORK, Scope
 from .._program.machine import PIPES, Pipe, Space, Unit
+from .._program.nodes import COMPILER_REGION
 from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
 from .flags import Handoffs
 from .races import Races
@@ -110,6 +111,8 @@ _LOOSE_UPSTREAM = frozenset(("dup", "l0c_to_l1", "get_value", "set_value"))
 def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:
     """Notes a wait that `auto_sync` makes here, and that easyasc's own pass is known to leave out."""
     first, second = earlier.instr, later.instr
+    if second.call.region == COMPILER_REGION:
+        return
     if any(other.shift == earlier.shift and other.index > earlier.index for other in later.after):
         return
     if (first.name == "dup" and second.pipe is not Pipe.MTE2) or (

@@ -101,6 +101,6 @@ class StaleTails:
 
 def _spoil(effects: Effects, place: Place, tail: Region) -> None:
     parts = viewer(tail)(effects.memory.bytes_of(place), 0)
-    if any(part.any() for part in parts):  # or it was cleared in place
+    if any((part & 0x7F).any() for part in parts):  # or it was cleared in place, to zeros of either sign
         for part in parts:
             part[...] = _MODEST * place.dtype.is_float
