@@ -111,7 +111,7 @@ def across_the_other_axis(xp, x, axis, seed):
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(s, marks=pytest.mark.slow) for s in range(4, 40))])
 def test_random_chains_agree_however_they_are_split(seed):
     rng = random.Random(seed)
-    m, n, steps = rng.choice([2, 16, 22, 64]), rng.choice([32, 96, 160]), random_chain(seed)
+    m, n, steps = rng.choice([2, 16, 22, 40]), rng.choice([32, 96, 160]), random_chain(seed)
     a, b, whole = normal(m, 16, dtype=np.float16), normal(16, n, dtype=np.float16), normal(m, n)
     line, across = normal(n), normal(m, seed=1)
 

@@ -10,7 +10,19 @@ from ..._diagnostics import Location
 from ..._ops.tile_checks import check
 from ..._program.builder import Builder, assigned_name
 from ..._program.machine import ALIGNMENT_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
-from ..._program.nodes import Assign, Branch, Buffer, Call, Loop, Operation, Ref, Scalar, Statement, Variable
+from ..._program.nodes import (
+    COMPILER_REGION,
+    Assign,
+    Branch,
+    Buffer,
+    Call,
+    Loop,
+    Operation,
+    Ref,
+    Scalar,
+    Statement,
+    Variable,
+)
 from ..errors import refused
 from ..graph import Graph, Shape, Value
 from ..kinds import stored
@@ -49,7 +61,7 @@ class Emitter(Builder):
         super().__init__(graph.program.name, graph.device, graph.program.cores)
         self.graph = graph
         self.program.buffers += graph.program.buffers
-        self.region = int(graph.options.insert_sync)
+        self.region = COMPILER_REGION if graph.options.insert_sync else 0
         self.location = location  # of the node being lowered
         self.placed: dict[Value, Placed] = {}
         self.pipes: dict[Call, Pipe] = {}
