@@ -1,7 +1,7 @@
 """Fits device keys to measured times in few simulations.
 
 One finite difference for each key and row gives a cheap stand-in for the simulator, in which a row's time is linear in
-each cost and in the inverse of each rate. scipy fits that, in log space, within bounds and with a weak pull toward the
+each cost and in the inverse of each rate. scipy fits that, in log space, within bounds and with a pull toward the
 present values. The simulator then checks the step, and what it finds corrects the stand-in for the next one.
 """
 
@@ -18,7 +18,8 @@ Simulate = Callable[[Sequence[tuple[Floats, Mask]]], list[Floats]]
 
 _LARGEST_PROBE = 1.5
 _FELT = 5e-4  # a smaller relative change in a row's time is noise
-_PRIOR = 0.04  # moving a key by a factor of e costs as much as this error on one row
+_LEAST_PULL = 0.04  # moving a key by a factor of e costs at least as much as this error on one row
+_GUESS_SPREAD = 0.7  # in natural logs: a guess is taken to be good to a factor of two
 _OUTLIER = 0.05  # beyond this, errors count by their size rather than its square
 _STEPS = 4
 _WORTHWHILE = 5e-4  # the least fall in the mean error that is worth another step
@@ -83,13 +84,18 @@ class Fitter:
     def _solve(self, rows: Mask, correction: Floats) -> Floats:
         from scipy.optimize import least_squares
 
-        def residuals(moves: Floats) -> Floats:
-            times_us = self._stand_in(self.start * np.exp(moves)) * correction
-            return np.concatenate([np.log(times_us / self.measured_us)[rows], _PRIOR * moves])
-
         bounds = np.log(self.low / self.start), np.log(self.high / self.start)
-        # dogbox, unlike the default method, can leave a start that lies on a bound.
-        found = least_squares(
-            residuals, np.zeros(len(self.start)), bounds=bounds, method="dogbox", loss="soft_l1", f_scale=_OUTLIER
-        )
-        return np.asarray(np.where(self.slopes[rows].any(axis=0), self.start * np.exp(found.x), self.start))
+
+        def errors(moves: Floats) -> Floats:
+            return np.log(self._stand_in(self.start * np.exp(moves)) * correction / self.measured_us)[rows]
+
+        def solve(pull: float) -> Floats:
+            # dogbox, unlike the default method, can leave a start that lies on a bound.
+            how = {"bounds": bounds, "method": "dogbox", "loss": "soft_l1", "f_scale": _OUTLIER}
+            found = least_squares(lambda x: np.concatenate([errors(x), pull * x]), np.zeros(len(self.start)), **how)
+            return np.asarray(found.x)
+
+        # The more the rows scatter about the best fit, the less they may move a key.
+        scatter = float(errors(solve(_LEAST_PULL)).std())
+        moves = solve(max(_LEAST_PULL, scatter / _GUESS_SPREAD))
+        return np.asarray(np.where(self.slopes[rows].any(axis=0), self.start * np.exp(moves), self.start))
