@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._diagnostics import KernelError, kernel_error
-from ..._program.machine import Pipe, Unit
+from ..._program.machine import UNIT_NAMES, Pipe, Unit
 from ..._program.specialise import steering_reads
 from ..gm import Traffic
 from ..run import Progress as Report
@@ -28,7 +28,9 @@ from .work import Census
 DETAIL = 120_000
 _MOST_DETAIL = 4_000_000  # a script is held in memory
 _COUNTED_PASSES = 20_000_000
-_ATTEMPTS = 6
+_ATTEMPTS = 6  # at mending a plan
+# While the samples' scatter leaves more doubt than this, the run is repeated with more detail.
+_MOST_DOUBT, _GROWTH, _ROUNDS = 0.012, 4, 3
 
 
 def estimate(
@@ -76,7 +78,26 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
         raise Unsafe(f"its work could not be counted ({error})") from error
     if census.sum("issued") <= 2 * DETAIL:
         return None
-    plan, work = Plan(streams, census, DETAIL), Work(streams, census)
+    budget = DETAIL
+    for _ in range(_ROUNDS):
+        plan = Plan(streams, census, budget)
+        timing, doubt = _shortened(streams, census, plan, warm_l2, report)
+        budget = int(_GROWTH * max(budget, plan.instructions()))
+        if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
+            break
+        if budget > census.sum("issued"):
+            raise Unsafe("the times of its passes vary too much", *plan.locations)
+    if doubt > _MOST_DOUBT:
+        message = f"the times of the sampled passes vary so much that the estimate may be {2 * doubt:.0%} out"
+        streams.findings.report("estimate", "note", message, *plan.locations)
+    return replace(timing, rows=_kept(timing.rows, keep))
+
+
+def _shortened(
+    streams: Streams, census: Census, plan: Plan, warm_l2: bool, report: Report | None
+) -> tuple[Timing, float]:
+    """The estimate with all its rows, and its relative standard error."""
+    work = Work(streams, census)
     scripts = _scripts(streams, census, plan, work)
     progress = Progress(streams, census, plan, scripts)
     misses = Misses(streams, census, scripts, progress, warm_l2)
@@ -87,7 +108,8 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
     except KernelError as error:
         raise Unsafe("the shortened run failed", *error.diagnostics[0].locations[:1]) from error
     skipped = Skipped(streams, work, plan, scripts, progress, misses, short.rows)
-    return _scaled(streams, short, census, scripts, skipped, misses, keep)
+    timing = _scaled(streams, short, census, scripts, skipped, misses)
+    return timing, skipped.doubt_cycles / (timing.cycles or 1)
 
 
 def _scripts(streams: Streams, census: Census, plan: Plan, work: Work) -> dict[Unit, Script]:
@@ -121,7 +143,6 @@ def _scaled(
     scripts: dict[Unit, Script],
     skipped: Skipped,
     misses: Misses,
-    keep: TraceFilter,
 ) -> Timing:
     unit_cycles = {unit: cycles + skipped.cycles[unit] for unit, cycles in short.unit_cycles.items()}
     cycles, scalar = max(unit_cycles.values(), default=0), streams.device.scalar
@@ -140,7 +161,6 @@ def _scaled(
     return replace(
         short,
         cycles=cycles,
-        rows=_kept(short.rows, keep),
         busy_cycles=busy,
         shared_cycles={k: min(own + skipped.shared_cycles[k], busy[k]) for k, own in short.shared_cycles.items()},
         unit_cycles=unit_cycles,
@@ -155,7 +175,7 @@ def _scaled(
 def _kept(rows: NDArray[np.void], keep: TraceFilter) -> NDArray[np.void]:
     chosen = (rows["end"] > keep.start_cycle) & (rows["start"] < keep.end_cycle)
     if keep.cores is not None:
-        chosen &= np.isin(rows["unit"] // 3, list(keep.cores))
+        chosen &= np.isin(rows["unit"] // len(UNIT_NAMES), list(keep.cores))
     kept = rows[chosen]
     kept["pred"] = np.r_[np.where(chosen, np.cumsum(chosen) - 1, -1), -1][kept["pred"]]
     return kept

@@ -4,7 +4,7 @@ For each loop, innermost first, a sample's time is explained by its nominal work
 meanwhile. Time is taken to grow with the busiest pipe's work, except as far as the samples show otherwise.
 """
 
-from collections import deque
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -74,10 +74,10 @@ def passes(some: list[Joint]) -> Floats:
 class _Clock:
     """Reads a unit's finished rows: when the work before a place in its script was over, and how busy it was."""
 
-    def __init__(self, script: Script, rows: NDArray[np.void], pipe_of: NDArray[np.int64], joins: list[int]) -> None:
-        """The places are each stretch's start and stop, and then `joins`."""
+    def __init__(self, script: Script, rows: NDArray[np.void], pipe_of: NDArray[np.int64]) -> None:
+        """The places are each stretch's start and stop, and then the joins."""
         edges = [place for stretch in script.stretches for place in (stretch.start, stretch.stop)]
-        places = np.array(edges + joins, int)
+        places = np.array(edges + script.joins, int)
         issued, ran = pipe_of[script.numbers], pipe_of[rows["instr"]]
         self.ends = np.zeros(len(places))
         self.totals = np.zeros((len(places), len(PIPE_ORDER), 2))
@@ -110,11 +110,8 @@ class Skipped:
         # For each group and stretch, a row: the time, then the pipe totals of one unit after another.
         self._measured: dict[Group, Floats] = {}
         self._added: dict[Group, Floats] = {}
-        is_join = np.array([instr.call in plan.joins for instr in streams.instrs] + [False])
-        joins = {unit: np.flatnonzero(is_join[script.numbers]).tolist() for unit, script in scripts.items()}
         clock_of = {
-            unit: _Clock(script, rows[edges[unit.number] : edges[unit.number + 1]], pipe_of, joins[unit])
-            for unit, script in scripts.items()
+            u: _Clock(script, rows[edges[u.number] : edges[u.number + 1]], pipe_of) for u, script in scripts.items()
         }
         for group in plan.groups:
             clocks = [clock_of[unit] for unit in group]
@@ -122,15 +119,12 @@ class Skipped:
             marks = np.c_[(ends, *(clock.totals.reshape(len(ends), 2 * len(PIPE_ORDER)) for clock in clocks))]
             self._measured[group] = marks[1::2] - marks[::2]
             self._added[group] = np.zeros_like(self._measured[group])
+        self.doubt_cycles = 0.0  # about one standard error of a group's time
         for roles in joints(plan, scripts).values():
             if roles[Role.SKIP]:
                 self._infer(roles[Role.SAMPLE], roles[Role.SKIP])
-        met = {
-            unit: deque(self._joins(group, scripts[unit], joins[unit], clock_of[unit]))
-            for group in plan.groups
-            for unit in group
-        }
-        waits = waits_added(met, plan.groups, streams.program.cores)
+        joins = {u: list(self._joins(group, scripts[u], clock_of[u])) for group in plan.groups for u in group}
+        waits = waits_added(joins, plan.groups, streams.program.cores).at_end
         self.cycles: dict[Unit, int] = {}
         self.busy_cycles: dict[tuple[Unit, Pipe], int] = {}
         self.shared_cycles: dict[tuple[Unit, Pipe], int] = {}
@@ -141,8 +135,8 @@ class Skipped:
             self.busy_cycles |= zip(pipes, totals[::2], strict=True)
             self.shared_cycles |= zip(pipes, totals[1::2], strict=True)
 
-    def _joins(self, group: Group, script: Script, places: list[int], clock: _Clock) -> Iterator[Join]:
-        for place, reached in zip(places, clock.join_times.tolist(), strict=True):
+    def _joins(self, group: Group, script: Script, clock: _Clock) -> Iterator[Join]:
+        for place, reached in zip(script.joins, clock.join_times.tolist(), strict=True):
             before = sum(stretch.start <= place for stretch in script.stretches)
             yield Join(script.items[place][0], reached, float(self._added[group][:before, 0].sum()))
 
@@ -159,22 +153,29 @@ class Skipped:
             ]
         )
         (work, hbm), (skipped_work, skipped_hbm) = self._explain(samples), self._explain(skips)
+        busiest, skipped_busiest = work.max(1), skipped_work.max(1)
+        # Bulk entries blur the order of reuse, so HBM traffic is believed only as far as some sample shows it.
+        rates = hbm[busiest > 0] / busiest[busiest > 0] if busiest.any() else np.zeros(1)
+        skipped_hbm = np.clip(skipped_hbm, rates.min() * skipped_busiest, rates.max() * skipped_busiest)
         per_pass = seen[:, 0].sum() / passes(samples).sum()
         known = np.c_[work, hbm, passes(samples) * per_pass]
         wanted = np.c_[skipped_work, skipped_hbm, passes(skips) * per_pass]
-        busiest, skipped_busiest = work.max(1), skipped_work.max(1)
         # What proportion alone leaves unexplained is fitted to what it leaves of each feature.
         rate, usual = seen.sum(0) / (busiest.sum() or 1), known.sum(0) / (busiest.sum() or 1)
         odd, skipped_odd = known - np.outer(busiest, usual), wanted - np.outer(skipped_busiest, usual)
         left = seen - np.outer(busiest, rate)
         ridge = (_RIDGE**2 * (seen[:, 0] ** 2).sum() + 1) * np.eye(odd.shape[1])
         slopes = np.linalg.solve(odd.T @ odd + ridge, odd.T @ left)
-        if slopes[_HBM, 0] < 0:  # misses cannot save time, so they only coincide with what does
-            odd[:, _HBM] = 0
-            slopes = np.linalg.solve(odd.T @ odd + ridge, odd.T @ left)
+        if (spurious := slopes[_HBM] < 0).any():  # misses cannot save time, so they only coincide with what does
+            rest = odd * (np.arange(odd.shape[1]) != _HBM)
+            slopes[:, spurious] = np.linalg.solve(rest.T @ rest + ridge, rest.T @ left[:, spurious])
         fitted = busiest * rate[0] + odd @ slopes[:, 0]
         inferred = np.outer(skipped_busiest, rate) + skipped_odd @ slopes
         own = _own_pace(samples, seen[:, 0], fitted)
+        # Cores that run side by side err together in part, so they count for less than independent samples.
+        groups = len({joint.group for joint in samples})
+        variance = ((seen[:, 0] - fitted) ** 2).sum() / (seen[:, 0].sum() ** 2 or 1) * groups**0.5
+        self.doubt_cycles = math.hypot(self.doubt_cycles, inferred[:, 0].sum() / groups * variance**0.5)
         for joint, row in zip(skips, inferred, strict=True):
             self._added[joint.group][joint.number] = row * own.get(joint.group, 1)
 

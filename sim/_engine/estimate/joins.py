@@ -19,8 +19,15 @@ class Join(NamedTuple):
     skipped_cycles: float  # by the unit's group before it
 
 
-def waits_added(joins: dict[Unit, deque[Join]], groups: list[Group], cores: int) -> dict[Group, float]:
-    """How much longer each group waits in the whole run than in the shortened one; less, if negative."""
+class Waits(NamedTuple):
+    """How much longer a group has waited in the whole run than in the shortened one; less, if negative."""
+
+    at_joins: dict[Unit, list[float]]
+    at_end: dict[Group, float]
+
+
+def waits_added(joins: dict[Unit, list[Join]], groups: list[Group], cores: int) -> Waits:
+    history: dict[Unit, list[float]] = {unit: [] for unit in joins}
     group_of = {unit: group for group in groups for unit in group}
     added, released = dict.fromkeys(groups, 0.0), dict.fromkeys(joins, 0.0)
     # A token is its time in the shortened run and in the whole one.
@@ -28,9 +35,8 @@ def waits_added(joins: dict[Unit, deque[Join]], groups: list[Group], cores: int)
     moved = True
     while moved:
         moved = False
-        for unit, pending in joins.items():
-            while pending:
-                instr, reached, skipped_cycles = pending[0]
+        for unit, passed in history.items():
+            for instr, reached, skipped_cycles in joins[unit][len(passed) :]:
                 short = max(reached, released[unit])
                 own, counters = (short, short + skipped_cycles + added[group_of[unit]]), wiring.of(unit, instr)
                 if instr.kind == SIGNAL:
@@ -41,6 +47,8 @@ def waits_added(joins: dict[Unit, deque[Join]], groups: list[Group], cores: int)
                     added[group_of[unit]] = whole - released[unit] - skipped_cycles
                 else:
                     break
-                pending.popleft()
+                passed.append(added[group_of[unit]])
                 moved = True
-    return added
+    for unit, passed in history.items():  # what is left deadlocks, as the timed run will report
+        passed += [added[group_of[unit]]] * (len(joins[unit]) - len(passed))
+    return Waits(history, added)

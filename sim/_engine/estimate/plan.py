@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
+from ..._diagnostics import Location
 from ..._ops.base import Flag, Scope
 from ..._program.machine import Side, Unit
 from ..._program.nodes import Assign, Branch, Call, Loop, Statement, Variable, calls, walk
@@ -103,6 +104,8 @@ class Rule:
         windows, done, skipped = [(0, self.head)], self.head, 0
         for number in range(count):
             shift = 0.25 + (0.5 + entry * _MOST_WINDOWS * _GOLDEN + number * _GOLDEN) % 1 / 2
+            if not number and count > 3:
+                shift = 0  # a short cold start would fall between the head and the first window
             gap = max(round(skips * (number + shift) / count) - skipped, 0)
             length = spare // self.window // (count - number) * self.window
             start = done + gap * self.period
@@ -188,6 +191,11 @@ class Plan:
             return Unsafe("this loop has too few passes to skip", loop.location)
         return Unsafe("skipping passes of this loop would upset the units that wait for each other", loop.location)
 
+    @property
+    def locations(self) -> list[Location]:
+        """Of the shortened loops."""
+        return [loop.location for loop in self.rules]
+
     def instructions(self) -> float:
         """About how many the shortened run issues."""
         return sum(self._instructions(outline.top) for outline in self._census.outlines.values())
@@ -265,7 +273,7 @@ class Plan:
         """Shortens outer loops to an ample sample, then inner ones, and then all as far as they go."""
         rules = list(dict.fromkeys(self.rules.values()))
         depths = sorted({rule.depth for rule in rules})
-        steps = [(depth, "ample", most / 2) for depth in depths] + [(depth, "least", most) for depth in depths[::-1]]
+        steps = [(depth, "ample", most / 3) for depth in depths] + [(depth, "least", most) for depth in depths[::-1]]
         for depth, floor, budget in steps:
             if self.instructions() <= budget:
                 continue

@@ -1,12 +1,13 @@
-"""A clock that needs no simulation: how far through its nominal work a unit is, from 0 to 1.
+"""A clock that needs no simulation: how far through the run's nominal work a unit is, from 0 to 1.
 
-The busiest group ends at 1, and the others sooner in proportion.
+The units of a group go at the pace of its busiest one, and wait for other groups only at joins.
 """
 
 import numpy as np
 
 from ..._program.machine import Unit
 from ..streams import Streams
+from .joins import Join, waits_added
 from .plan import Plan
 from .script import Script, Stretch
 from .work import FEATURES, PIPE_ORDER, Census, Floats
@@ -17,29 +18,35 @@ class Progress:
         issue_cycles = max(streams.device.scalar.issue_cycles, 1)
         weights = np.array([1 if name in PIPE_ORDER else issue_cycles * (name == "issued") for name in FEATURES])
         of_instr = np.array([instr.hold_cycles + issue_cycles for instr in streams.instrs] + [0])
-        self._items: dict[Unit, Floats] = {}
-        self._spans: dict[Stretch, tuple[float, float]] = {}
-        totals = census.ledger.features(census.counts.values()) @ weights
-        whole = dict(zip(census.counts, totals.tolist(), strict=True))
+        # For each unit, the cycles of each item and those skipped in each stretch.
+        own, skipped = {}, {}
         for group in plan.groups:
-            end = max(whole[unit] for unit in group) / totals.max()
             for unit in group:
-                script = scripts[unit]
-                own, skips = of_instr[script.numbers], script.skips
-                skipped = census.ledger.features(skip.count for skip in skips) @ weights
-                simulated = np.cumsum(np.r_[0, own])
-                scale = end / (simulated[-1] + skipped.sum() or 1)
-                jumps = np.cumsum(np.bincount([skip.start for skip in skips], skipped, len(simulated)))
-                self._items[unit] = (simulated[:-1] + own / 2 + jumps[:-1]) * scale
-                # The work skipped before each stretch. Stretches are in the order in which they begin.
-                sizes = dict(zip(skips, skipped.tolist(), strict=True))
-                before = np.cumsum([0, *(sizes.get(stretch, 0) for stretch in script.stretches)])
-                for number, stretch in enumerate(script.stretches):
-                    start, stop = (
-                        simulated[stretch.start] + before[number],
-                        simulated[stretch.stop] + before[stretch.end],
-                    )
-                    self._spans[stretch] = float(start * scale), float(stop * scale)
+                own[unit] = of_instr[scripts[unit].numbers]
+                skipped[unit] = census.ledger.features(s.count * s.is_skip for s in scripts[unit].stretches) @ weights
+            totals = {unit: own[unit].sum() + skipped[unit].sum() for unit in group}
+            for unit, total in totals.items():
+                pace = max(totals.values()) / (total or 1)
+                own[unit], skipped[unit] = own[unit] * pace, skipped[unit] * pace
+
+        def starts(unit: Unit) -> Floats:
+            """When each item starts, and when the last one ends."""
+            jumps = np.bincount([s.start for s in scripts[unit].stretches], skipped[unit], len(own[unit]) + 1)
+            return np.cumsum(np.r_[0, own[unit]] + jumps)
+
+        joins = {
+            unit: [Join(script.items[place][0], 0, starts(unit)[place]) for place in script.joins]
+            for unit, script in scripts.items()
+        }
+        for unit, added in waits_added(joins, plan.groups, streams.program.cores).at_joins.items():
+            own[unit][scripts[unit].joins] += np.diff(np.r_[0, added])
+        end = max(starts(unit)[-1] for unit in scripts)
+        self._items = {unit: (starts(unit)[:-1] + own[unit] / 2) / end for unit in scripts}
+        self._spans: dict[Stretch, tuple[float, float]] = {}
+        for unit, script in scripts.items():
+            simulated, before = (np.cumsum(np.r_[0, cycles[unit]]) / end for cycles in (own, skipped))
+            for number, s in enumerate(script.stretches):
+                self._spans[s] = float(simulated[s.start] + before[number]), float(simulated[s.stop] + before[s.end])
 
     def of_items(self, unit: Unit) -> Floats:
         """Halfway through each item of the unit's script."""

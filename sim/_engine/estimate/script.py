@@ -35,6 +35,10 @@ class Stretch:
     count: int = 0  # its work, with that of the passes skipped inside it
     scalars: Scalars | None = None  # at its start, if it is skipped
 
+    @property
+    def is_skip(self) -> bool:
+        return self.role is Role.SKIP
+
 
 class Script(Host):
     """One unit's instructions, and the stretches that were measured or left out."""
@@ -45,21 +49,28 @@ class Script(Host):
         self.items: list[tuple[Instr, Any]] = []
         self.stretches: list[Stretch] = []
         self._skim = census.skims[unit.side]
-        self._rules = plan.rules
+        self._plan = plan
+        self._instrs = streams.instrs
         self._entries: Counter[Loop] = Counter()
 
     @property
     def skips(self) -> list[Stretch]:
-        return [stretch for stretch in self.stretches if stretch.role is Role.SKIP]
+        return [stretch for stretch in self.stretches if stretch.is_skip]
 
     @cached_property
     def numbers(self) -> NDArray[np.int64]:
         """Each item's place in `Streams.instrs`; -1 for those that only pace S."""
         return np.array([instr.number for instr, _ in self.items], np.int64)
 
+    @cached_property
+    def joins(self) -> list[int]:
+        """The places of the signals and waits between groups."""
+        numbers = [instr.number for instr in self._instrs if instr.call in self._plan.joins]
+        return np.flatnonzero(np.isin(self.numbers, numbers)).tolist() if numbers else []
+
     def shortened(self, loop: Loop, start: int, stop: int, step: int) -> Iterator[tuple[int, int, Stretch | None]]:
         """The number and index of each simulated pass. The stream must `enter` a stretch that comes with one."""
-        rule, indices = self._rules[loop], range(start, stop, step)
+        rule, indices = self._plan.rules[loop], range(start, stop, step)
         self._entries[loop] += 1
         for role, first, last in rule.stretches(len(indices), self._entries[loop]):
             stretch = None
@@ -76,7 +87,7 @@ class Script(Host):
     def enter(self, stretch: Stretch, scalars: Scalars) -> Scalars | None:
         """Counts a stretch's work. If it is skipped, returns the scalars as it would leave them."""
         stretch.count, changed = self._skim.run(stretch.loop, stretch.indices, scalars)
-        if stretch.role is not Role.SKIP:
+        if not stretch.is_skip:
             return None
         stretch.scalars = dict(scalars)
         return changed

@@ -12,7 +12,7 @@ from ..._program.arithmetic import FORMS
 from ..._program.nodes import Assign, Branch, Call, Jump, Loop, Statement, Variable, walk
 from ..codegen import Emitter, can_break
 from ..streams import OPEN_LOOP_SHARE
-from .slices import CARRIED, WHOLE, Slice, Summary, loop_states, target
+from .slices import CARRIED, WHOLE, Outline, Slice, Summary, target
 
 _LEAF_PASSES = 64
 # Below this a remainder does not stand for the value, since `(count - 1) % 2` is negative at first.
@@ -51,14 +51,6 @@ class Collector(Protocol):
         """Writes the line that adds `part`, the result of the inner `loop`."""
 
 
-class Outline:
-    """One side's statements as the body of a loop with one pass, and the state of every loop."""
-
-    def __init__(self, body: list[Statement]) -> None:
-        self.top = Loop(Variable("once"), 0, 1, 1, body[0].location, body)
-        self.states = loop_states([self.top])
-
-
 class Allowance:
     """How many loop passes a skim may really run."""
 
@@ -79,8 +71,9 @@ class Allowance:
 class Skim(Emitter):
     def __init__(self, outline: Outline, collector: Collector, allowance: Allowance, *, whole_state: bool) -> None:
         super().__init__([], dict, {"spend": allowance.spend, "halve": self._halve})  # type: ignore[arg-type]
-        self.slice = Slice(outline.top, outline.states, collector.roots, whole_state=whole_state)
+        self.slice = Slice(outline, collector.roots, whole_state=whole_state)
         self.longest: dict[Loop, tuple[range, Scalars]] = {}  # the longest range that each loop was run on
+        self._outline = outline
         self._collector = collector
         self._allowance = allowance
         self._numbers = {loop: number for number, loop in enumerate(self.slice.summaries)}
@@ -188,7 +181,8 @@ class Skim(Emitter):
             if isinstance(node, Call):
                 read.update(self._collector.roots(node) or ())
             elif isinstance(node, Assign):
-                self.line(f"{node.target} = {FORMS[node.op].format(*map(self.name, node.operands))}")
+                simplest = self._outline.simplest(node)
+                self.line(f"{node.target} = {FORMS[simplest.op].format(*map(self.name, simplest.operands))}")
             elif isinstance(node, Loop):
                 self._inner(node)
             elif isinstance(node, Branch):

@@ -7,12 +7,13 @@ A demand on a variable is a modulus: only the remainder matters. `WHOLE` (0) ask
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..._program.nodes import Assign, Branch, Call, Jump, Loop, Statement, Variable, reads, walk
+from ..._program.nodes import Assign, Branch, Call, Jump, Loop, Scalar, Statement, Variable, reads, walk
 from ..._program.specialise import depends_on
 
 WHOLE, CARRIED = 0, 1
+_MOST_TERMS, _MOST_SUMS = 4, 32
 Demands = dict[Variable, int]
 # The variables that matter of a call, or None if the call does not matter.
 Roots = Callable[[Call], list[Variable] | None]
@@ -29,6 +30,37 @@ def _is_step(node: Statement) -> bool:
     return node.operands[0] is node.target or (node.op == "add" and node.operands[1] is node.target)
 
 
+def _cancellations(body: list[Statement]) -> dict[Assign, Assign]:
+    """A copy of `b` for each `(a + b) - a`. It is how the size of `x[a : a + b]` is recorded, and hides that
+    the size does not depend on `a`."""
+    found: dict[Assign, Assign] = {}
+    sums: dict[Scalar, tuple[Scalar, ...]] = {}  # the terms that each variable is the sum of, just now
+    blocks = [body]
+    while blocks:
+        sums.clear()
+        for node in blocks.pop():
+            if isinstance(node, Loop | Branch):
+                blocks += [node.body] if isinstance(node, Loop) else [node.then, node.otherwise]
+                sums.clear()
+            if not isinstance(node, Assign):
+                continue
+            terms = [sums.get(operand, (operand,)) for operand in node.operands]
+            total = sum(terms, ()) if node.op in ("add", "copy") else ()
+            if node.op == "sub":
+                left = Counter(terms[0])
+                left.subtract(terms[1])
+                if min(left.values()) >= 0 and left.total() == 1:
+                    total = tuple(left.elements())
+                    found[node] = replace(node, op="copy", operands=total)
+            for stale in [known for known, parts in sums.items() if known is node.target or node.target in parts]:
+                del sums[stale]
+            if 0 < len(total) <= _MOST_TERMS and node.target not in total:
+                sums[node.target] = total
+                if len(sums) > _MOST_SUMS:
+                    del sums[next(iter(sums))]
+    return found
+
+
 @dataclass(frozen=True)
 class State:
     """The variables that a stretch of a loop's passes changes for whatever follows it."""
@@ -37,7 +69,7 @@ class State:
     others: tuple[Variable, ...]
 
 
-def loop_states(body: list[Statement]) -> dict[Loop, State]:
+def _loop_states(body: list[Statement]) -> dict[Loop, State]:
     read_by = {node: reads(node) for node in walk(body)}
     everywhere = Counter(variable for variables in read_by.values() for variable in variables)
 
@@ -68,6 +100,18 @@ def loop_states(body: list[Statement]) -> dict[Loop, State]:
     return {node: state(node) for node in read_by if isinstance(node, Loop)}
 
 
+class Outline:
+    """One side's statements as the body of a loop with one pass, and the state of every loop."""
+
+    def __init__(self, body: list[Statement]) -> None:
+        self.top = Loop(Variable("once"), 0, 1, 1, body[0].location, body)
+        self.states = _loop_states([self.top])
+        self._copies = _cancellations(body)
+
+    def simplest(self, node: Assign) -> Assign:
+        return self._copies.get(node, node)
+
+
 @dataclass(frozen=True)
 class Summary:
     """A loop as a function from `inputs` to its state."""
@@ -83,13 +127,13 @@ class Slice:
     With `whole_state`, it also keeps what advances the variables that only other calls read.
     """
 
-    def __init__(self, top: Loop, states: dict[Loop, State], roots: Roots, *, whole_state: bool) -> None:
+    def __init__(self, outline: Outline, roots: Roots, *, whole_state: bool) -> None:
         self.kept: set[Statement] = set()
         self.summaries: dict[Loop, Summary] = {}
         self._roots = roots
-        self._states = states
-        self._relevant = None if whole_state else self._relevant_to_roots(top)
-        self._summarise(top)
+        self._outline = outline
+        self._relevant = None if whole_state else self._relevant_to_roots(outline.top)
+        self._summarise(outline.top)
 
     def _relevant_to_roots(self, top: Loop) -> set[Variable]:
         found: list[Variable] = []
@@ -100,7 +144,7 @@ class Slice:
 
     def _summarise(self, loop: Loop) -> bool:
         """Returns whether the loop matters."""
-        whole = self._states[loop]
+        whole = self._outline.states[loop]
         counters, others = (
             tuple(v for v in variables if self._relevant is None or v in self._relevant)
             for variables in (whole.counters, whole.others)
@@ -122,7 +166,7 @@ class Slice:
         if isinstance(node, Assign):
             if node.target not in demands:
                 return False
-            _join(demands, _operand_demands(node, demands.pop(node.target)))
+            _join(demands, _operand_demands(self._outline.simplest(node), demands.pop(node.target)))
             return True
         if isinstance(node, Jump):
             _join(demands, at_end.items())

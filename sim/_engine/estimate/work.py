@@ -16,7 +16,8 @@ from ..._program.machine import Pipe, Space, Unit
 from ..._program.nodes import Call, Loop, Ref, Statement, Variable, leaves, map_leaves
 from ..codegen import Emitter, scalar_ops
 from ..streams import Streams
-from .skim import Allowance, Outline, Scalars, Skim
+from .skim import Allowance, Scalars, Skim
+from .slices import Outline
 
 Floats = NDArray[np.float64]
 _FIELD_BITS = 128

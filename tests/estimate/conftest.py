@@ -1,0 +1,14 @@
+import pytest
+
+from ascendsim._engine.estimate import driver
+
+
+@pytest.fixture
+def detail(monkeypatch):
+    """Sets how much an estimate simulates, so that runs which are quick to time exactly get shortened too."""
+
+    def set_detail(instructions):
+        monkeypatch.setattr(driver, "DETAIL", instructions)
+
+    set_detail(2000)
+    return set_detail
