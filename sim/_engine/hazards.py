@@ -5,6 +5,7 @@ on-chip footprints. Each distinct (bytes, pipe, read or write) gets a slot in a 
 the latest execution to touch it. Pipes run in order, so the latest is the only one worth waiting for.
 """
 
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -26,8 +27,39 @@ class _Slot:
         self.region = region
         self.solid = len(region.starts) == 1  # two of these overlap as soon as their bounds do
         self.use = use
-        self.follows: list[int] = []  # the slots whose latest execution a user of this one waits for
-        self.users: dict[Instr, Any] = {}  # whose `waits_for` was built from `follows`, and how to renew it
+        self.follows: list[_Slot] = []  # the slots whose latest execution a user of this one waits for
+        self.users: set[_Getters] = set()  # built from `follows` as it is now
+
+
+class _Getters:
+    """Keeps an instruction's `waits_for` and `ordered_after` true as slots appear, rebuilding them on demand."""
+
+    def __init__(self, instr: Instr, slots: list[_Slot]) -> None:
+        self._instr = instr
+        self._slots = slots
+
+    def expire(self) -> None:
+        self._instr.waits_for = lambda table: self._rebuild()[0](table)
+        self._instr.ordered_after = lambda table: self._rebuild()[1](table)
+
+    def _rebuild(self) -> tuple[Any, Any]:
+        instr, earlier = self._instr, {other for slot in self._slots for other in slot.follows}
+        for slot in self._slots:
+            slot.users.add(self)
+        # V's waits for itself only cost time; the chip needs a barrier to order them.
+        ordering = [slot for slot in earlier if not slot.use.pipe is instr.pipe is Pipe.V]
+        instr.waits_for, instr.ordered_after = _getter(earlier), _getter(ordering)
+        return instr.waits_for or _nothing, instr.ordered_after or _nothing
+
+
+def _getter(slots: Iterable[_Slot]) -> Any:
+    numbers = sorted(slot.number for slot in slots)
+    # With one index, itemgetter would not return a tuple.
+    return itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
+
+
+def _nothing(_: object) -> tuple[()]:
+    return ()
 
 
 def _must_wait(later: _Use, earlier: _Use) -> bool:
@@ -42,7 +74,7 @@ def _must_wait(later: _Use, earlier: _Use) -> bool:
 
 
 class Hazards:
-    """The slots of one side. Sets `marks` and `waits_for` on each instruction it is shown."""
+    """The slots of one side. Sets `marks`, `waits_for` and `ordered_after` on each instruction it is shown."""
 
     def __init__(self) -> None:
         self._slots: dict[tuple[Space, int | None], dict[tuple[bytes, _Use], _Slot]] = {}
@@ -67,16 +99,8 @@ class Hazards:
         slots = list(dict.fromkeys(self._slot(instr, access) for access in on_chip))
         instr.marks = tuple(slot.number for slot in slots)
 
-        def rebuild(table: list[Any]) -> Any:
-            """Stands in for `waits_for` whenever a slot has gained a neighbour, until the next execution."""
-            numbers = sorted({number for slot in slots for number in slot.follows})
-            for slot in slots:
-                slot.users[instr] = rebuild
-            # With one index, itemgetter would not return a tuple.
-            instr.waits_for = itemgetter(*numbers, *[0] * (len(numbers) == 1)) if numbers else None
-            return instr.waits_for(table) if numbers else ()
-
-        instr.waits_for = rebuild if slots else None
+        if slots:
+            _Getters(instr, slots).expire()
 
     def _slot(self, instr: Instr, access: Access) -> _Slot:
         in_l0c = access.place.space is Space.L0C
@@ -96,10 +120,9 @@ class Hazards:
             forward, backward = _must_wait(use, other.use), other is not slot and _must_wait(other.use, use)
             if (forward or backward) and ((slot.solid and other.solid) or region.overlaps(other.region)):
                 if forward:
-                    slot.follows.append(other.number)
+                    slot.follows.append(other)
                 if backward:
-                    other.follows.append(slot.number)
+                    other.follows.append(slot)
                     while other.users:
-                        user, rebuild = other.users.popitem()
-                        user.waits_for = rebuild
+                        other.users.pop().expire()
         return slot

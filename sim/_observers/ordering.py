@@ -56,7 +56,6 @@ class _UnitOrder:
         self._pipes = {pipe: _PipeOrder(base + shift_in_core(unit.slot, pipe)) for pipe in PIPES[unit.side]}
         self._scalar = self._pipes[Pipe.ALL] = self._pipes[Pipe.S]
         self._stores_shift = base + shift_in_core(unit.slot, SCALAR_STORES)
-        self._vector = self._pipes.get(Pipe.V)
 
     def executed(self, step: Step) -> None:
         instr = step.instr
@@ -69,10 +68,8 @@ class _UnitOrder:
         if instr.kind != WORK:
             clock = self._synchronise(step, pipe)
         else:
-            # V's waits for itself only cost time; the chip needs a barrier for them.
-            ignored = pipe.shift if pipe is self._vector else -1
             for other in step.after if instr.is_work else ():
-                if other.shift != ignored and other.index > clock >> other.shift & FIELD:
+                if other.index > clock >> other.shift & FIELD:
                     clock = self._join(clock, advance(other.clock, other.shift, other.index))
                     if other.instr.name in _LOOSE_UPSTREAM or pipe is self._scalar:
                         _note_extra_order(self._findings, other, step)

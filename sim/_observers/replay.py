@@ -29,7 +29,7 @@ class Step:
     def __init__(self, instr: Instr, payload: Any, after: "tuple[Step, ...]", index: int, clock: int) -> None:
         self.instr = instr
         self.payload = payload
-        self.after = after  # what `auto_sync`, the unit flag or V makes it wait for; for a wait, its signals
+        self.after = after  # what `auto_sync` or the unit flag makes it wait for; for a wait, its signals
         self.index = index
         self.clock = clock
         self.shift = 0
@@ -123,7 +123,7 @@ class _UnitReplay:
         for index, (instr, payload) in enumerate(stream, 1):
             if instr.kind >= SCALARS:
                 continue
-            after = instr.waits_for(latest) if instr.waits_for else ()
+            after = instr.ordered_after(latest) if instr.ordered_after else ()
             step = Step(instr, payload, after, index, observer.issue_clock if observer else 0)
             for slot in instr.marks:
                 latest[slot] = step

@@ -159,6 +159,7 @@ class Instr:
     last_offset: float = math.inf  # the highest GM offset at which it stays inside its tensor
     marks: tuple[int, ...] = ()
     waits_for: Any = None
+    ordered_after: Any = None
 
     @property
     def name(self) -> str:

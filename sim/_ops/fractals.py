@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align, ceil_div
-from .base import Access, Array, Memory, Place, Site
+from .base import Access, Array, Memory, Place, Run, Site
 from .region import Region
 
 
@@ -64,6 +64,15 @@ class Matrix(NamedTuple):
             return BoundMatrix(self, memory.view(self.place, (self.rows, self.blocks), (kind.itemsize, block), kind))
         shape = (ceil_div(self.rows, FRACTAL_ROWS), FRACTAL_ROWS, self.blocks)
         return BoundMatrix(self, memory.view(self.place, shape, (band, kind.itemsize, block), kind))
+
+    def bind_copy(self, memory: Memory, target: "Matrix") -> Run:
+        """Copies to a matrix of the same size, a fractal at a time if there are no partial ones."""
+        if self.rows % FRACTAL_ROWS or self.row_bytes % self.block_bytes:
+            read, write = self.bind(memory).read, target.bind(memory).write
+            return lambda _: write(read())
+        shape, kind = (self.rows // FRACTAL_ROWS, self.blocks), f"V{FRACTAL_ROWS * self.block_bytes}"
+        src, dst = (memory.view(matrix.place, shape, matrix._strides(), kind) for matrix in (self, target))
+        return lambda _: np.copyto(dst, src)
 
 
 class BoundMatrix:
