@@ -1,20 +1,15 @@
 """The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from .. import __version__
-from .._device import Device, device_names, load_device
-from .._device.loader import ALIASES
 from .._diagnostics import KernelError, UsageError
-from .._result.result import load
-from .._tools.targets import Target, evaluation_of, figures, refusal, split_config
 from .._validation.commands import calibrate, validate
-from ..models._registry import MODEL_NAMES, find_model
 from . import report as show
-from .params import parse_params
 
 app = typer.Typer(
     add_completion=False,
@@ -28,7 +23,7 @@ Keys = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Sizes, schedule, and device keys such as clock_mhz or gm.l2_tbps."),
 ]
 OneDevice = Annotated[
-    str | None, typer.Option("--device", "-d", help="A name from `ascendsim devices`, or a TOML file.")
+    list[str] | None, typer.Option("--device", "-d", help="A name from `ascendsim devices`, or a TOML file.")
 ]
 Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
@@ -56,8 +51,10 @@ def _check_folder(out: Path | None) -> None:
     if out is not None:
         try:
             out.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=out).close()
         except OSError as error:
-            raise UsageError(f"--out needs a folder, and cannot use {out}: {error.strerror}") from None
+            why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise UsageError(f"--out needs a folder that it can write in, and cannot use {out}: {why}") from None
 
 
 def _split_devices(names: list[str] | None) -> list[str]:
@@ -66,7 +63,7 @@ def _split_devices(names: list[str] | None) -> list[str]:
 
 @app.command()
 def run(
-    model: Annotated[str, typer.Argument(help="A name from `ascendsim models`.")],
+    model: Annotated[str, typer.Argument(help="A name from `ascendsim models`, or FILE.py:FUNCTION.")],
     keys: Keys = None,
     device: OneDevice = None,
     mode: Mode = "auto",
@@ -83,20 +80,27 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Simulate a model and report its time, throughput, utilisation and what bounds it."""
+    from .._device import load_device
     from .._tools.progress import run_spinner
+    from .._tools.targets import Target, checked_mode, figures, refusal, split_config
+    from .params import parse_params
+    from .scripts import find_target
 
     if model.endswith(".py"):
-        raise UsageError(f"`run` takes a model's name. For a script, use: ascendsim exec {model}")
-    target = Target.of(model)
+        raise UsageError(f"`run` takes a model's name or FILE.py:FUNCTION. For a script, use: ascendsim exec {model}")
+    target, mode, chips = Target.of(find_target(model)), checked_mode(mode), _split_devices(device)
+    title = target.subject if target.is_model else model
+    if len(chips) > 1:
+        raise UsageError("`run` takes one device. For several, use `ascendsim compare`")
     config, params = split_config(parse_params(keys or ()))
-    chip = load_device(device or target.default_device, **config)
+    chip = load_device(chips[0] if chips else target.default_device, **config)
     params |= {
         key: value for key, value in {"cores": cores, "l2": l2, "strict": strict or None}.items() if value is not None
     }
     target.check(params)
     _check_folder(out)
     try:
-        with run_spinner(target.subject) as progress:
+        with run_spinner(title) as progress:
             evaluation = target.run(params | {"progress": progress}, chip, mode)
             result = evaluation.result
             answers = {f"{name} were twice as fast": result.what_if(faster=name) for name in faster or ()}
@@ -108,7 +112,7 @@ def run(
     numbers = figures(evaluation)
     if as_json:
         extras = {"verdict": str(result.verdict()), "what_if_us": {key: r.time_us for key, r in answers.items()}}
-        show.print_json({"model": target.subject} | numbers | extras)
+        show.print_json({"model": title} | numbers | extras)
     else:
         show.print_run(evaluation, numbers)
         show.print_what_ifs(result, answers)
@@ -134,6 +138,7 @@ def compare(
     from .._tools.compare import compare as compare_target
     from .._tools.progress import run_spinner
     from .._views.csv import write_csv
+    from .params import parse_params
     from .scripts import find_target
 
     subject, params = find_target(target), parse_params(keys or ())
@@ -176,7 +181,9 @@ def sweep(
 ) -> None:
     """Try every combination of shapes, schedules and config values; the quickest comes first."""
     from .._tools.sweep import as_table, sweep_rows
+    from .._tools.targets import Target
     from .._views.csv import write_csv
+    from .params import parse_params
     from .scripts import find_target
 
     axes = parse_params(keys or (), lists=True)
@@ -208,12 +215,22 @@ def exec_(
     """Run an easyasc or asctile script unchanged, with a summary of each launch."""
     from .._compat import run_script
 
+    if str(script).startswith("-"):
+        raise UsageError(f"`exec` has no option {script}. It takes --device and --out; the script's follow its name")
     _check_folder(out)
     raise typer.Exit(run_script(script, args or [], device=device, out=out))
 
 
 app.command()(validate)
 app.command()(calibrate)
+
+
+def _only_run_in(folder: Path) -> Path:
+    found = sorted(folder.glob("*.ascendsim"))
+    if len(found) != 1:
+        names = ", ".join(path.name for path in found)
+        raise UsageError(f"{folder} holds " + (f"several saved runs. Name one: {names}" if found else "no saved run"))
+    return found[0]
 
 
 @app.command()
@@ -223,7 +240,10 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Print the report of a saved run."""
-    evaluation = evaluation_of(load(saved_run / "run.ascendsim" if saved_run.is_dir() else saved_run))
+    from .._result.result import load
+    from .._tools.targets import evaluation_of, figures
+
+    evaluation = evaluation_of(load(_only_run_in(saved_run) if saved_run.is_dir() else saved_run))
     _check_folder(out)
     if as_json:
         show.print_json(figures(evaluation) | {"verdict": str(evaluation.result.verdict())})
@@ -241,8 +261,11 @@ def devices(
     as_json: Json = False,
 ) -> None:
     """List the chips, or one chip's values."""
+    from .._device import device_names, load_device
+    from .._device.loader import ALIASES
+
     if name is not None:
-        _print_device(load_device(name), as_json)
+        _print_device(name, as_json)
         return
     rows = [
         {
@@ -264,9 +287,10 @@ def devices(
     show.print_table(header, (form.format(**row).split("|") for row in extras), left=3)
 
 
-def _print_device(chip: Device, as_json: bool) -> None:
-    from .._device.loader import flatten_device
+def _print_device(name: str, as_json: bool) -> None:
+    from .._device.loader import flatten_device, load_device
 
+    chip = load_device(name)
     if as_json:
         show.print_json(chip.model_dump(mode="json"))
         return
@@ -280,6 +304,8 @@ def models(
     name: Annotated[str | None, typer.Argument(help="Show this model's keys.")] = None, as_json: Json = False
 ) -> None:
     """List the models, or one model's keys."""
+    from ..models._registry import MODEL_NAMES, find_model
+
     chosen = [find_model(each) for each in ([name] if name else MODEL_NAMES)]
     entries = [{"name": model.name, "summary": model.summary, "keys": model.keys()} for model in chosen]
     if as_json:

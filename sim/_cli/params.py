@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._diagnostics import UsageError
+from .._launch.options import OPTION_NAMES, Options
+from .._tools.targets import SEQUENCE_OPTIONS
+
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _typed(text: str) -> Any:
@@ -13,7 +17,7 @@ def _typed(text: str) -> Any:
             return kind(text)
         except ValueError:
             pass
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return _TRUTHS.get(text.lower(), text)
 
 
 def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]:
@@ -27,8 +31,15 @@ def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]
             raise UsageError(f"{key} is given twice")
         if key.lower() in ("device", "devices", "mode", "progress", "jobs", "scheduler", "store"):
             raise UsageError(f"{key} is not a key. See --help for the options, such as --device and --mode")
-        if "," in text and not lists:
+        values = [_typed(part) for part in text.strip("[]()").split(",") if part.strip()]
+        if key.lower() in OPTION_NAMES:
+            key = key.lower()
+            if isinstance(getattr(Options, key), bool) and not set(values) <= {0, 1}:
+                raise UsageError(f"{word}: {key} takes 0 or 1")
+        if lists or key in SEQUENCE_OPTIONS:
+            params[key] = values
+        elif len(values) > 1:
             raise UsageError(f"{word} has several values. To try each, use `ascendsim sweep`")
-        values = [_typed(part) for part in text.split(",") if part.strip()]
-        params[key] = values if lists else values[0] if values else text
+        else:
+            params[key] = values[0] if values else text
     return params

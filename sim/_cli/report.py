@@ -1,5 +1,7 @@
 """Reports for the terminal, and their JSON forms."""
 
+from __future__ import annotations
+
 import json
 import math
 import shutil
@@ -7,10 +9,11 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._result.result import Result
-from ..models._model import Evaluation
+if TYPE_CHECKING:
+    from .._result.result import Result
+    from ..models._model import Evaluation
 
 _BAR_CELLS = 30
 

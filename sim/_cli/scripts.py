@@ -14,7 +14,7 @@ from .._device import Device
 from .._diagnostics import KernelError, UsageError, unknown_name
 from .._launch.hooks import launch_hooks
 from .._result.result import Result
-from .._tools.targets import TargetLike, call_host
+from .._tools.targets import HINTS, BadCall, TargetLike, call_host
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,19 @@ class UserFile:
                 names = runpy.run_path(self.path, run_name=Path(self.path).stem)
                 if not callable(names.get(self.function)):
                     own = [k for k, v in names.items() if getattr(v, "__module__", "") == Path(self.path).stem]
-                    raise unknown_name(f"function in {self.path}", self.function, own)
+                    raise BadCall(str(unknown_name(f"function in {self.path}", self.function, own)))
                 return call_host(names[self.function], (), params, device, mode)
+            if keys := [key for key in params if key not in HINTS]:
+                raise BadCall(f"a whole script takes only device keys. To pass {keys[0]}, use FILE.py:FUNCTION")
             results: list[Result] = []
-            with launch_hooks(device, results.append), contextlib.suppress(SystemExit):
-                runpy.run_path(self.path, run_name="__main__")
+            with launch_hooks(device, results.append):
+                try:
+                    runpy.run_path(self.path, run_name="__main__")
+                except SystemExit as stop:
+                    if stop.code:
+                        raise
         if not results:
-            raise UsageError(f"{self.path} launched no kernel")
+            raise BadCall(f"{self.path} launched no kernel")
         return results[-1]
 
 
@@ -52,7 +58,7 @@ def _as_script(path: str) -> Iterator[None]:
             yield
     except (KernelError, UsageError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
         where = f"{path}:{own[-1].lineno}" if own else path
         raise UsageError(f"{where} raised {type(error).__name__}: {error}") from None
@@ -64,6 +70,8 @@ def find_target(text: str) -> TargetLike:
     """A model's name as it stands, or the code that `FILE.py` or `FILE.py:FUNCTION` names."""
     file, _, function = (text, "", "") if text.endswith(".py") else text.rpartition(":")
     if not file.endswith(".py"):
+        if file:
+            raise UsageError(f"{text} is not of the form FILE.py:FUNCTION")
         return text
     path = Path(file).resolve()
     if not path.is_file():

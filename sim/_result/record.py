@@ -11,7 +11,7 @@ from .._diagnostics import Diagnostic, UsageError
 from .._engine.gm import Traffic
 from .._engine.run import Timing
 from .._engine.streams import Streams
-from .._engine.trace import TraceFilter
+from .._engine.trace import NO_TRACE, TraceFilter
 from .._ops.base import Instr, capacity_bytes
 from .._program.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
 
@@ -108,7 +108,8 @@ class Record:
 
     def need_trace(self, what: str) -> None:
         if self.instructions and not len(self.rows):
-            raise UsageError(f"{what} needs a trace, and this run kept none. Run it with trace=True")
+            mend = "Run it with trace=True" if self.kept == NO_TRACE else "Widen trace_window or trace_cores"
+            raise UsageError(f"{what} needs a trace, and this run kept none. {mend}")
 
 
 def _describe(instr: Instr) -> InstrInfo:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._device import Device
 from .._diagnostics import Diagnostic, Location, UsageError
 from .._files import StrPath, atomic_write
 from .._program.arguments import Placeholder
+from .._program.machine import Pipe
 from .._program.nodes import Program
 from .._views import html, perfetto, verdict
 from . import store, what_if
@@ -119,7 +121,9 @@ class Result:
         """What bounds the kernel, and the three lines that cost most. Print it."""
         return verdict.judge(self._record)
 
-    def what_if(self, *, faster: str | None = None, factor: float = 2, extra_slot: str | None = None) -> "Result":
+    def what_if(
+        self, *, faster: str | Pipe | None = None, factor: float = 2, extra_slot: str | None = None
+    ) -> "Result":
         """Times the launch again with one change, or both.
 
         faster: a pipe, or "L2", "HBM" or "GM" (both), which becomes `factor` times as fast.
@@ -127,8 +131,10 @@ class Result:
         """
         if self._live is None:
             raise UsageError("what_if simulates the kernel again, and a saved run does not hold the kernel")
-        if (faster is None and extra_slot is None) or not factor > 0:
-            raise UsageError('give what_if a change, such as faster="V" or extra_slot="name", and a positive factor')
+        if faster is None and extra_slot is None:
+            raise UsageError('give what_if a change, such as faster="V" or extra_slot="name"')
+        if not (isinstance(factor, Real) and 1e-3 <= factor <= 1e6):
+            raise UsageError(f"factor must be a number from 0.001 to 1,000,000, not {factor!r}")
         (program, rerun), device, record = self._live, self.device, self._record
         if extra_slot is not None:
             waits = verdict.reuse_waits(record, np.flatnonzero(record.rows["via"] >= 0))
@@ -136,7 +142,9 @@ class Result:
             lines = {Location(wait.file, wait.line) for wait in guards if wait.flag}
             program, device = what_if.with_extra_slot(program, device, extra_slot, lines)
         if faster is not None:
-            program, device = what_if.sped_up(program, device, faster, factor)
+            program, device = what_if.sped_up(
+                program, device, faster.value if isinstance(faster, Pipe) else faster, factor
+            )
         return rerun(program, device)
 
     def plot_timeline(
@@ -144,7 +152,7 @@ class Result:
         path: StrPath | None = None,
         *,
         cores: Iterable[int] | int | None = None,
-        window: tuple[float, float] | None = None,
+        window: tuple[float | None, float | None] | None = None,
         unit: str = "cycles",
         color: str = "op",
         stalls: bool = False,
@@ -153,7 +161,7 @@ class Result:
     ) -> "Figure":
         """A lane per pipe, grouped by unit; one core unless `cores` says more. Saved to `path` if given.
 
-        window: (start, end) in `unit`, which is "cycles" or "us".
+        window: (start, end) in `unit`, which is "cycles" or "us". None leaves that end open.
         color: by "op" or by loop "iteration".
         """
         from .._views.timeline import Style, plot_timeline
@@ -162,7 +170,7 @@ class Result:
         return plot_timeline(self._record, path, cores, window, style, ax)
 
     def plot_utilisation(
-        self, path: StrPath | None = None, *, unit: str = "cycles", bins: int = 30, ax: "Axes | None" = None
+        self, path: StrPath | None = None, *, unit: str = "cycles", bins: int = 100, ax: "Axes | None" = None
     ) -> "Figure":
         """How busy each pipe is over time."""
         from .._views.charts import plot_utilisation

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -72,6 +73,8 @@ def save_run(path: StrPath, record: Record, outputs: Sequence[np.ndarray | Place
 
 
 def load_run(path: StrPath) -> tuple[Record, tuple[Any, ...]]:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"load takes the path of a saved run, not {path!r}")
     try:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(archive.read("run.json")) if "run.json" in archive.namelist() else None
@@ -87,7 +90,7 @@ def load_run(path: StrPath) -> tuple[Record, tuple[Any, ...]]:
             )
     except UsageError:
         raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
         with open(path, "rb") as stream:

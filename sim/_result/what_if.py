@@ -48,7 +48,7 @@ def _rewritten(block: list[Statement], change: Callable[[Call], list[Statement]]
 
 def sped_up(program: Program, device: Device, name: str, factor: float) -> tuple[Program, Device]:
     """`name` is a pipe, whose rate goes up while its latencies stay, or a shared bandwidth."""
-    if name.upper() not in SPEEDS:
+    if str(name).upper() not in SPEEDS:
         raise unknown_name("pipe or bandwidth", name, SPEEDS)
     name = name.upper()
     if name in _BANDWIDTHS:

@@ -13,7 +13,7 @@ from .._program.arguments import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
 from ..models._model import Evaluation
-from .targets import Target, TargetLike, figures, refusal, split_config
+from .targets import Target, TargetLike, checked_mode, figures, refusal, split_config
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +93,7 @@ def compare(
     """
     if "device" in params:
         raise UsageError('compare takes a list: devices=["a2", "351x"]')
-    chosen = Target.of(target, args)
+    chosen, mode = Target.of(target, args), checked_mode(mode)
     config, params = split_config(params)
     names: Any = devices if isinstance(devices, list | tuple) else [devices]
     chips = [load_device(name, **config) for name in names]

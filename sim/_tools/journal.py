@@ -22,23 +22,30 @@ from .._result.tensors import describe, is_tensor, to_bytes
 HEADER = {"format": "ascendsim sweep", "version": 1}
 
 
-def default_path(key: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ascendsim" / f"sweep-{key}.jsonl"
+def cached_journal(key: str) -> "Journal":
+    """For a sweep that names no store. A read-only home folder is no reason to refuse it."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ascendsim"
+    try:
+        return Journal(folder / f"sweep-{key}.jsonl")
+    except (UsageError, OSError) as error:
+        print(f"finished points will not survive an interruption: {error}", file=sys.stderr)
+        return Journal(None)
 
 
 class Journal:
-    def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
+    """Without a path, the rows are kept in memory only."""
+
+    def __init__(self, path: StrPath | None) -> None:
+        self.path = None if path is None else Path(path)
         self.rows: dict[str, dict[str, Any]] = {}
         self._needs_newline = False
-        if self.path.is_file() and self.path.stat().st_size:
-            self._read()
-        else:
+        if self.path and self.path.is_file() and self.path.stat().st_size:
+            self._read(self.path.read_bytes())
+        elif self.path:
             with atomic_write(self.path) as stream:
                 stream.write(json.dumps(HEADER).encode() + b"\n")
 
-    def _read(self) -> None:
-        data = self.path.read_bytes()
+    def _read(self, data: bytes) -> None:
         header, *entries = map(_parsed, data.splitlines())
         if header.get("format") != HEADER["format"]:
             raise UsageError(f"{self.path} exists and is not a sweep's store. Choose another path")
@@ -50,6 +57,8 @@ class Journal:
 
     def add(self, key: str, point: dict[str, Any], row: dict[str, Any]) -> None:
         self.rows[key] = row
+        if self.path is None:
+            return
         line = json.dumps({"key": key, "point": point, "row": row}, default=str)
         try:
             with self.path.open("a", encoding="utf-8") as stream:

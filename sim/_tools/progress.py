@@ -9,7 +9,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 
 
 def _terminal() -> Console:
-    return Console(stderr=True, force_jupyter=False)
+    # Left to itself, rich takes a notebook for a terminal, because ipykernel sets FORCE_COLOR.
+    return Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -14,10 +15,9 @@ import pandas as pd
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError
 from .._files import StrPath
-from .._launch.options import Options
-from .journal import Journal, default_path, fingerprint
+from .journal import Journal, cached_journal, fingerprint
 from .progress import points_bar
-from .targets import Target, TargetLike, figures, refusal, split_config
+from .targets import SEQUENCE_OPTIONS, BadCall, Target, TargetLike, checked_mode, figures, refusal, split_config
 
 MAX_POINTS = 100_000
 _CONNECT_SECONDS = 10
@@ -76,10 +76,12 @@ def sweep_rows(
 ) -> list[Row]:
     if jobs is not None and (not isinstance(jobs, int) or (jobs < 1 and jobs != -1)):
         raise UsageError(f"jobs must be at least 1, not {jobs!r}")
-    mode = mode if mode == "auto" else Options(mode=mode).mode
+    if "devices" in axes:
+        raise UsageError('sweep takes its list under the name device: device=["a2", "351x"]')
+    mode = checked_mode(mode)
     identity = fingerprint(target.subject, target.args, mode)
     points = _points(target, identity, axes, _values("device", device or target.default_device))
-    journal = Journal(store or default_path(fingerprint([point.key for point in points])))
+    journal = Journal(store) if store else cached_journal(fingerprint([point.key for point in points]))
     pending = [point for point in points if point.key not in journal.rows]
     by_key = {point.key: point for point in pending}
     with points_bar(len(points), len(points) - len(pending)) as advance:
@@ -88,18 +90,19 @@ def sweep_rows(
             for key, row in finished:
                 journal.add(key, by_key[key].shown | {"device": by_key[key].device.name}, row)
                 advance()
-    if store is None:
+    if journal.path and not store:
         journal.path.unlink(missing_ok=True)
     rows = [point.shown | journal.rows[point.key] for point in points]
     return sorted(rows, key=lambda row: math.inf if row["time_us"] is None else row["time_us"])
 
 
 def _values(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list | tuple | range | np.ndarray):
+    if name in SEQUENCE_OPTIONS or not isinstance(value, list | tuple | range | set | Iterator | np.ndarray):
         return [value]
-    if not len(value):
-        raise UsageError(f"{name} has no values to sweep")
-    return [item.item() if isinstance(item, np.generic) else item for item in value]
+    items = list(itertools.islice(value, MAX_POINTS + 1))
+    if not 0 < len(items) <= MAX_POINTS:
+        raise UsageError(f"{name} has {f'more than {MAX_POINTS:,}' if items else 'no'} values to sweep")
+    return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 
 def _points(target: Target, identity: str, axes: Mapping[str, Any], devices: list[DeviceLike]) -> list[Point]:
@@ -121,6 +124,8 @@ def _run_point(target: Target, mode: str, point: Point) -> tuple[str, Row]:
     with warnings.catch_warnings(action="ignore", category=KernelWarning):  # they are in the row
         try:
             return point.key, figures(target.run({"trace_cores": 0} | point.params, point.device, mode))
+        except BadCall:
+            raise
         except (KernelError, UsageError) as error:
             return point.key, refusal(point.device, error)
 
@@ -129,7 +134,12 @@ def _locally(target: Target, mode: str, points: list[Point], jobs: int | None) -
     workers = min(joblib.cpu_count() if jobs in (None, -1) else jobs, max(len(points), 1))
     # Large arrays are copied, not mapped: a read-only map would reach the user's function as another type.
     parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-    yield from parallel(joblib.delayed(_run_point)(target, mode, point) for point in points)
+    try:
+        yield from parallel(joblib.delayed(_run_point)(target, mode, point) for point in points)
+    except BrokenExecutor:
+        raise UsageError(
+            "a worker process died, perhaps for lack of memory. Try fewer jobs; the finished points are kept"
+        ) from None
 
 
 def _on_cluster(target: Target, mode: str, points: list[Point], address: str) -> Iterator[tuple[str, Row]]:

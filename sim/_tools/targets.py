@@ -4,12 +4,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
-from .._device import Device
-from .._diagnostics import Diagnostic, KernelError, UsageError
+from pydantic import BaseModel
+
+from .._device import Device, load_device
+from .._device.loader import flatten_device
+from .._diagnostics import Diagnostic, KernelError, UsageError, unknown_name
 from .._launch.hooks import launch_hooks
-from .._launch.options import Options
+from .._launch.options import MODES, Options
 from .._launch.simulate import launch
 from .._program.arguments import Launchable, Placeholder
 from .._result.result import Result
@@ -24,6 +27,26 @@ _FULL_FLOPS = 1.5e11
 _FULL_GM_BYTES = 4 << 30
 _FULL_INPUT_BYTES = 128 << 20
 _TIMING_INSTRUCTIONS = 1_500_000
+
+# The tools add these options themselves and no figure depends on them, so a function need not take them.
+HINTS = ("progress", "trace_cores")
+SEQUENCE_OPTIONS = ("trace_cores", "trace_window")  # several numbers are one value
+_DEVICE_TABLES = {
+    name
+    for name, field in Device.model_fields.items()
+    for kind in (field.annotation, *get_args(field.annotation))
+    if isinstance(kind, type) and issubclass(kind, BaseModel)
+}
+
+
+class BadCall(UsageError):
+    """The user's function cannot be called this way at all, so no device or point is to blame."""
+
+
+def checked_mode(mode: Any) -> str:
+    if str(mode).lower() not in (*MODES, "auto"):
+        raise unknown_name("mode", mode, (*MODES, "auto"))
+    return str(mode).lower()
 
 
 @dataclass(frozen=True)
@@ -55,12 +78,19 @@ class Target:
 
     def check(self, params: Mapping[str, Any]) -> None:
         """Refuses keys and sizes that no device could run."""
-        if self.is_model:
-            find_model(self.subject).parse(split_options(params)[1])
+        if not self.is_model:
+            return
+        model, own = find_model(self.subject), split_options(params)[1]
+        known = {key.lower() for key in (*model.problem.model_fields, *model.schedule.model_fields)}
+        for key in (key for key in own if key.lower() not in known and len(key) > 3):
+            paths = flatten_device(load_device(self.default_device))
+            if meant := [path for path in paths if path.rpartition(".")[2].startswith(key.lower())]:
+                raise UsageError(f"{model.name} has no key {key!r}. Did you mean the device key {meant[0]!r}?")
+        model.parse(own)
 
     def run(self, params: Mapping[str, Any], device: Device, mode: str) -> Evaluation:
         """`params` may hold options of `simulate` too. Mode "auto" is the most thorough one that stays quick."""
-        if mode.lower() == "auto":
+        if mode == "auto":
             return self._run_by_size(params, device)
         options, own = split_options(params)
         if self.is_model:
@@ -92,19 +122,21 @@ class Target:
 def call_host(
     function: Callable[..., Any], args: Sequence[Any], params: Mapping[str, Any], device: Device, mode: str
 ) -> Result:
-    """Calls the user's function, offering it `device`, `mode` and the options if it takes them."""
-    signature, (options, own) = inspect.signature(function), split_options(params)
+    """Calls the user's function, offering it `device`, `mode` and the hints. It must take every other key."""
+    signature, title = inspect.signature(function), getattr(function, "__name__", "the function")
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-    offered = {"device": device, "mode": mode, **options}
-    keywords = {name: value for name, value in offered.items() if takes_any or name in signature.parameters} | own
+    offered = {"device": device, "mode": mode, **params}
+    keywords = {name: value for name, value in offered.items() if takes_any or name in signature.parameters}
+    if refused := [name for name in params if name not in keywords and name not in HINTS]:
+        raise BadCall(f"{title} has no parameter {refused[0]!r}. It takes ({', '.join(signature.parameters)})")
     try:
         signature.bind(*args, **keywords)
     except TypeError as error:
-        raise UsageError(f"{getattr(function, '__name__', 'the function')}: {error}") from None
+        raise BadCall(f"{title}: {error}") from None
     with launch_hooks(device):
         result = function(*args, **keywords)
     if not isinstance(result, Result):
-        raise UsageError(f"the function must return the Result of its launch, not {type(result).__name__}")
+        raise BadCall(f"{title} must return the Result of its launch, not {type(result).__name__}")
     return result
 
 
@@ -116,10 +148,13 @@ def evaluation_of(result: Result) -> Evaluation:
 def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keys that belong to the device, such as `clock_mhz` or `gm.l2_tbps`, and the rest."""
 
-    def of_device(key: str) -> bool:
-        return key.replace("__", ".").partition(".")[0].lower() in Device.model_fields.keys() - {"name", "arch"}
+    def of_device(key: str, value: Any) -> bool:
+        head, dot, _ = key.replace("__", ".").lower().partition(".")
+        if head in _DEVICE_TABLES:  # `vector.min_cycles` is the device's, but `vector="ub"` is a model's
+            return bool(dot) or isinstance(value, Mapping | BaseModel)
+        return head in Device.model_fields.keys() - {"name", "arch"}
 
-    config = {key: value for key, value in params.items() if of_device(key)}
+    config = {key: value for key, value in params.items() if of_device(key, value)}
     return config, {key: value for key, value in params.items() if key not in config}
 
 

@@ -12,27 +12,35 @@ from .figures import axes_for, finish, plain
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, title
 from .timeline import WIDTH, Style, full_window
 
+_MAX_BINS = 10_000
+_STRIP = 0.85  # of a lane, for a pipe that is always busy
+
 
 def plot_utilisation(record: Record, path: StrPath | None, style: Style, bins: int, ax: Axes | None) -> Figure:
+    """A strip for each pipe, filled as high as the pipe is busy."""
     record.need_trace("a utilisation plot")
-    ax, rows, pipes = axes_for(ax, WIDTH, 3.4), record.rows, record.pipe_codes()
-    edges = np.linspace(*full_window(record), max(bins, 1) + 1)
-    on_vec = rows["unit"] % len(UNIT_NAMES) > 0
-    for vec in (False, True):
-        for code in np.unique(pipes[on_vec == vec]):
-            own = rows[(on_vec == vec) & (pipes == code)]
-            busy = _time_past(own["start"], edges) - _time_past(own["end"], edges)
-            share = np.diff(busy) / np.diff(edges) / (len(record.traced_cores) * (2 if vec else 1))
-            pipe = PIPE_NAMES[code]
-            label, dashes = f"{'vec' if vec else 'cube'} {pipe}", "--" if vec and pipe != "V" else "-"
-            middles = (edges[1:] + edges[:-1]) / 2 / style.cycles_per_unit(record)
-            ax.plot(middles, 100 * share, dashes, color=PIPE_COLOURS[pipe], label=label)
-    ax.set(xlabel="µs" if style.unit == "us" else "cycles", ylabel="busy, % (mean over cores)", ylim=(0, 102))
-    ax.margins(x=0)
-    ax.set_title(plain(title(record)), loc="left", size=11)
-    if len(rows):
-        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
-    ax.spines[["top", "right"]].set_visible(False)
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= _MAX_BINS):
+        raise UsageError(f"bins must be a whole number from 1 to {_MAX_BINS:,}, not {bins!r}")
+    rows, pipes = record.rows, record.pipe_codes()
+    start, end = full_window(record)
+    edges = np.linspace(start, max(end, start + 1), bins + 1)
+    on_vec, times = rows["unit"] % len(UNIT_NAMES) > 0, edges / style.cycles_per_unit(record)
+    strips = [(vec, code) for vec in (False, True) for code in np.unique(pipes[on_vec == vec])]
+    ax, labels = axes_for(ax, WIDTH, 1.0 + 0.5 * len(strips)), []
+    for number, (vec, code) in enumerate(strips):
+        own, floor = rows[(on_vec == vec) & (pipes == code)], -number
+        busy = _time_past(own["start"], edges) - _time_past(own["end"], edges)
+        share = np.diff(busy) / np.diff(edges) / (len(record.traced_cores) * (2 if vec else 1))
+        labels.append(f"{'vec' if vec else 'cube'} {PIPE_NAMES[code]}")
+        ax.axhspan(floor, floor + _STRIP, color="#f1f3f5", linewidth=0, zorder=0)
+        colour = PIPE_COLOURS[PIPE_NAMES[code]]
+        ax.stairs(floor + _STRIP * share, times, baseline=floor, fill=True, color=colour, label=labels[-1])
+        ax.text(1.01, floor + _STRIP / 2, f"{share.mean():.0%}", transform=ax.get_yaxis_transform(), va="center")
+    ax.set_yticks(_STRIP / 2 - np.arange(len(strips)), labels)
+    ax.set(xlabel="µs" if style.unit == "us" else "cycles", xlim=times[[0, -1]], ylim=(_STRIP - len(strips), 1))
+    ax.set_title(f"{plain(title(record))}. A full strip is 100% busy on every core", loc="left", size=11)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
     return finish(ax, path)
 
 
@@ -95,5 +103,5 @@ def plot_roofline(record: Record, path: StrPath | None, ax: Axes | None) -> Figu
     ax.set(xscale="log", yscale="log", xlabel="cube FLOPs per byte", ylabel="TFLOPS", ylim=(None, peak * 1.8))
     ax.set_title(plain(f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS issued"), loc="left", size=11)
     ax.grid(alpha=0.3)
-    ax.legend(loc="lower right", fontsize=9)
+    ax.legend(loc="best", fontsize=9)
     return finish(ax, path)

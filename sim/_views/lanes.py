@@ -38,6 +38,8 @@ def choose_cores(record: Record, cores: Cores, default: int | None) -> list[int]
     if cores is None:
         return traced[:default]
     chosen = list(dict.fromkeys(cores)) if isinstance(cores, Iterable) else [cores]
+    if isinstance(cores, str) or not chosen:
+        raise UsageError(f"cores must be one or more of the traced cores, {traced}, not {cores!r}")
     if missing := [core for core in chosen if core not in traced]:
         raise UsageError(f"core {missing[0]!r} has no rows in the trace. These have: {traced}")
     return chosen

@@ -98,10 +98,23 @@ def _colours(record: Record, rows: NDArray[np.void], style: Style) -> tuple[NDAr
     return colours, legend + [Patch(color="none", label="pale: odd iterations")] * bool(odd.any())
 
 
+def _draw_stalls(
+    ax: Axes, record: Record, lanes: Lanes, positions: NDArray[Any], end_cycle: float, scale: float
+) -> list[Any]:
+    rows, idle = record.rows[lanes.rows], idle_before(record)[lanes.rows]
+    shown = (idle > 0) & (rows["start"] - idle < end_cycle)
+    start, causes = rows["start"][shown], [CAUSES[cause] for cause in rows["cause"][shown]]
+    gaps = _boxes((start - idle[shown]) / scale, start / scale, positions[lanes.lane[shown]], 0.2)
+    faces = [_STALL_COLOURS.get(cause, "#adb5bd") for cause in causes]
+    ax.add_collection(PolyCollection(gaps, facecolors=faces, linewidths=0), autolim=False)
+    return [Line2D([], [], color=c, lw=3, label=f"waits: {n}") for n, c in _STALL_COLOURS.items() if n in causes]
+
+
 def draw(ax: Axes, record: Record, cores: list[int], window: tuple[float, float], style: Style) -> list[Any]:
     """Draws the rows of `cores` within `window`, which is in cycles. Returns the legend's entries."""
     lanes, scale = lay_out(record, cores, *window), style.cycles_per_unit(record)
-    rows, y = record.rows[lanes.rows], _lane_positions(ax, lanes)[lanes.lane]
+    positions = _lane_positions(ax, lanes)
+    rows, y = record.rows[lanes.rows], positions[lanes.lane]
     start, end = rows["start"] / scale, rows["end"] / scale
     colours, legend = _colours(record, rows, style)
     # A white edge separates neighbours, but would hide a bar that is only a pixel or two wide.
@@ -109,13 +122,8 @@ def draw(ax: Axes, record: Record, cores: list[int], window: tuple[float, float]
     bars = PolyCollection(_boxes(start, end, y, 0.78), facecolors=colours, edgecolors="white", linewidths=wide * 0.4)
     ax.add_collection(bars, autolim=False)
     if style.stalls:
-        idle = idle_before(record)[lanes.rows] / scale
-        waited = idle > 0
-        causes = [CAUSES[cause] for cause in rows["cause"][waited]]
-        faces = [_STALL_COLOURS.get(cause, "#adb5bd") for cause in causes]
-        gaps = _boxes((start - idle)[waited], start[waited], y[waited], 0.2)
-        ax.add_collection(PolyCollection(gaps, facecolors=faces, linewidths=0), autolim=False)
-        legend += [Line2D([], [], color=c, lw=3, label=f"waits: {n}") for n, c in _STALL_COLOURS.items() if n in causes]
+        # A wait can lie in the window although the row that ends it does not.
+        legend += _draw_stalls(ax, record, lay_out(record, cores, window[0]), positions, window[1], scale)
     if style.critical_path:
         on_path = np.flatnonzero(np.isin(lanes.rows, critical_rows(record).rows))
         on_path = on_path[np.argsort(end[on_path])]
@@ -149,21 +157,34 @@ def default_cores(record: Record, style: Style) -> Cores:
     return None
 
 
+def _window_cycles(record: Record, window: Any, style: Style) -> tuple[float, float]:
+    whole, scale = full_window(record), style.cycles_per_unit(record)
+    try:
+        start, end = (
+            edge if given is None or np.isinf(given) else float(given) * scale
+            for given, edge in zip(window, whole, strict=True)
+        )
+    except (TypeError, ValueError):
+        start = end = 0
+    if not (start < end and start < whole[1] and end > whole[0]):
+        raise UsageError(
+            f"window must be (start, end) in {style.unit}, and overlap the trace's {whole[0] / scale:,.10g} to "
+            f"{round(whole[1] / scale, 2):,.10g}. It is {window!r}"
+        )
+    return start, end
+
+
 def plot_timeline(
     record: Record,
     path: StrPath | None,
     cores: Cores,
-    window: tuple[float, float] | None,
+    window: tuple[float | None, float | None] | None,
     style: Style,
     ax: Axes | None,
 ) -> Figure:
     record.need_trace("a timeline")
     chosen = choose_cores(record, default_cores(record, style) if cores is None else cores, 1)
-    span = full_window(record)
-    if window is not None:
-        if len(window) != 2 or not window[0] < window[1]:
-            raise UsageError(f"window must be (start, end) in {style.unit}, not {window!r}")
-        span = window[0] * style.cycles_per_unit(record), window[1] * style.cycles_per_unit(record)
+    span = full_window(record) if window is None else _window_cycles(record, window, style)
     ax = axes_for(ax, WIDTH, height_for(len(lay_out(record, chosen).labels)) + 0.3)
     add_legend(ax, draw(ax, record, chosen, span, style))
     which = f", core {chosen[0]}" if len(chosen) == 1 else ""

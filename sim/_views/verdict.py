@@ -1,6 +1,6 @@
 """What bounds a run, in a few plain lines:
 
-    Bound by V: the vector pipe is busy for 91% of the run. Only fewer or cheaper vector operations help.
+    Bound by V: the vector pipe is busy for 91% of the run. Use fewer or cheaper vector operations.
     Lines that cost most on the critical path:
       31%  softmax.py:40  exp(scores, scores)
 
@@ -23,8 +23,8 @@ from .waits import Path, critical_rows
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
 _DOMINANT = 0.6
 _ADVICE = {
-    "M": ("the cube's M pipe", "Only fewer mmads, less padding or a narrower type help."),
-    "V": ("the vector pipe", "Only fewer or cheaper vector operations help."),
+    "M": ("the cube's M pipe", "Use fewer mmads, less padding or a narrower type."),
+    "V": ("the vector pipe", "Use fewer or cheaper vector operations."),
     "MTE1": ("the L1 to L0 pipe", "Larger L0 tiles reuse each load more."),
     "S": ("the scalar unit", "Use fewer, larger instructions."),
 }
@@ -73,8 +73,8 @@ def judge(record: Record) -> Verdict:
     bound, subject, summary = _bound(record, path)
     cores = record.device.cube_cores
     mean_cycles = np.mean([_core_cycles(record, core) for core in record.active_cores])
-    if len(record.active_cores) < cores:
-        summary += f" Only {len(record.active_cores)} of {cores} cores have work."
+    if (active := len(record.active_cores)) < cores:
+        summary += f" Only {active} of {cores} cores {'has' if active == 1 else 'have'} work."
     elif mean_cycles < 0.9 * record.cycles:
         summary += f" The load is uneven: the average core ends at {mean_cycles / record.cycles:.0%} of the run."
     return Verdict(bound, subject, summary, _hotspots(record, path))
@@ -84,25 +84,24 @@ def _core_cycles(record: Record, core: int) -> int:
     return max(record.unit_cycles.get(core * len(UNIT_NAMES) + slot, 0) for slot in range(len(UNIT_NAMES)))
 
 
-def _binding_pipe(record: Record, path: Path) -> PipeTotal:
-    """The busiest pipe of the last core. Among nearly equals, the one with most of the critical path.
+def _binding_pipe(record: Record, path: Path, totals: list[PipeTotal]) -> PipeTotal:
+    """Of the pipes that are busy for most of the run, the one with most of the critical path.
 
     A transfer counts as busy while its latency runs, so MTE2 can look busier than the pipe that it feeds.
     """
-    core = max(record.active_cores, key=lambda core: _core_cycles(record, core))
-    totals = [total for total in record.pipes if total.unit // len(UNIT_NAMES) == core]
-    most = max(total.busy_cycles for total in totals)
     on_vec, pipes = record.rows["unit"][path.rows] % len(UNIT_NAMES) > 0, record.pipe_codes()[path.rows]
 
     def weight(total: PipeTotal) -> tuple[int, int]:
         own = (pipes == PIPE_NAMES.index(total.pipe)) & (on_vec == bool(total.unit % len(UNIT_NAMES)))
         return int((path.cycles - path.wait_cycles)[own].sum()), total.busy_cycles
 
-    return max((total for total in totals if total.busy_cycles >= _SATURATED * most), key=weight)
+    return max((total for total in totals if total.busy_cycles / record.cycles >= _DOMINANT), key=weight)
 
 
 def _bound(record: Record, path: Path) -> tuple[str, str, str]:
-    busiest = _binding_pipe(record, path)
+    core = max(record.active_cores, key=lambda core: _core_cycles(record, core))
+    totals = [total for total in record.pipes if total.unit // len(UNIT_NAMES) == core]
+    busiest = max(totals, key=lambda total: total.busy_cycles)
     ratio = busiest.busy_cycles / record.cycles
     traffic, gm = gm_traffic(record), record.device.gm
     mixed = min(traffic["hbm_read_bytes"], traffic["hbm_write_bytes"]) > 0
@@ -119,14 +118,16 @@ def _bound(record: Record, path: Path) -> tuple[str, str, str]:
             f"busiest, {busiest.pipe}, works only {ratio:.0%} of the time. Give it another slot."
         )  # fmt: skip
     if ratio >= _DOMINANT:
-        return _busy_pipe(record, busiest, ratio)
+        bound, subject, summary = _busy_pipe(record, _binding_pipe(record, path, totals))
+        return bound, subject, summary + " No pipe is saturated, so more overlap can help too." * (ratio < _SATURATED)
     return "latency", "", (
         f"Bound by latency: each step waits for the one before, and the busiest pipe, {busiest.pipe}, works only "
         f"{ratio:.0%} of the time. Overlap independent work, or give each core more of it."
     )  # fmt: skip
 
 
-def _busy_pipe(record: Record, total: PipeTotal, ratio: float) -> tuple[str, str, str]:
+def _busy_pipe(record: Record, total: PipeTotal) -> tuple[str, str, str]:
+    ratio = total.busy_cycles / record.cycles
     on_pipe = [instr for instr in record.instrs if instr.pipe == total.pipe and instr.size_bytes]
     side = "vec" if total.unit % len(UNIT_NAMES) else "cube"
     if total.pipe not in _ADVICE and 2 * sum(i.uses_gm for i in on_pipe) >= len(on_pipe):

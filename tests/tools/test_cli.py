@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+import ascendsim
 from ascendsim._cli import main
+from ascendsim._tools.targets import split_config
 from ascendsim.models import __all__ as MODELS
 
 SMALL = ["flash_attention", "H=1", "Sq=128", "Skv=256"]
@@ -86,6 +88,11 @@ def test_a_large_run_is_estimated_and_says_so(cli):
         (["run", "flash_attention", "dtype=fp64"], "dtype"),
         (["run", *SMALL, "clock_mhz=0"], "clock_mhz = 0"),
         (["run", *SMALL, "--out", __file__], "--out needs a folder"),
+        (["run", *SMALL, "l2_tbps=3"], "Did you mean the device key 'gm.l2_tbps'"),
+        (["run", *SMALL, "strict=maybe"], "strict takes 0 or 1"),
+        (["run", *SMALL, "-d", "a2", "-d", "351x"], "use `ascendsim compare`"),
+        (["run", "mine:host"], "FILE.py:FUNCTION"),
+        (["exec", "--mode", "timing", __file__], "`exec` has no option --mode"),
         (["compare", "missing.py"], "missing.py does not exist"),
         (["report", __file__], "not a run saved by ascendsim"),
     ],
@@ -116,6 +123,44 @@ def test_a_users_own_file(cli, tmp_path):
     assert [(row["device"], row["max_difference"]) for row in rows] == [("910B3", 0), ("950PR_9589", 0)]
     rows = json.loads(cli("sweep", f"{tmp_path}/mine.py:host", "rows=1,64,1024", "-j", "1", "--json").out)
     assert [(row["rows"], bool(row["reason"])) for row in rows] == [(64, False), (1, False), (1024, True)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "words", "message"),
+    [
+        ("", ["sweep", "", "rows=1,2", "-j", "1"], "a whole script takes only device keys"),
+        ("", ["compare", "", "--mode", "quick"], "unknown mode"),
+        ("", ["sweep", ":hots", "rows=1,2", "-j", "1"], "Did you mean 'host'"),
+        ("raise SystemExit(3)", ["compare", ""], "raised SystemExit: 3"),
+    ],
+)
+def test_a_users_file_is_not_run_with_keys_or_failures_ignored(cli, tmp_path, ending, words, message):
+    (tmp_path / "mine.py").write_text(SCRIPT + ending)
+    ran = cli(words[0], f"{tmp_path}/mine.py{words[1]}", *words[2:])
+    assert (ran.status, ran.out) == (2, "") and message in ran.err
+
+
+def test_run_answers_what_if_for_a_users_function(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(SCRIPT)
+    ran = json.loads(cli("run", f"{tmp_path}/mine.py:host", "rows=4", "--extra-slot", "tile", "--json").out)
+    assert ran["what_if_us"]["tile had another slot"] < ran["time_us"]
+
+
+def test_no_key_of_a_model_is_taken_for_the_devices(cli):
+    for model in json.loads(cli("models", "--json").out):
+        assert split_config(dict.fromkeys(model["keys"], 1))[0] == {}
+    assert list(split_config({"vector": "ub", "vector.min_cycles": 9, "gm": {}})[0]) == ["vector.min_cycles", "gm"]
+
+
+def test_options_as_keys(cli, tmp_path):
+    assert cli("run", "add", "rows=512", "Trace_Cores=0,2", "checks=no", "--out", tmp_path).status == 0
+    assert set(ascendsim.load(tmp_path / "run.ascendsim").trace["core"]) == {0, 2}
+
+
+def test_report_on_a_folder_with_several_runs(cli, tmp_path):
+    for name in ("1-a.ascendsim", "2-b.ascendsim"):
+        (tmp_path / name).touch()
+    assert "Name one: 1-a.ascendsim, 2-b.ascendsim" in cli("report", tmp_path).err
 
 
 def test_listings(cli):

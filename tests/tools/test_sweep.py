@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -69,6 +70,33 @@ def test_another_file_is_never_taken_for_a_store(tmp_path):
 def test_a_bad_sweep_is_refused_before_it_starts(axes):
     with pytest.raises(UsageError):
         ascendsim.sweep("flash_attention", **axes)
+
+
+def test_an_option_that_the_function_would_not_get_is_refused():
+    with pytest.raises(UsageError, match="has no parameter 'cores'"):
+        ascendsim.sweep(lambda: stream(4), cores=[1, 2], jobs=1)
+
+
+def test_an_iterator_is_swept_and_a_trace_window_is_not():
+    table = ascendsim.sweep(stream, tiles=(2**n for n in (2, 3)), trace_window=(0, 500), jobs=1)
+    assert table["tiles"].tolist() == [4, 8] and table["reason"].isna().all()
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_a_sweep(monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", __file__)
+    assert len(ascendsim.sweep(stream, tiles=[4], jobs=1)) == 1 and "will not survive" in capsys.readouterr().err
+
+
+def test_progress_in_a_notebook_has_no_escape_codes(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    ascendsim.sweep(stream, tiles=[4], jobs=1)
+    assert "".join(capsys.readouterr()) == "sweep: 1/1 points\n"
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_gets_a_message():
+    with pytest.raises(UsageError, match="a worker process died"):
+        ascendsim.sweep(lambda status: os._exit(status), status=[1, 2], jobs=2)
 
 
 @pytest.mark.slow

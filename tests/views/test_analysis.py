@@ -162,3 +162,22 @@ def test_a_kernel_that_does_nothing_has_empty_views(tmp_path):
     result.plot_timeline(tmp_path / "t.png")
     result.to_perfetto(tmp_path / "t.json")
     assert "0 cycles" in result._repr_html_()
+
+
+def test_what_if_takes_a_pipe_and_refuses_nonsense():
+    result = stream(8, repeats=4)
+    assert result.what_if(faster=Pipe.V).cycles == result.what_if(faster="v").cycles < result.cycles
+    for options in ({"faster": ["V", "M"]}, {"faster": "V", "factor": "2"}, {"faster": "V", "factor": 1e-30}):
+        with pytest.raises(UsageError):
+            result.what_if(**options)
+
+
+def test_a_window_that_kept_nothing_is_blamed_for_it():
+    with pytest.raises(UsageError, match="Widen trace_window"):
+        stream(8, trace_window=(1e8, 2e8)).stalls()
+
+
+def test_a_verdict_admits_when_no_pipe_is_saturated():
+    short, long = stream(4, repeats=6), stream(48, repeats=16)
+    assert 0.6 < short.utilisation["ratio"].max() < 0.85 < long.utilisation["ratio"].max()
+    assert ["more overlap" in run.verdict().summary for run in (short, long)] == [True, False]

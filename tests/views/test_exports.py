@@ -48,8 +48,22 @@ def test_a_window_in_microseconds(result):
 
 
 def test_utilisation_over_time_averages_to_the_table(result):
-    lines = {line.get_label(): line.get_ydata() for line in result.plot_utilisation().axes[0].lines}
-    assert np.mean(lines["cube M"]) / 100 == pytest.approx(result.utilisation.loc[("cube", "M"), "ratio"])
+    patches = result.plot_utilisation().axes[0].patches
+    tops, _, floor = next(patch for patch in patches if patch.get_label() == "cube M").get_data()
+    share = np.mean(tops - floor) / patches[0].get_height()
+    assert share == pytest.approx(result.utilisation.loc[("cube", "M"), "ratio"])
+
+
+def test_a_window_may_be_open_at_either_end(result):
+    assert result.plot_timeline(window=(None, 500)).axes[0].get_xlim() == (0, 500)
+    assert result.plot_timeline(window=(500, np.inf)).axes[0].get_xlim() == (500, result.cycles)
+
+
+def test_a_stall_is_drawn_although_it_outlasts_the_window():
+    result = multiply()
+    store_cycle = result.trace.query("pipe == 'FIX'")["start"].item()
+    (ax,) = result.plot_timeline(window=(0, store_cycle / 2), stalls=True).axes
+    assert store_cycle in [path.vertices[:, 0].max() for path in ax.collections[1].get_paths()]
 
 
 def test_the_roofline_point_by_hand():
@@ -61,7 +75,13 @@ def test_the_roofline_point_by_hand():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"cores": 7}, "core 7 has no rows"), ({"unit": "ms"}, "unknown time unit"), ({"window": (5, 1)}, "window must")],
+    [
+        ({"cores": 7}, "core 7 has no rows"),
+        ({"cores": []}, "cores must be"),
+        ({"cores": "all"}, "cores must be"),
+        ({"unit": "ms"}, "unknown time unit"),
+        *(({"window": window}, "window must") for window in ((5, 1), 5, ("a", "b"), (1e9, 2e9))),
+    ],
 )
 def test_bad_plot_options(result, options, message):
     with pytest.raises(UsageError, match=message):

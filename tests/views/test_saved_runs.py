@@ -109,3 +109,9 @@ def test_a_loaded_run_cannot_answer_what_if(saved):
 def test_the_shipped_traces_open(path):
     result = ascendsim.load(path)
     assert result.critical_path()["cycles"].sum() == result.cycles >= result.trace["end"].max() > 0
+
+
+def test_what_cannot_be_the_path_of_a_run(saved):
+    for path in (None, saved / "below"):
+        with pytest.raises(UsageError):
+            ascendsim.load(path)
