@@ -1,5 +1,6 @@
 """What `dst <<= src` means."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ from . import loads, moves, vector
 from .absent import refuse
 from .recorder import misuse
 from .scalars import Var, number
-from .tensors import Expression, SlotBuffer, Tensor, View, expect
+from .tensors import Expression, SlotBuffer, Tensor, View, described, expect
 
 _MOVES: dict[tuple[Space, Space], Callable[[Any, Any], None]] = {
     (Space.L1, Space.GM): moves.gm_to_l1_nd2nz,
@@ -31,6 +32,10 @@ def assign(dst: View, src: Any) -> None:
     if hasattr(src, "_store_into"):  # a register, or an expression of registers
         src._store_into(dst)
     elif isinstance(src, Expression):
+        if dst._space is not Space.UB:
+            raise misuse(
+                f"an expression is computed into UB, not into `{dst.name}`. Store it in a UB tile with <<= first"
+            )
         _evaluate(expect(dst, "the target of an expression", Space.UB), src)
     elif isinstance(src, View | SlotBuffer):
         source = expect(src, "the source of <<=", *Space)
@@ -42,8 +47,10 @@ def assign(dst: View, src: Any) -> None:
             route = f"from {source._space.value} to {dst._space.value}"
             raise misuse(f"there is no move {route}. {dst._space.value} is filled from: {sources or 'matmul'}")
         move(dst, source)
+    elif isinstance(src, Var | numbers.Number):
+        raise misuse(f"cannot store a number into `{dst.name}` with <<=. Fill UB with dup, or use a Var's SetValueTo")
     else:
-        raise misuse(f"cannot store {src!r} into `{dst.name}`. To fill UB with a number, use dup")
+        raise misuse(f"the source of <<= must be a tensor, not {described(src)}")
 
 
 def _evaluate(dst: Tensor, expression: Expression) -> None:

@@ -3,14 +3,16 @@
 import builtins
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from .._program.arguments import Launchable
-from .._program.builder import user_location
+from .._program.builder import error_here, user_location
 from .._program.machine import Side
 from .._program.nodes import IS_CUBE, Assign, Branch, Jump, Loop, Statement
 from .recorder import is_recording, misuse, recorder
 from .scalars import Size, Var, fixed, scalar, whole
+
+MAX_UNROLLED = 20_000
 
 
 class RunTimeRange:
@@ -18,6 +20,9 @@ class RunTimeRange:
 
     def __init__(self, start: Size, stop: Size, step: Size) -> None:
         self._bounds = start, stop, step
+
+    def __reversed__(self) -> NoReturn:
+        raise misuse("a run-time `range` cannot be reversed. Give it a negative step")
 
     def __iter__(self) -> Iterator[Var]:
         rec = recorder()
@@ -51,7 +56,18 @@ def range(*args: Size, name: str = "") -> Any:
 
 def unroll(*args: Size) -> builtins.range:
     """A loop that is expanded while recording, so its index is a plain int."""
-    return builtins.range(*(fixed(arg, "a bound of unroll") for arg in args))
+    passes = builtins.range(*(fixed(arg, "a bound of unroll") for arg in args))
+    if passes[MAX_UNROLLED:] and is_recording():
+        raise too_many_passes()
+    return passes
+
+
+def too_many_passes() -> Exception:
+    return error_here(
+        "limit",
+        f"this loop is expanded while recording, and has more than {MAX_UNROLLED:,} passes. Use `range`, which is "
+        "recorded once",
+    )
 
 
 def jump(kind: Literal["break", "continue"]) -> None:

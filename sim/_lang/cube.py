@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._ops import cube as ops
-from .._program.machine import DT, Space
+from .._program.builder import error_here
+from .._program.machine import DT, FRACTAL_ROWS, Space
 from .._program.nodes import Buffer, Call, Operation, Ref
 from .control import RunTimeRange
 from .loads import load_operand, loaded
@@ -110,14 +111,18 @@ def _mmad(
         right.users.append((call, "b_stored", rec.loops[0]))
 
 
-def _steps(total: Size, split: Optional) -> Iterable[tuple[Size, Size]]:
+def _steps(total: Size, split: Optional, name: str, multiple: int) -> Iterable[tuple[Size, Size]]:
     """(start, length) of each run of `split`, the last possibly shorter."""
     if split is None:
         yield 0, total
         return
-    step = fixed(split, "a split")
+    step = fixed(split, name)
     if step < 1:
         raise misuse(f"a split must be positive, not {step}")
+    if step % multiple and isinstance(total, int) and total > step:
+        raise error_here(
+            "alignment", f"{name} is {step}, but each run must start a fractal. Use a multiple of {multiple}"
+        )
     short = isinstance(total, int) and total <= _UNROLLED_STEPS * step
     for start in range(0, total, step) if short else RunTimeRange(0, total, step):
         yield start, folded("min", total - start, step)
@@ -155,10 +160,10 @@ def matmul(
             "Pass an operand stored the other way round with .T"
         )
     m, n, k, is_init = given(m, a_rows), given(n, b_rows), given(k, a_cols), number(is_init)
-    for k0, depth in _steps(k, splitk):
+    for k0, depth in _steps(k, splitk, "splitk", l1a.dtype.C0 if not l1a._transposed or not l1b._transposed else 1):
         a = _next_slot(Space.L0A, l1a)
         load_operand(a, _part(l1a, 0, m, k0, depth), m, depth, l1a._rows)
-        for n0, width in _steps(n, splitn):
+        for n0, width in _steps(n, splitn, "splitn", FRACTAL_ROWS):
             b = _next_slot(Space.L0B, l1b)
             load_operand(b, _part(l1b, n0, width, k0, depth), width, depth, l1b._rows)
             first = k0 == 0

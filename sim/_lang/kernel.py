@@ -78,6 +78,8 @@ class Kernel(Launchable):
         outputs = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
         if not all(isinstance(output, GMTensor) for output in outputs):
             raise kernel_error("operand", f"a kernel returns its GM outputs, not {returned!r}", self._location)
+        if any(output._is_part() for output in outputs):
+            raise kernel_error("operand", "a kernel returns whole GM tensors. Slice them on the host", self._location)
         rec.program.outputs = [output._buffer for output in outputs]
         self._returned = tuple if isinstance(returned, tuple) else type(returned)
         program = rec.finish()
@@ -118,6 +120,8 @@ class Kernel(Launchable):
             return tensor
         if expected == "GMTensor":
             raise UsageError(f"`{name}` of {self.__name__} is a tensor, but was given {type(value).__name__}")
+        if isinstance(value, int) and not -(2**63) <= value < 2**64:
+            raise UsageError(f"`{name}` of {self.__name__} is {value}, which does not fit 64 bits")
         return Var(value, name=name) if isinstance(value, int | float) or hasattr(value, "dtype") else value
 
 

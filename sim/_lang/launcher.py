@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._device import Device, DeviceLike, load_device
+from .._device.loader import device_names
 from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
+from . import globvars
 from .kernel import Kernel
 
 if TYPE_CHECKING:
@@ -78,9 +80,13 @@ def _target(kernel: Kernel, cores: int | None, override: DeviceLike | None) -> t
         return chip, cores
     if override is not None:
         return chip, None
-    message = f"{chip.name} has {chip.cube_cores} cube cores; simulating it with the {cores} that were asked for"
+    if globvars.device_type is None:
+        for sibling in map(load_device, device_names()):
+            if sibling.arch == chip.arch and sibling.cube_cores >= cores:
+                return sibling, cores
+    message = f"{cores} cores were asked for, but {chip.name} has {chip.cube_cores} cube cores; launching those"
     warnings.warn(message, stacklevel=3)
-    return load_device(name, cube_cores=cores), cores
+    return chip, None
 
 
 def _check_bindings(args: Sequence[Any], bindings: Mapping[int, Sequence[int | None]]) -> None:

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
+from .._diagnostics import Diagnostic
 from .._ops import moves as ops
-from .._program.builder import error_here
+from .._program.builder import error_here, user_location
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
 from .._program.nodes import Operation
 from .absent import refuse
@@ -256,6 +257,13 @@ def l0c_to_ub(
     if dual_mode not in list(DualMode):
         raise misuse(f"dual_mode must come from DualMode, not be {dual_mode!r}")
     mode = DualMode.SINGLE if src._fixpipe else DualMode(dual_mode)
+    fixpipe = _fixpipe(dst, src, relu, scale, offset)
+    if mode is not DualMode.SINGLE and (dst.dtype is not src.dtype or fixpipe != ops.PLAIN):
+        message = (
+            "l0c_to_ub: the chip cannot convert, scale or clamp while it splits a tile; the values here are as if it "
+            "could. Send each sub-block its share with DualMode.SINGLE, or convert on the vector side"
+        )
+        recorder().report(Diagnostic("unsupported", "warning", message, (user_location(),)))
     emit(
         ops.l0c_to_ub,
         dst=dst,
@@ -266,7 +274,7 @@ def l0c_to_ub(
         src_rows=given(M_src, src._rows),
         split={DualMode.SPLITM: "M", DualMode.SPLITN: "N"}.get(mode),
         lane=(src._fixpipe or {}).get("sub_block_id", sub_block_id),
-        fixpipe=_fixpipe(dst, src, relu, scale, offset),
+        fixpipe=fixpipe,
         unit_flag=unit_flag,
     )
 

@@ -14,7 +14,8 @@ from .._diagnostics import KernelError, Location
 from .._ops.walk import FULL_MASK
 from .._program.builder import Builder, error_here, user_location
 from .._program.machine import Side
-from .._program.nodes import Loop, Program, Statement
+from .._program.nodes import Loop, Program, Statement, Variable
+from .overflow import wrap_overflows
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ class Recorder(Builder):
         self.atomic: str | None = None
         self.regions = 0
         self.abandoned: Location | None = None  # a run-time loop that Python left early
+        self.narrow: dict[Variable, bool] = {}  # what must wrap at 32 bits, and whether it is signed
         self._state: dict[Any, Any] = {}
         self.mask = self.variable()  # V's mask, which is known in program order
         with self.inside(self.prologue):
@@ -44,6 +46,7 @@ class Recorder(Builder):
 
     def finish(self) -> Program:
         self.program.body[:] = [*self.prologue, *self.program.body, *self.epilogue]
+        wrap_overflows(self.program, self.narrow)
         return self.program
 
 
@@ -70,20 +73,23 @@ def recording(new: Recorder) -> Iterator[Recorder]:
         _current.reset(token)
 
 
-def name_in_tuple() -> str:
-    """On a line such as `a, b = Tensor(...), Tensor(...)`, the name that the running call is assigned to."""
+def name_on_line() -> str:
+    """On a line that makes several things, as `a, b = ...` or `a = ...; b = ...`, the running call's name."""
     where = user_location()
-    if "," not in where.text.partition("=")[0]:
+    if "," not in where.text.partition("=")[0] and ";" not in where.text:
         return ""
     frame = next(f for f, line in traceback.walk_stack(sys._getframe()) if (f.f_code.co_filename, line) == where)
     column = list(frame.f_code.co_positions())[frame.f_lasti // 2][2]
+    pairs: list[tuple[ast.expr, ast.expr]] = []
     with suppress(SyntaxError):
-        match ast.parse(where.text).body:
-            case [ast.Assign([ast.Tuple(names)], ast.Tuple(values))]:
-                indent = linecache.getline(*where).index(where.text)
-                pairs = zip(names, values, strict=False)
-                return next((ast.unparse(name) for name, value in pairs if indent + value.col_offset == column), "")
-    return ""
+        for statement in ast.parse(where.text).body:
+            match statement:
+                case ast.Assign([ast.Tuple(names)], ast.Tuple(values)):
+                    pairs += zip(names, values, strict=False)
+                case ast.Assign([name], value):
+                    pairs.append((name, value))
+    indent = linecache.getline(*where).index(where.text)
+    return next((ast.unparse(name) for name, value in pairs if indent + value.col_offset == column), "")
 
 
 def misuse(message: str) -> KernelError:

@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 from .._program.builder import error_here
-from .control import RunTimeRange, jump, new_branch
+from .control import MAX_UNROLLED, RunTimeRange, jump, new_branch, too_many_passes, unroll
+from .names import NAMES, NameFollower, Names
 from .recorder import is_recording, misuse, recorder
 from .scalars import Var, apply
 
@@ -26,6 +27,8 @@ _FLOW = "_ascendsim_flow"
 class Flow:
     """What rewritten code calls. Another front end may pass its own subclass to `rewrite`."""
 
+    names = Names
+
     def depth(self) -> int:
         return len(recorder().blocks) if is_recording() else 0
 
@@ -34,6 +37,25 @@ class Flow:
 
     def loop(self, iterable: Any) -> "_PythonLoop | RunTimeRange":
         return iterable if isinstance(iterable, RunTimeRange) else _PythonLoop(iterable, self.depth())
+
+    def again(self, loop: "_PythonLoop", condition: Any) -> Any:
+        """The test of a `while`."""
+        if isinstance(condition, Var):
+            raise error_here("unsupported", "there is no run-time `while`. Use `range` with an upper limit and `break`")
+        loop.passes += 1
+        if loop.passes > MAX_UNROLLED and is_recording():
+            raise too_many_passes()
+        return condition
+
+    def expanded(self, iterable: Any) -> Any:
+        """What a comprehension runs over. It needs every element while recording."""
+        return unroll(*iterable._bounds) if isinstance(iterable, RunTimeRange) else iterable
+
+    def holds(self, condition: Any) -> Any:
+        """The test of an `assert`, or of an `if` that raises."""
+        if isinstance(condition, Var) and not condition._fixed:
+            raise misuse("`assert` and `raise` act while recording, but this condition changes while the kernel runs")
+        return condition.value if isinstance(condition, Var) else condition
 
     def jump(self, loop: "_PythonLoop | RunTimeRange", kind: Literal["break", "continue"]) -> bool:
         """Whether Python itself should jump."""
@@ -74,9 +96,18 @@ class _PythonLoop:
     def __init__(self, iterable: Any, depth: int) -> None:
         self._iterable = iterable
         self.depth = depth
+        self.passes = 0
 
     def __iter__(self) -> Iterator[Any]:
+        if isinstance(self._iterable, enumerate | zip) and is_recording():
+            return self._counted()
         return iter(self._iterable)  # type: ignore[no-any-return]
+
+    def _counted(self) -> Iterator[Any]:
+        for item in self._iterable:
+            if len(recorder().blocks) != self.depth:
+                raise misuse("enumerate and zip see one pass of a run-time `range`. Use `unroll`, or count in a Var")
+            yield item
 
 
 class _Arms:
@@ -188,6 +219,35 @@ class _Rewriter(ast.NodeTransformer):
         return _expression("FLOW.choose(C, lambda: A, lambda: B)", node, C=node.test, A=node.body, B=node.orelse)
 
 
+class _KernelRewriter(_Rewriter):
+    """Also catches the Python that would not mean in a recorded kernel what it seems to."""
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
+        node = super().visit_FunctionDef(node)
+        node.body = _fill(f"{NAMES} = FLOW.names()", node) + node.body
+        return node
+
+    def visit_While(self, node: ast.While) -> Any:
+        setup, loop = super().visit_While(node)
+        loop.test = _expression(f"FLOW.again({setup.targets[0].id}, TEST)", node, TEST=loop.test)
+        return [setup, loop]
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        self.generic_visit(node)
+        node.iter = _expression("FLOW.expanded(ITERABLE)", node.iter, ITERABLE=node.iter)
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        self.generic_visit(node)
+        node.test = _expression("FLOW.holds(TEST)", node, TEST=node.test)
+        return node
+
+    def visit_If(self, node: ast.If) -> Any:
+        if isinstance(node.body[0], ast.Raise):  # a guard on the arguments, which is an assert by another name
+            node.test = _expression("FLOW.holds(TEST)", node, TEST=node.test)
+        return super().visit_If(node)
+
+
 def parse_function(function: types.FunctionType) -> ast.FunctionDef | None:
     """The function's definition at its true lines, bare of decorators, defaults and annotations."""
     try:
@@ -244,4 +304,5 @@ def rewrite(function: F, flow: Flow | None = None) -> F:
     definition = parse_function(function)
     if definition is None:
         return function
-    return rebuild(function, _Rewriter().visit(definition), {_FLOW: flow or Flow()})  # type: ignore[return-value]
+    definition = _KernelRewriter().visit(NameFollower().visit(definition))
+    return rebuild(function, definition, {_FLOW: flow or Flow()})  # type: ignore[return-value]

@@ -6,9 +6,12 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .._program.arithmetic import fold
+from .._diagnostics import Diagnostic
+from .._program.arithmetic import fold, to_int
+from .._program.builder import user_location
 from .._program.machine import DT, DType
 from .._program.nodes import CORE, LANE, Scalar, Variable
+from .overflow import GROWING, TESTS
 from .recorder import misuse, recorder
 
 
@@ -46,6 +49,12 @@ class Var:
         rec.assign(self._cell, op, *(x._cell if isinstance(x, Var) else x for x in operands))
         value = fold(op, tuple(x.value if isinstance(x, Var) else x for x in operands))
         known = value is not None and all(x._fixed for x in operands if isinstance(x, Var))
+        if self.dtype in (DT.int, DT.uint32) and op in GROWING:
+            signed = rec.narrow[self._cell] = self.dtype is DT.int
+            exact, value = value, to_int(value or 0, 32, signed)
+            if known and signed and value != exact:
+                message = f"{exact:,} does not fit a 32-bit Var, and wraps to {value:,}. Start from Var(x, DT.int64)"
+                rec.report(Diagnostic("overflow", "warning", message, (user_location(),)))
         self.value, self._fixed = value or 0, known and rec.blocks[-1] is self._block
         self._version += 1
         self._shift = None
@@ -72,6 +81,8 @@ class Var:
     def __ilshift__(self, value: Any) -> Self:  # type: ignore[misc]
         if hasattr(value, "_load_into"):
             value._load_into(self)
+        elif isinstance(value, Var) and value._shift and value._shift[0] is self and value._shift[1] == self._version:
+            self._update("add", value._shift[2])
         elif self.dtype is DT.int and isinstance(value, Var) and not (value._shift and abs(value.value) < 1 << 31):
             # Only a step such as `i + 1` is spared the wrap, so that a counter stays a plain one.
             self._set("to_int", value, 32, True)
@@ -145,7 +156,7 @@ class Var:
         raise misuse(
             "Python needs this run-time value while recording. `if`, `and`, `or` and `not` work in a @kernel or "
             "@func whose source can be read; elsewhere write `with If(...)` and `& | ~`. For min and max use "
-            "Min and Max, and for `while` a `range` with `break`"
+            "Min and Max, and for `in` a chain of `==`"
         )
 
     def __index__(self) -> NoReturn:
@@ -153,6 +164,14 @@ class Var:
             "Python needs a plain number here, but this is a run-time Var. Import the language's own `range`, and "
             "index slots with DBuff, TBuff or QBuff rather than a list"
         )
+
+    def __float__(self, *_: Any) -> NoReturn:
+        hint = ", or take the number that it has at launch from `.value`" * self._fixed
+        raise misuse(
+            f"Python's own arithmetic cannot take a Var. Use *, CeilDiv, scalar_sqrt or Var(x, DT.float){hint}"
+        )
+
+    __int__ = __round__ = __pow__ = __rpow__ = __divmod__ = __float__
 
     def __repr__(self) -> str:
         return f"Var({self.value if self._fixed else self.name or '?'}, {self.dtype})"
@@ -183,7 +202,6 @@ class Condition(Var):
 Number = Var | int | float
 Size = Var | int
 
-_TESTS = {"lt", "le", "eq", "ne", "and", "or", "not"}
 _WHOLE_ONLY = {"mod", "floor_div", "ceil_div", "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right"}
 
 
@@ -251,7 +269,9 @@ def apply(op: str, *operands: Any) -> Var:
         raise misuse("this operation takes whole numbers, but an operand is a float")
     if op.startswith("bit_") and all(isinstance(value, Condition | int) for value in values):
         op = {"bit_and": "and", "bit_or": "or", "bit_xor": "ne"}[op]
-    kind = Condition if op in _TESTS else Var
+    if op == "shift_left" and not isinstance(values[0], Var):
+        types.append(DT.int64)  # `-1 << n` builds a mask
+    kind = Condition if op in TESTS else Var
     widest = max(types, key=lambda dtype: (dtype.bits, dtype.name.startswith("u")))
     dtype = DT.int if kind is Condition else DT.float if is_float else widest if widest.bits >= 32 else DT.int
     result = kind._over(recorder().variable(), dtype)
@@ -264,6 +284,16 @@ def apply(op: str, *operands: Any) -> Var:
     if op in ("add", "sub") and shifts[0] and isinstance(values[1], int):
         base, version, amount = shifts[0]
         result._shift = base, version, amount + (values[1] if op == "add" else -values[1])
+    return result
+
+
+def wide(op: str, a: Size, b: Size) -> Size:
+    """A sum or product for an address, which has 64 bits whatever the type of the index."""
+    if isinstance(a, int) and isinstance(b, int):
+        return folded(op, a, b)  # type: ignore[no-any-return]
+    result = Var._over(recorder().variable(), DT.int64)
+    result._set(op, a, b)
+    result.dtype = DT.int  # so that copying it is free
     return result
 
 

@@ -9,7 +9,7 @@ from .._ops.base import Flag, Scope
 from .._program.builder import assigned_name, error_here, user_location
 from .._program.machine import PIPES, Pipe, Side
 from .._program.nodes import Operation
-from .recorder import misuse, name_in_tuple, recorder
+from .recorder import misuse, name_on_line, recorder
 from .scalars import Size, fixed, scalar, whole
 
 
@@ -53,7 +53,7 @@ class _Event:
         self.src_pipe, self.dst_pipe = check_pipe(src_pipe), check_pipe(dst_pipe)
         self._side = side_of(src_pipe, dst_pipe)
         pair = f"{src_pipe.value} to {dst_pipe.value}"
-        label = f"event `{name or name_in_tuple() or assigned_name(where, 'event')}` ({pair})"
+        label = f"event `{name or name_on_line() or assigned_name(where, 'event')}` ({pair})"
         self._flag = Flag(Scope.UNIT, object(), label, self._tokens, preset=self._tokens * bool(preset))
         _claim_ids(src_pipe, dst_pipe, self._side, {(self._flag, token): where for token in range(self._tokens)})
         if preset:
@@ -195,7 +195,7 @@ class _Mutex:
         self._lock_pipe, self._wait_pipe = src_start_pipe, dst_start_pipe
         self._ready_pipe = src_end_pipe or (Pipe.FIX if from_cube else Pipe.MTE3)
         self._free_pipe = dst_end_pipe or (vec_reads_on if from_cube else Pipe.FIX)
-        name = f"{type(self).__name__} `{name or name_in_tuple() or assigned_name(where, 'mutex')}`"
+        name = f"{type(self).__name__} `{name or name_on_line() or assigned_name(where, 'mutex')}`"
         forward, back = (Scope.CUBE_TO_VEC, Scope.VEC_TO_CUBE)[:: 1 if from_cube else -1]
         self._filled = Flag(forward, None, f"ready() of {name}", depth=self.depth)
         self._freed = Flag(back, None, f"free() of {name}", depth=self.depth)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -11,8 +12,8 @@ from .._ops import scalar as scalar_ops
 from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, DType, Side, Space, align
 from .._program.nodes import Bound, Buffer, Ref
 from .absent import refuse
-from .recorder import misuse, name_in_tuple, recorder
-from .scalars import Size, Var, fixed, folded, scalar, snapshot, whole
+from .recorder import misuse, name_on_line, recorder
+from .scalars import Size, Var, fixed, folded, scalar, snapshot, whole, wide
 
 
 class Position(Enum):
@@ -66,8 +67,8 @@ def _sum(*terms: tuple[Size, int]) -> Size:
     total: Size = sum(value * factor for value, factor in terms if isinstance(value, int))
     for value, factor in terms:
         if isinstance(value, Var):
-            term = value if factor == 1 else value * factor
-            total = term if isinstance(total, int) and not total else total + term
+            term = value if factor == 1 else wide("mul", value, factor)
+            total = term if isinstance(total, int) and not total else wide("add", total, term)
     return total
 
 
@@ -160,7 +161,7 @@ def _allocate(dtype: DType, shape: Sequence[Size], position: Position, name: str
     if space not in (Space.UB, Space.BT):
         padded = align(rows, FRACTAL_ROWS) * align(cols, 16 if space is Space.L0C else _check_dtype(dtype).C0)
     return recorder().allocate(
-        name or name_in_tuple(), space, dtype, (rows, cols), _check_dtype(dtype).bytes_of(padded), slots
+        name or name_on_line(), space, dtype, (rows, cols), _check_dtype(dtype).bytes_of(padded), slots
     )
 
 
@@ -284,6 +285,14 @@ class Tensor(View):
     def relu(self) -> "Tensor | Expression":
         return self._modified(relu=True) if self._space is Space.L0C else Expression("relu", (self,))
 
+    def __iadd__(self, other: Any) -> NoReturn:
+        raise misuse(f"this would only rebind the Python name. Write it as in `{self.name} <<= {self.name} + x`")
+
+    __isub__ = __imul__ = __itruediv__ = __iadd__
+
+    def __neg__(self) -> Expression:
+        return self * -1
+
     def __repr__(self) -> str:
         return f"Tensor({self.name}, {self.dtype}, {[self._rows, self._cols]}, {self.position.value})"
 
@@ -323,8 +332,16 @@ class SlotBuffer:
         tensor._start(self._buffer, self.shape, snapshot(whole(index, "a slot index")))
         return tensor
 
+    def __ilshift__(self, source: Any) -> NoReturn:
+        raise self._needs_slot("the destination of <<=")
+
+    def __iter__(self) -> NoReturn:
+        raise self._needs_slot("what is iterated")
+
+    def _needs_slot(self, role: str) -> Exception:
+        return misuse(f"{role} is the slot buffer `{self._buffer.name}`. Pick a slot: {self._buffer.name}[i]")
+
     __setitem__ = View.__setitem__
-    __iter__ = None
 
 
 class _FixedSlots(SlotBuffer):
@@ -368,7 +385,7 @@ class GMTensor(View):
         size_bytes = _check_dtype(dtype).bytes_of(math.prod(sizes))
         self.dtype = dtype
         self.shape: list[int] = list(sizes)
-        self._buffer = recorder().allocate(name or name_in_tuple(), Space.GM, dtype, sizes, size_bytes)
+        self._buffer = recorder().allocate(name or name_on_line(), Space.GM, dtype, sizes, size_bytes)
         self._lows: list[Size] = [0] * len(sizes)
         self._spans: list[Size | None] = list(sizes)  # None on an axis that an integer has picked
         self._bounds: tuple[Bound, ...] = ()
@@ -395,6 +412,10 @@ class GMTensor(View):
             )
             bounds += (bound,)
         return self._with(_lows=lows, _spans=spans, _bounds=bounds)
+
+    def _is_part(self) -> bool:
+        spans = (1 if span is None else span.value if isinstance(span, Var) else span for span in self._spans)
+        return list(spans) != self.shape
 
     def _stride(self, axis: int) -> int:
         return math.prod(self.shape[axis + 1 :])
@@ -432,7 +453,7 @@ class GMTensor(View):
             raise misuse(f"the rows of `{self.name}` are not a whole number of {target_dtype} elements")
 
         def scaled(values: Sequence[Any]) -> list[Any]:
-            return [*values[:-1], None if values[-1] is None else values[-1] * old // new]
+            return [*values[:-1], None if values[-1] is None else wide("mul", values[-1], old) // new]
 
         changes = {"shape": scaled(self.shape), "_lows": scaled(self._lows), "_spans": scaled(self._spans)}
         return self._with(dtype=target_dtype, **changes)
@@ -485,12 +506,23 @@ def expect(view: Any, role: str, *spaces: Space) -> Any:
     """`view`, if it is a tensor in one of `spaces`."""
     wanted = " or ".join(space.value for space in spaces)
     if isinstance(view, SlotBuffer):
-        raise misuse(f"{role} is the slot buffer `{view._buffer.name}`. Pick a slot: {view._buffer.name}[i]")
+        raise view._needs_slot(role)
+    if isinstance(view, Expression):
+        raise misuse(f"{role} is an expression that was never computed. Store it with `tile <<= ...`, not `=`")
     if not isinstance(view, View):
-        raise misuse(f"{role} must be a tensor in {wanted}, not {view!r}")
+        raise misuse(f"{role} must be a tensor in {wanted}, not {described(view)}")
     if view._space not in spaces:
         raise misuse(f"{role} must be in {wanted}, but `{view.name}` is in {view._space.value}")
     return view
+
+
+def described(value: Any) -> str:
+    """A wrong operand, in a few words."""
+    if value is None:
+        return "None (an operation writes to its first argument, and returns nothing)"
+    if hasattr(value, "shape") and not isinstance(value, View | SlotBuffer) and len(value.shape):
+        return "a host array (pass it to the kernel as an argument)"
+    return reprlib.repr(value)
 
 
 def check_computable(view: View) -> None:

@@ -43,7 +43,10 @@ def walk(view: Tensor, blk_stride: Optional = None, rep_stride: Optional = None)
 def _walk(view: Tensor, blk_stride: Optional, rep_stride: Optional, blk: int, rep: int) -> Walk:
     rows, cols = view.span
     inferred = blk_stride is None and rep_stride is None
-    span = (rows, cols, view._cols) if inferred and isinstance(rows, int) and isinstance(cols, int) else None
+    # A Var goes into the instruction's key, so it is passed only where the dense default can miss elements.
+    may_miss = isinstance(cols, Var) and not (isinstance(rows, int) and rows == 1)
+    known = may_miss or (isinstance(rows, int) and isinstance(cols, int))
+    span: Any = (scalar(rows), scalar(cols), view._cols) if inferred and known else None
     strides = given(blk_stride, blk, "a stride"), given(rep_stride, rep, "a stride")
     return Walk(view._ref, scalar(strides[0]), scalar(strides[1]), span)
 

@@ -32,7 +32,7 @@ _CAUSES = {
         ("NaN", "div", "0 / 0 and inf / inf are NaN. Guard the divisor, as in a row that is wholly masked"),
         ("NaN", "ln sqrt rsqrt", "Its input is negative. Clamp it first"),
         ("infinity", "div rec", "The divisor is zero or tiny. Guard it"),
-        ("infinity", "ln rsqrt", "Its input is zero. Add an epsilon"),
+        ("infinity", "ln rsqrt", "Its input is zero, or a subnormal that the chip flushes. Add an epsilon"),
         ("infinity", "exp expsub", "The result overflows. Subtract the row's maximum first"),
     )
     for name in names.split()

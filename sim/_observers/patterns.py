@@ -143,7 +143,7 @@ def _missed(operand: Operand, does: str) -> Iterator[str]:
     if operand.span is None or lanes.count is not None:
         return
     rows, cols, pitch = operand.span
-    if lanes.repeat != ceil_div(rows * cols, lanes.width):
+    if not lanes.repeat or lanes.repeat != ceil_div(rows * cols, lanes.width):
         return
     view = Region.strided(operand.place.address, dtype.bytes_of(cols), (rows, dtype.bytes_of(pitch)))
     if missed := without(view, Region(operand.block_addresses, BLOCK_BYTES)).size_bytes * 8 // dtype.bits:

@@ -94,6 +94,17 @@ class Fixpipe(NamedTuple):
 PLAIN = Fixpipe()
 
 
+def _check_padded_rows(site: Site, ub: Place, rows: int, cols: int, pitch: int) -> None:
+    """Explains the overrun of a tile that would hold its rows if they were packed."""
+    room, row_bytes = ub.slot_end - ub.address, ub.dtype.bytes_of(cols)
+    if row_bytes % BLOCK_BYTES and rows * row_bytes <= room < (rows - 1) * pitch + row_bytes:
+        site.fail(
+            "out-of-bounds",
+            f"each row takes whole 32-byte blocks of UB, so {rows} rows of {cols} need {rows * pitch} bytes, and "
+            f"`{ub.name}` has {room}. Declare it {align(cols, ub.dtype.C0)} wide, or move the values as one row",
+        )
+
+
 def _check_bursts(site: Site, rows: int) -> None:
     limit = site.device.gm.max_bursts
     if rows > limit:
@@ -121,6 +132,7 @@ def gm_to_ub(
     _check_bursts(site, rows)
     if not rows or not cols:
         return Instr(Pipe.MTE2)
+    _check_padded_rows(site, dst, rows, cols, dst_pitch)
     source = Rows(src, rows, cols, src_pitch)
     target = Rows(dst, rows, align(cols, dst.dtype.C0), dst_pitch)
     width = source.row_bytes // src.dtype.size
@@ -157,6 +169,7 @@ def ub_to_gm(
     _check_bursts(site, rows)
     if not rows or not cols:
         return Instr(Pipe.MTE3)
+    _check_padded_rows(site, src, rows, cols, src_pitch)
     source, target = Rows(src, rows, cols, src_pitch), Rows(dst, rows, cols, dst_pitch)
 
     def effect(memory: Memory) -> Run:
@@ -333,8 +346,10 @@ def l1_to_l0(
         )
 
     def effect(memory: Memory) -> Run:
+        if not transpose:
+            return source.bind_copy(memory, target)
         read, write = source.bind(memory).read, target.bind(memory).write
-        return (lambda _: write(read().T)) if transpose else lambda _: write(read())
+        return lambda _: write(read().T)
 
     accesses = source.access(site, writes=False), target.access(site, writes=True)
     return on_chip_move(site, Pipe.MTE1, f"l1_to_{dst.space.value.lower()}", size_bytes, accesses, effect)

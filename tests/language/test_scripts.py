@@ -95,12 +95,15 @@ def test_a_warning_is_printed_once_in_full(script, capsys):
     assert capsys.readouterr().err.count("warning[mask-left-set]: the vector mask") == 1
 
 
-def test_a_script_may_ask_for_more_cores_than_its_device_has(monkeypatch):
+def test_a_script_never_gets_more_cores_than_its_chip_has(monkeypatch):
     monkeypatch.setattr(globvars, "core_num", 24)
     launch, x = OpExec(copier(lambda x, y: y)), zeros(48, 16)
+    launch(x, x, 48, 1.0)
+    assert (launch.result.device.name, launch.result.trace["core"].max()) == ("910B1", 23)
+    monkeypatch.setattr(globvars, "device_type", "b3")
     with pytest.warns(UserWarning, match="910B3 has 20 cube cores"):
         launch(x, x, 48, 1.0)
-    assert launch.result.trace["core"].max() == 23
+    assert launch.result.trace["core"].max() == 19
 
 
 def test_bad_arguments_are_usage_errors(script, tmp_path):

@@ -715,6 +715,20 @@ def scalar_divided_by_zero(mended):
     return run(body, 64, int(mended))
 
 
+@fault("rebound-name")
+def sum_carried_in_a_python_name(mended):
+    @one_vec
+    def body(rows):
+        total = Var(0)
+        for row in range(rows):
+            if mended:
+                total += row
+            else:
+                total = total + row
+
+    return run(body, 4)
+
+
 @fault("needs-values")
 def timing_of_a_loop_that_data_steers(mended):
     @one_vec
