@@ -96,6 +96,7 @@ class Cube(Section):
     l0a_layout: Literal["ZZ", "NZ"]
     sparse: bool
     fill_l0: bool
+    transposing_load: bool = False  # GM to L1 can transpose (DN to NZ)
 
 
 class Vector(Section):

@@ -41,7 +41,8 @@ class L2:
         self._patterns: dict[tuple[int, int, int, int], NDArray[np.int64]] = {}
         self._tiles: dict[GmTransfer, _Tiles] = {}
         self._by_id: dict[int, tuple[_Tiles, GmTransfer]] = {}  # spares the hash; holding the key keeps its id
-        self._dirty: deque[tuple[float, float]] = deque()  # (clock when evicted, bytes)
+        self._filled_bytes = 0.0  # by misses: unlike a hit that enters again, they push something out
+        self._dirty: deque[tuple[float, float]] = deque()  # (filled bytes when evicted, bytes)
 
     def warm(self, buffers: list[Buffer]) -> None:
         """As after an identical launch: the buffers entered in order, and are clean."""
@@ -86,7 +87,7 @@ class L2:
     def evicted_bytes(self) -> float:
         """Written data that has been pushed out since the last call, and must go to HBM."""
         total = 0.0
-        while self._dirty and self._dirty[0][0] <= self.clock:
+        while self._dirty and self._dirty[0][0] <= self._filled_bytes:
             total += self._dirty.popleft()[1]
         return total
 
@@ -108,8 +109,9 @@ class L2:
             self.clock += int(np.count_nonzero(stale)) * self._line_bytes
             found[stale] = self.clock
             stamps[lines], oldest = found, found.item(found.argmin())
+        self._filled_bytes += missing_bytes
         if writes and missing_bytes:
-            self._dirty.append((self.clock + self._knee_start, missing_bytes))
+            self._dirty.append((self._filled_bytes + self._knee_start, missing_bytes))
         return missing_bytes, oldest
 
     def _missing_lines(self, stamps: NDArray[np.float32], oldest: float) -> float:

@@ -111,6 +111,12 @@ def test_stores_reach_hbm_only_when_pushed_out():
     assert swept(4 * MB, store=True).traffic()["hbm_write_bytes"] == pytest.approx(4 * MB - MB // 2, abs=32 * KB)
 
 
+def test_hits_push_no_stores_out():
+    # 1,056 KB in all, so later passes renew every line and miss only a few.
+    traffic = swept(528 * KB, passes=6, store=True).traffic()
+    assert traffic["hbm_write_bytes"] < traffic["hbm_read_bytes"] - 400 * KB
+
+
 def test_reads_and_write_backs_share_hbm_at_the_mixed_rate():
     rates = {"gm__hbm_read_tbps": 0.064, "gm__hbm_write_tbps": 0.064, "gm__hbm_mixed_tbps": 0.032}
     short, long = (swept(size, store=True, **rates).cycles for size in (2 * MB, 4 * MB))
