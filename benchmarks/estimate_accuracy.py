@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from estimate_kernels import run_experts, run_stencil
+from estimate_kernels import run_experts, run_merge_passes, run_stencil
 
 from ascendsim import Result
 from ascendsim.models._registry import find_model
@@ -36,10 +36,12 @@ CASES: dict[str, Case] = dict(
         model("matmul", M=256, N=65536, K=32768),
         model("add", rows=8192, cols=20000, tile=2048),
         model("add", rows=30000, cols=50000),
-        # The estimate's design was fixed before it first ran these.
-        model("softmax", rows=400_000, cols=1000),
-        ("experts", run_experts),
+        model("softmax", rows=150_000, cols=1000),
         ("stencil", run_stencil),
+        # Nothing in the estimate was designed or changed for these.
+        ("experts", run_experts),
+        ("merge passes", run_merge_passes),
+        model("attention_scores", Sq=16384, Skv=16000),
     ]
 )
 

@@ -1,4 +1,4 @@
-"""Two kernels that played no part in the design of `estimate`. Only their timing matters."""
+"""Kernels beyond the models, for comparing `estimate` with `timing`. Only their timing matters."""
 
 from ascendsim import Placeholder, Result, simulate
 from ascendsim.a2 import (
@@ -17,6 +17,8 @@ from ascendsim.a2 import (
     SlotBuffer,
     Var,
     add,
+    allvec_ready,
+    allvec_wait,
     auto_sync,
     cast,
     exp,
@@ -25,6 +27,7 @@ from ascendsim.a2 import (
     muls,
     range,
     split_workspace,
+    vmin,
 )
 
 TILE = 128
@@ -99,3 +102,31 @@ def stencil(grid: GMTensor, out: GMTensor, sweeps: Var) -> GMTensor:
 def run_stencil(device: str, mode: str) -> Result:
     grid = Placeholder((300, 70_000), "float32")
     return simulate(stencil, grid, grid, 5, device=device, mode=mode, trace=False)
+
+
+@kernel
+def merge_passes(a: GMTensor, b: GMTensor) -> GMTensor:
+    """The traffic of a merge sort: each level pairs runs twice as far apart, and ends in a barrier."""
+    rows = a.shape[0]
+    low, high = (DBuff(DT.float, [1, STRIP], Position.UB, name=name) for name in ("low", "high"))
+    smaller, slot, gap = DBuff(DT.float, [1, STRIP], Position.UB), Var(0), Var(1)
+    with auto_sync():
+        for level in range(rows.bit_length() - 1):
+            for pair in range(GetVecIdx(), rows // 2, GetVecNum()):
+                row = pair // gap * 2 * gap + pair % gap
+                low[slot] <<= a[row : row + 1, :]
+                high[slot] <<= a[row + gap : row + gap + 1, :]
+                vmin(smaller[slot], low[slot], high[slot])
+                if level % 3 == 0:
+                    exp(smaller[slot], smaller[slot])
+                b[row : row + 1, :] <<= smaller[slot]
+                slot += 1
+            gap *= 2
+            allvec_ready()
+            allvec_wait()
+    return b
+
+
+def run_merge_passes(device: str, mode: str) -> Result:
+    values = Placeholder((16384, STRIP), "float32")
+    return simulate(merge_passes, values, values, device=device, mode=mode, trace=False)

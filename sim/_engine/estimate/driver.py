@@ -145,6 +145,9 @@ def _scaled(
     misses: Misses,
 ) -> Timing:
     unit_cycles = {unit: cycles + skipped.cycles[unit] for unit, cycles in short.unit_cycles.items()}
+    # No run is over before HBM has moved its misses.
+    slower = max(misses.busy_cycles / max(unit_cycles.values(), default=1), 1)
+    unit_cycles = {unit: round(cycles * slower) for unit, cycles in unit_cycles.items()}
     cycles, scalar = max(unit_cycles.values(), default=0), streams.device.scalar
     busy = {key: min(own + skipped.busy_cycles[key], cycles) for key, own in short.busy_cycles.items()}
     stalled = dict.fromkeys(scripts, 0)

@@ -155,8 +155,11 @@ class Skipped:
         (work, hbm), (skipped_work, skipped_hbm) = self._explain(samples), self._explain(skips)
         busiest, skipped_busiest = work.max(1), skipped_work.max(1)
         # Bulk entries blur the order of reuse, so HBM traffic is believed only as far as some sample shows it.
-        rates = hbm[busiest > 0] / busiest[busiest > 0] if busiest.any() else np.zeros(1)
-        skipped_hbm = np.clip(skipped_hbm, rates.min() * skipped_busiest, rates.max() * skipped_busiest)
+        rates = np.sort(hbm[busiest > 0] / busiest[busiest > 0]) if busiest.any() else np.zeros(1)
+        skipped_rates = skipped_hbm / np.maximum(skipped_busiest, 1)
+        nearest = rates[np.searchsorted((rates[1:] + rates[:-1]) / 2, skipped_rates)]
+        unseen_hbm = np.abs(skipped_rates - nearest) @ skipped_busiest
+        skipped_hbm = np.clip(skipped_rates, rates[0], rates[-1]) * skipped_busiest
         per_pass = seen[:, 0].sum() / passes(samples).sum()
         known = np.c_[work, hbm, passes(samples) * per_pass]
         wanted = np.c_[skipped_work, skipped_hbm, passes(skips) * per_pass]
@@ -175,7 +178,9 @@ class Skipped:
         # Cores that run side by side err together in part, so they count for less than independent samples.
         groups = len({joint.group for joint in samples})
         variance = ((seen[:, 0] - fitted) ** 2).sum() / (seen[:, 0].sum() ** 2 or 1) * groups**0.5
-        self.doubt_cycles = math.hypot(self.doubt_cycles, inferred[:, 0].sum() / groups * variance**0.5)
+        # The effect of misses need not be linear between the rates that were seen.
+        doubts = inferred[:, 0].sum() * variance**0.5, unseen_hbm * slopes[_HBM, 0] / 2
+        self.doubt_cycles = math.hypot(self.doubt_cycles, *(doubt / groups for doubt in doubts))
         for joint, row in zip(skips, inferred, strict=True):
             self._added[joint.group][joint.number] = row * own.get(joint.group, 1)
 

@@ -105,7 +105,8 @@ class Touches:
     def _distinct(self, lines: Lines) -> Lines:
         low, high = int(lines.min()), min(int(lines.max()), self.buffer.slot_bytes // self._line_bytes)
         if 16 * len(lines) < high - low:
-            return np.unique(lines[lines <= high])
+            lines = np.sort(lines[lines <= high])  # np.unique hashes, which is a hundred times slower here
+            return lines[np.diff(lines, prepend=-1) > 0]
         touched = np.zeros(max(high - low, -1) + 2, bool)  # the last takes what lies beyond the buffer
         touched.put(lines - low, True, mode="clip")
         return np.flatnonzero(touched[:-1]) + low

@@ -216,7 +216,7 @@ class Misses:
         for touches, parts in footprints.items():
             for lines, writes in touches.lines(parts):
                 missing[writes] += self._l2.touch_lines(touches.buffer, lines, writes)
-        sizes = np.array([*missing, self._l2.evicted_bytes()])
+        sizes = np.array([*missing, self._l2.evicted_bytes() if any(missing) else 0])
         whole = sum((chunk.stop - chunk.start) / chunk.scale for chunk in chunks) or 1
         for chunk in chunks:
             share = (chunk.stop - chunk.start) / chunk.scale / whole
@@ -226,11 +226,12 @@ class Misses:
         """Spreads the write-backs, which bulk entries leave in lumps, and sums the traffic."""
         gm = self._device.gm
         start, stop, read, written, evicted, scale = np.array([fill[:6] for fill in self._fills]).reshape(-1, 6).T
-        entered = np.cumsum(np.r_[0, read + written])
-        reach = max(gm.l2_bytes / 8, entered[-1] / self._steps)
-        low, high = (np.clip(entered[1:] + shift, 0, entered[-1]) for shift in (-reach, reach))
-        left = np.cumsum(np.r_[0, evicted])
-        evicted = (np.interp(high, entered, left) - np.interp(low, entered, left)) / (high - low + 1) * (read + written)
+        entered, dirtied = np.cumsum(np.r_[0, read + written]), np.cumsum(np.r_[0, written])
+        # Written data is taken to leave a fixed distance after it entered: the one that gives the same total.
+        distance = entered[-1] - np.interp(evicted.sum(), dirtied, entered) if evicted.any() else math.inf
+        reach = gm.l2_bytes / 32
+        low, high = (np.interp(entered[1:] - distance + shift, entered, dirtied) for shift in (-reach, reach))
+        evicted = (high - low) / (2 * reach) * (read + written)
         # Written data leaves a tile at a time, so only some of the misses wait for it.
         singles = np.array([fill.miss is not None for fill in self._fills], bool)
         tiles = written[singles & (written > 0)]
@@ -241,6 +242,7 @@ class Misses:
         self.hbm_read_bytes, self.hbm_write_bytes = float(read @ scale), float(evicted @ scale)
         write_us = 2 / gm.hbm_mixed_tbps - 1 / gm.hbm_read_tbps if self.hbm_read_bytes else 1 / gm.hbm_write_tbps
         cycles = (read / gm.hbm_read_tbps + evicted * write_us) * scale * self._device.clock_mhz / 1e6
+        self.busy_cycles = float(cycles.sum())  # of HBM
         self._curve = _accumulate(start, stop, cycles)
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import pairwise
 
 from ..._diagnostics import Location
 from ..._ops.base import Flag, Scope
@@ -53,12 +54,13 @@ class Rule:
     tail: int
     period: int  # skips are multiples of this, so that slots and flags carry on where they stopped
     window: int  # the fewest passes worth measuring
+    fewest_windows: int
     keep: float = math.inf  # passes simulated, at the mean trip count
     forced: set[int] = field(default_factory=set)  # passes that are unlike the sampled ones
 
     @property
     def least(self) -> int:
-        return self.head + self.tail + (0 if self.long_passes else self.window)
+        return self.head + self.tail + self.fewest_windows * self.window
 
     @property
     def ample(self) -> int:
@@ -104,7 +106,7 @@ class Rule:
         windows, done, skipped = [(0, self.head)], self.head, 0
         for number in range(count):
             shift = 0.25 + (0.5 + entry * _MOST_WINDOWS * _GOLDEN + number * _GOLDEN) % 1 / 2
-            if not number and count > 3:
+            if not number and count > (1 if entry == 1 else 3):
                 shift = 0  # a short cold start would fall between the head and the first window
             gap = max(round(skips * (number + shift) / count) - skipped, 0)
             length = spare // self.window // (count - number) * self.window
@@ -123,7 +125,7 @@ class Rule:
             yield Role.RUN, start, first
         pieces = min(windows, _SAMPLES_PER_WINDOW * (4 if self.long_passes else 1))
         edges = [first + windows * piece // pieces * self.window for piece in range(pieces + 1)]
-        yield from ((Role.SAMPLE, low, high) for low, high in zip(edges, edges[1:], strict=False))
+        yield from ((Role.SAMPLE, low, high) for low, high in pairwise(edges))
         if edges[-1] < stop:
             yield Role.RUN, edges[-1], stop
 
@@ -241,18 +243,19 @@ class Plan:
             slots |= _slot_counts(loop)
         side, first = next(iter(loops.items()))
         shape = loops, self._depths[first], self._trips(first), len(census.skims[side].longest[first][0])
+        tail = max(tail, pattern)
         if instructions * pattern >= _LONG_PASS:
-            # The first pass after a join also holds the wait for it.
-            return Rule(
-                *shape, True, max(head, pattern), pattern * bool(self.joins), max(tail, pattern), pattern, pattern
-            )
+            unsettled = pattern * bool(self.joins)  # the first pass after a join also holds the wait for it
+            return Rule(*shape, True, max(head, pattern), unsettled, tail, pattern, pattern, 0)
         period = pattern
         for count in sorted(slots):
             if math.lcm(period, count) * instructions <= _LONG_PASS:
                 period = math.lcm(period, count)
         warm_up = min(math.ceil(_WARM_UP_INSTRUCTIONS / (instructions * pattern)), _MOST_WARM_UP_PASSES) * pattern
         window = math.ceil(warm_up / period) * period
-        return Rule(*shape, False, head + warm_up, head + warm_up, max(tail, pattern), period, window)
+        # A loop that is entered once must show both its cold start and what follows.
+        once = census.sum(("entries", first)) <= sum(unit.side is side for unit in census.counts)
+        return Rule(*shape, False, head + warm_up, head + warm_up, tail, period, window, 1 + once)
 
     def _probe(self, side: Side, loop: Loop) -> tuple[list[int], list[int]]:
         """Which of its own calls the first and the last passes make, where the loop was longest."""
