@@ -261,3 +261,13 @@ def test_only_the_slow_instructions_flush_their_results(dtype, tiny):
 
     x, y = values(function, np.resize(dtype([tiny, 2 * tiny]), 128), np.full(128, 2, dtype))
     assert (x[0], x[1], y[0]) == (0, tiny, tiny / 4)
+
+
+def test_a_comparison_is_named_in_words_when_it_is_no_register():
+    @vf
+    def keep_signs(x):
+        reg = loaded(x)
+        reg <<= reg > 0
+
+    with pytest.raises(KernelError, match="expected a Reg, not a mask, such as a comparison gives"):
+        launch(keep_signs, X)

@@ -70,10 +70,12 @@ def temporary(dtype: DType, is_mask: bool = False) -> Register:
 
 
 def _same_lanes(name: str, *registers: Register | None) -> None:
-    present = [register for register in registers if register]
+    present = dict.fromkeys(register for register in registers if register)
     if len({register.lanes for register in present}) > 1:
         found = ", ".join(f"`{register.name}` has {register.lanes} ({register.dtype})" for register in present)
-        raise misuse(f"{name} needs the same number of lanes throughout, but {found}. Declare types of one width")
+        raise misuse(
+            f"{name} needs the same number of lanes throughout, but {found}. Declare types of one width, or cast"
+        )
 
 
 def _check_types(name: str, registers: Sequence[Register]) -> None:

@@ -11,6 +11,7 @@ from ..._ops.registers.routine import Register
 from ..._ops.vector import Algo
 from ..._program.builder import assigned_name, error_here, user_location
 from ..._program.machine import DType, Space
+from ..._program.nodes import Call, Loop, walk
 from ..recorder import misuse
 from ..scalars import Max, Number, Size, Var, fixed, number, whole
 from ..tensors import Expression, LoadPattern, SlotBuffer, Tensor, View, expect
@@ -65,6 +66,10 @@ class Value:
 
     def _store_into(self, view: View) -> None:
         Store(self, StoreDist.NORMAL)._store_into(view)
+
+    def _is_written_in(self, loop: Loop) -> bool:
+        """If so, rebinding its name later in the loop loses nothing between passes."""
+        return False
 
     def __bool__(self) -> NoReturn:
         raise misuse(
@@ -122,6 +127,9 @@ class Formula(Value):
 
     def __post_init__(self) -> None:
         self._is_mask = self.name == "compare" or (bool(self.operands) and self.operands[0]._is_mask)
+
+    def __repr__(self) -> str:
+        return "a mask, such as a comparison gives" if self._is_mask else f"the result of {self.name}"
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]
@@ -318,6 +326,10 @@ class Declared(Value):
         if self._frame is not frame():
             raise misuse(f"`{self.name}` belongs to another call, and registers do not outlive one. Pass it through UB")
         return self._own
+
+    def _is_written_in(self, loop: Loop) -> bool:
+        recorded = (node.args.get("instruction") for node in walk(loop.body) if isinstance(node, Call))
+        return any(instruction and instruction.dst in self._own for instruction in recorded)
 
     def __ilshift__(self, source: Any) -> Self:
         targets = self._registers()
