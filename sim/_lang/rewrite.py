@@ -9,6 +9,8 @@ import __future__
 import ast
 import functools
 import inspect
+import linecache
+import sys
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -248,8 +250,18 @@ class _KernelRewriter(_Rewriter):
         return super().visit_If(node)
 
 
+def _remember_command(function: types.FunctionType) -> None:
+    """Under `python -c` the source is on the command line, where `inspect` does not look."""
+    name = function.__code__.co_filename
+    if name == "<string>" and sys.argv[:1] == ["-c"] and function.__module__ == "__main__":
+        command = "".join(sys.orig_argv[-len(sys.argv) :][:1])
+        if f"def {function.__name__}" in command:
+            linecache.cache[name] = len(command), None, f"{command}\n".splitlines(keepends=True), name
+
+
 def parse_function(function: types.FunctionType) -> ast.FunctionDef | None:
     """The function's definition at its true lines, bare of decorators, defaults and annotations."""
+    _remember_command(function)
     try:
         lines, first = inspect.getsourcelines(function.__code__)
         indented = lines[0][:1].isspace()

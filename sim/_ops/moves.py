@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._device import Device
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
+from .._program.nodes import Call
 from .base import Access, Array, Effect, GmTransfer, Instr, Memory, Place, Run, Site, needs_path, operation
 from .casts import convert, scalar_as, widen
 from .fractals import Matrix
@@ -188,7 +190,13 @@ def _into_fractals(source: Rows, target: Matrix, transpose: bool = False) -> Cal
     return effect
 
 
-@operation(Side.CUBE, refusal=needs_path("gm_to_l1", ""))
+def _refuse_gm_to_l1(device: Device, call: Call) -> str | None:
+    if call.args.get("transpose") and not device.cube.transposing_load:
+        return f"{device.name} cannot transpose on the way to L1. Load it as stored, and pass the L1 tensor with .T"
+    return needs_path("gm_to_l1", "")(device, call)
+
+
+@operation(Side.CUBE, refusal=_refuse_gm_to_l1)
 def gm_to_l1(
     site: Site,
     dst: Place,

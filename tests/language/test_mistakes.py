@@ -1,6 +1,8 @@
 """Python that does not mean in a kernel what it seems to, and other slips of a newcomer."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -160,3 +162,22 @@ def test_a_split_move_to_ub_cannot_convert(mode, found):
         l0c_to_ub(tile(16, 32, DT.half), product, dual_mode=mode)
 
     assert codes(run(body, zeros(32, 32, dtype=np.float16), device="351x")) == found
+
+
+def test_only_351x_transposes_on_the_way_to_l1():
+    def body(x, out):
+        product, a = Tensor(DT.float, [16, 16], Position.L0C), staged(x)
+        turned = Tensor(DT.half, [16, 16])
+        turned <<= x.T
+        matmul(product, a, turned)
+        out <<= product
+
+    x = (np.arange(256).reshape(16, 16) % 7).astype(np.float16)
+    assert (run(body, x, zeros(16, 16), device="351x").outputs[1] == x @ x).all()
+    assert "cannot transpose on the way to L1" in refusal(run, body, x, zeros(16, 16)).message
+
+
+def test_a_kernel_on_the_command_line_has_its_source():
+    command = "from ascendsim.a2 import *\n@kernel\ndef k(n):\n  if GetVecIdx() == n: sim_print(7)\nOpExec(k)(3)"
+    done = subprocess.run([sys.executable, "-c", command, "extra"], capture_output=True, text=True, check=True)
+    assert done.stdout == "[core 1 vec1] 7\n"
