@@ -49,7 +49,7 @@ class Names:
     def bind(self, /, **values: Any) -> None:
         for name, value in values.items() if is_recording() else ():
             old = self._bindings.get(name)
-            if not isinstance(value, Var | View | int | float):
+            if not isinstance(value, Var | View | int | float) and not _is_register(value):
                 self._bindings.pop(name, None)
             elif old is None or not _same(old.value, value):
                 new = self._bindings[name] = _Binding(value, user_location(), list(recorder().loops), _open_arms())
@@ -61,7 +61,8 @@ class Names:
             self._bindings.pop(name, None)
 
     def _replace(self, name: str, old: _Binding, new: _Binding) -> None:
-        if any(loop in old.read_in and loop not in old.loops for loop in new.loops):
+        entered = [loop for loop in new.loops if loop in old.read_in and loop not in old.loops]
+        if any(not (_is_register(old.value) and old.value._is_written_in(loop)) for loop in entered):
             _warn(
                 f"`{name}` is rebound in a run-time loop, whose body is recorded once, so every pass starts from "
                 f"its value before the loop. {_mend(name, new.value, 'loop')}",
@@ -94,6 +95,11 @@ def _same_branches(a: list[_Arm], b: list[_Arm]) -> bool:
     return all(x[0] is y[0] for x, y in zip(a, b, strict=False))
 
 
+def _is_register(value: Any) -> bool:
+    """Or an expression of registers. Their module imports this one."""
+    return hasattr(type(value), "_is_written_in")
+
+
 def _same(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, int | float) and isinstance(b, int | float) and a == b)
 
@@ -101,7 +107,7 @@ def _same(a: Any, b: Any) -> bool:
 def _mend(name: str, value: Any, construct: str) -> str:
     if isinstance(value, View):
         return "Choose the tensor with a Var instead, as a slot index or an offset"
-    return f"Make it a Var before the {construct}, and change it with `{name} <<= ...` or `{name} += ...`"
+    return f"Make it a {'Reg' if _is_register(value) else 'Var'} before the {construct}, and change it with `{name} <<= ...` or `{name} += ...`"
 
 
 def _warn(message: str, *locations: Location) -> None:

@@ -271,3 +271,17 @@ def test_a_comparison_is_named_in_words_when_it_is_no_register():
 
     with pytest.raises(KernelError, match="expected a Reg, not a mask, such as a comparison gives"):
         launch(keep_signs, X)
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_rebinding_a_register_carries_nothing_to_the_next_pass(reloaded):
+    @vf
+    def double(x, y):
+        total = loaded(x)
+        for row in a5.range(4):
+            if reloaded:
+                total <<= x[row * 64]
+            total = total * 2
+            y[row * 64] <<= total
+
+    assert [found.code for found in launch(double, X, X).diagnostics] == ([] if reloaded else ["rebound-name"])
