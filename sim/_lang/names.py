@@ -107,7 +107,8 @@ def _same(a: Any, b: Any) -> bool:
 def _mend(name: str, value: Any, construct: str) -> str:
     if isinstance(value, View):
         return "Choose the tensor with a Var instead, as a slot index or an offset"
-    return f"Make it a {'Reg' if _is_register(value) else 'Var'} before the {construct}, and change it with `{name} <<= ...` or `{name} += ...`"
+    kind = "Reg" if _is_register(value) else "Var"
+    return f"Make it a {kind} before the {construct}, and change it with `{name} <<= ...` or `{name} += ...`"
 
 
 def _warn(message: str, *locations: Location) -> None:
