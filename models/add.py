@@ -72,9 +72,9 @@ def _add(x: GMTensor, y: GMTensor, z: GMTensor, plan: _Plan) -> GMTensor:
     inputs = SlotBuffer(plan.bufs, x.dtype, [2, plan.pitch], Position.UB)
     sums = SlotBuffer(plan.bufs, x.dtype, [1, plan.pitch], Position.UB)
     wide = Tensor(DT.float, [2, plan.pitch], Position.UB) if x.dtype is DT.bfloat16 else None
-    slot = Var(0)
+    slot, share = Var(0), Var(plan.share, DT.int64 if total > 1 << 30 else DT.int)
     with auto_sync():
-        for first in range(GetVecIdx() * plan.share, total, GetVecNum() * plan.share):
+        for first in range(GetVecIdx() * share, total, GetVecNum() * share):
             for start, count in spans(first, Min(first + plan.share, total), plan.tile):
                 tile = slice(start, start + count)
                 left, right, out = inputs[slot][0:1, :], inputs[slot][1:2, :], sums[slot]

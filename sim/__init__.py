@@ -7,14 +7,14 @@ Kernels are written with `ascendsim.a2`, `ascendsim.a5` or `ascendsim.tile`; rea
 import importlib as _importlib
 import typing as _typing
 
-from ._device import Device, load_device
 from ._diagnostics import Diagnostic, KernelError, KernelWarning, UsageError
-from ._launch.simulate import simulate
-from ._program.arguments import Placeholder
-from ._result.result import Result, load
 
 if _typing.TYPE_CHECKING:
     from ._compat import alias_imports
+    from ._device import Device, load_device
+    from ._launch.simulate import simulate
+    from ._program.arguments import Placeholder
+    from ._result.result import Result, load
     from ._tools.compare import compare
     from ._tools.sweep import sweep
 
@@ -35,8 +35,22 @@ __all__ = [
     "sweep",
 ]
 
-# These bring in pandas or the models, so they load on first use.
-_LAZY = {"alias_imports": "._compat", "compare": "._tools.compare", "sweep": "._tools.sweep"}
+# Each loads on first use, so that `ascendsim --help` needs neither numpy nor pydantic.
+_LAZY = {
+    "Device": "._device",
+    "Placeholder": "._program.arguments",
+    "Result": "._result.result",
+    "alias_imports": "._compat",
+    "compare": "._tools.compare",
+    "load": "._result.result",
+    "load_device": "._device",
+    "simulate": "._launch.simulate",
+    "sweep": "._tools.sweep",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> _typing.Any:

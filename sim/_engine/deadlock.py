@@ -52,6 +52,11 @@ def _signaller(
     setters = list(dict.fromkeys(setters))
     if not setters:
         return None, "which nothing in the kernel sets", []
+    # A mutex's own start-up signals are recorded where its drain is: on the line that declares it.
+    waits = (call for call in calls(streams.program.body) if call.op is sync.wait)
+    drains = {call.location for call in waits if call.args["flag"].label == flag.label}
+    if flag.depth and drains.issuperset(setters):
+        return None, "which the kernel never calls", setters
     lines = ", ".join(map(str, setters))
     scalar = units[unit]
     for pipe in scalar.pipes.values():

@@ -172,11 +172,14 @@ class Host:
     def out_of_bounds(self, call: Call, what: str, low: int, high: int, size: int) -> None:
         if low == high:  # an empty view touches nothing, wherever it starts
             return
+        if high < low:
+            why = "which ends before it starts. Clamp the length with Max(..., 0)"
+        elif low < 0:
+            why = "but negative indices do not count from the end"
+        else:
+            why = f"but its size is {size}. Views are never clipped; limit a tail with Min(...)"
         span = f"{low}" if high == low + 1 else f"{low}:{high}"
-        message = (
-            f"{call.op.name}: {what} is indexed with {span} on {self._unit}, but its size is {size}. "
-            "Views are never clipped; limit a tail with Min(...)"
-        )
+        message = f"{call.op.name}: {what} is indexed with {span} on {self._unit}, {why}"
         raise kernel_error("out-of-bounds", message, call.location)
 
     def outside_tensor(self, instr: Instr, offset: int) -> NoReturn:
