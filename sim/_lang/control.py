@@ -7,10 +7,10 @@ from typing import Any, Literal, NoReturn
 
 from .._program.arguments import Launchable
 from .._program.builder import error_here, user_location
-from .._program.machine import Side
+from .._program.machine import DT, Side
 from .._program.nodes import IS_CUBE, Assign, Branch, Jump, Loop, Statement
 from .recorder import is_recording, misuse, recorder
-from .scalars import Size, Var, fixed, scalar, whole
+from .scalars import Size, Var, dtype_of, fixed, scalar, whole
 
 MAX_UNROLLED = 20_000
 
@@ -32,7 +32,8 @@ class RunTimeRange:
         rec.loops.append(loop)
         rec.blocks.append(loop.body)
         try:
-            index = Var._over(loop.index)
+            is_wide = any(dtype_of(bound).bits == 64 for bound in self._bounds)
+            index = Var._over(loop.index, DT.int64 if is_wide else DT.int)
             index.value = self._bounds[0].value if isinstance(self._bounds[0], Var) else start
             yield index
         except GeneratorExit:

@@ -63,7 +63,7 @@ class Var:
         value, own = number(value), self.dtype
         if own.is_float:
             self._set("copy" if isinstance(value, Var) and value.dtype.is_float else "to_float", value)
-        elif isinstance(value, Var) and value.dtype is own is DT.int:
+        elif isinstance(value, Var) and value.dtype is own and own in (DT.int, DT.int64):
             shift = value._as_shift(0)
             self._set("copy", value)
             # Set in a branch or a loop, it may hold either value afterwards.
@@ -83,6 +83,8 @@ class Var:
             value._load_into(self)
         elif isinstance(value, Var) and value._shift and value._shift[0] is self and value._shift[1] == self._version:
             self._update("add", value._shift[2])
+        elif self.dtype is DT.int64 and isinstance(value, Var):
+            self._set("to_int", value, 64, True)
         elif self.dtype is DT.int and isinstance(value, Var) and not (value._shift and abs(value.value) < 1 << 31):
             # Only a step such as `i + 1` is spared the wrap, so that a counter stays a plain one.
             self._set("to_int", value, 32, True)
