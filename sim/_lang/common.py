@@ -27,6 +27,7 @@ from .assign import maximum, minimum
 from .control import Elif, Else, If, auto_sync, break_, continue_, cube_scope, range, unroll, vec_scope
 from .cube import matmul, mmad, mmad_sparse
 from .debug import DcciDst, EntireType, clean_dcache, dump_tensor, inline, sim_print, unwatch_ub, watch_ub
+from .gm_tensors import GMTensor, reinterpret, split_workspace
 from .kernel import func
 from .launcher import OpExec, SimulatorConfig
 from .loads import init_const, l1_to_l0, load_2d, load_sparse, set_constant_to_l1
@@ -101,18 +102,7 @@ from .sync import (
     wait_vec,
     waitflag,
 )
-from .tensors import (
-    DBuff,
-    GMTensor,
-    Position,
-    QBuff,
-    SlotBuffer,
-    TBuff,
-    Tensor,
-    reinterpret,
-    reset_cache,
-    split_workspace,
-)
+from .tensors import DBuff, Position, QBuff, SlotBuffer, TBuff, Tensor, reset_cache
 
 # The classes of the enums' members, for annotations.
 PipeType, PositionType, RoundModeType = Pipe, Position, RoundMode

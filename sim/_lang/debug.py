@@ -7,11 +7,12 @@ from typing import Any
 from .._files import StrPath
 from .._ops import debug as ops
 from .._program.machine import Pipe, Side, Space
+from .gm_tensors import GMTensor
 from .moves import emit
 from .recorder import misuse
 from .scalars import Var, scalar
 from .sync import check_pipe, side_of
-from .tensors import GMTensor, Tensor, expect, to_bytes
+from .tensors import Tensor, expect, to_bytes
 
 
 class EntireType(Enum):

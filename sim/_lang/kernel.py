@@ -12,10 +12,10 @@ from .._program.arguments import Launchable, Placeholder, as_dtype
 from .._program.machine import Side, ceil_div
 from .._program.nodes import CORE, IS_CUBE, LANE, Assign, Branch, Program, Variable, calls
 from . import globvars
+from .gm_tensors import GMTensor
 from .recorder import Recorder, is_recording, misuse, recording
 from .rewrite import F, rewrite
 from .scalars import Var
-from .tensors import GMTensor
 
 
 class Kernel(Launchable):

@@ -6,10 +6,11 @@ from typing import Any
 from .._ops import cube, moves, raw_loads, sparse
 from .._program.machine import BLOCK_BYTES, DT, Space
 from .._program.nodes import Buffer, Call, Loop, Ref
+from .gm_tensors import GMTensor
 from .moves import Optional, emit
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, scalar, snapshot, whole
-from .tensors import GMTensor, Tensor, check_computable, expect, given, same_dtype
+from .tensors import Tensor, check_computable, expect, given, same_dtype
 
 
 @dataclass

@@ -11,9 +11,10 @@ from .._program.builder import error_here, user_location
 from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
 from .._program.nodes import Operation
 from .absent import refuse
+from .gm_tensors import GMTensor
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, fixed, folded, scalar, whole
-from .tensors import GMTensor, Tensor, check_computable, expect, given, same_dtype, to_bytes
+from .tensors import Tensor, check_computable, expect, given, same_dtype, to_bytes
 
 Optional = Size | None
 

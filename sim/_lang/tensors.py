@@ -1,12 +1,11 @@
-"""On-chip tensors, GM tensors, and views of both."""
+"""On-chip tensors, and what their views share with those of GM."""
 
 import copy
-import math
 import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from .._ops import scalar as scalar_ops
 from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, DType, Side, Space, align
@@ -47,13 +46,13 @@ class LoadPattern:
     pattern: str
 
 
-def _check_dtype(dtype: Any) -> DType:
+def check_dtype(dtype: Any) -> DType:
     if not isinstance(dtype, DType):
         raise misuse(f"the dtype must come from DT, such as DT.half, not be {dtype!r}")
     return dtype
 
 
-def _dimensions(shape: Any, rank: int | None = None) -> tuple[int, ...]:
+def dimensions(shape: Any, rank: int | None = None) -> tuple[int, ...]:
     if not isinstance(shape, Sequence) or (rank and len(shape) != rank):
         raise misuse(f"the shape must be a list of {rank or 'some'} sizes, not {shape!r}")
     sizes = tuple(fixed(size, "a tensor's size") for size in shape)
@@ -62,7 +61,7 @@ def _dimensions(shape: Any, rank: int | None = None) -> tuple[int, ...]:
     return sizes
 
 
-def _sum(*terms: tuple[Size, int]) -> Size:
+def weighted_sum(*terms: tuple[Size, int]) -> Size:
     """The sum of value x factor, with no arithmetic recorded for zeros and ones."""
     total: Size = sum(value * factor for value, factor in terms if isinstance(value, int))
     for value, factor in terms:
@@ -73,10 +72,10 @@ def _sum(*terms: tuple[Size, int]) -> Size:
 
 
 def to_bytes(elements: Size, dtype: DType) -> Size:
-    return _sum((elements, dtype.size)) if dtype.bits >= 8 else elements // 2
+    return weighted_sum((elements, dtype.size)) if dtype.bits >= 8 else elements // 2
 
 
-def _window(index: slice, size: Size, what: str) -> tuple[Size, Size, Bound]:
+def window(index: slice, size: Size, what: str) -> tuple[Size, Size, Bound]:
     """The start and span of a slice, and the check that goes with them."""
     if index.step is not None and not (isinstance(index.step, int) and index.step == 1):
         raise misuse("slices take step 1 only")
@@ -156,12 +155,12 @@ class View:
 def _allocate(dtype: DType, shape: Sequence[Size], position: Position, name: str, slots: int) -> Buffer:
     if not isinstance(position, Position):
         raise misuse(f"the position must come from Position, such as Position.UB, not be {position!r}")
-    space, (rows, cols) = Space(position.value), _dimensions(shape, 2)
+    space, (rows, cols) = Space(position.value), dimensions(shape, 2)
     padded = rows * cols
     if space not in (Space.UB, Space.BT):
-        padded = align(rows, FRACTAL_ROWS) * align(cols, 16 if space is Space.L0C else _check_dtype(dtype).C0)
+        padded = align(rows, FRACTAL_ROWS) * align(cols, 16 if space is Space.L0C else check_dtype(dtype).C0)
     return recorder().allocate(
-        name or name_on_line(), space, dtype, (rows, cols), _check_dtype(dtype).bytes_of(padded), slots
+        name or name_on_line(), space, dtype, (rows, cols), check_dtype(dtype).bytes_of(padded), slots
     )
 
 
@@ -197,7 +196,7 @@ class Tensor(View):
         self._relabel(shape)
 
     def _relabel(self, shape: Sequence[Size]) -> None:
-        self._rows, self._cols = _dimensions(shape, 2)
+        self._rows, self._cols = dimensions(shape, 2)
         self.shape: list[Size] = [snapshot(whole(size, "a size")) for size in shape]
         self.span: list[Size] = list(self.shape)
         self.offset: list[Size] = [0, 0]
@@ -212,7 +211,7 @@ class Tensor(View):
             return self._with()
         if not isinstance(index, tuple | slice):
             moved = to_bytes(whole(index, "an element offset"), self.dtype)
-            return self._with(_base_bytes=snapshot(_sum((self._base_bytes, 1), (moved, 1))))
+            return self._with(_base_bytes=snapshot(weighted_sum((self._base_bytes, 1), (moved, 1))))
         index = index if isinstance(index, tuple) else (index, slice(None))
         if len(index) != 2:
             raise misuse(f"`{self.name}` has two dimensions, but {len(index)} indices were given")
@@ -220,16 +219,16 @@ class Tensor(View):
             raise misuse("slice first, in stored coordinates, and take .T afterwards")
         slices = [i if isinstance(i, slice) else slice(i, whole(i, "an index") + 1) for i in index]
         lows, spans, bounds = zip(
-            *(_window(s, self.span[axis], f"axis {axis} of `{self.name}`") for axis, s in enumerate(slices)),
+            *(window(s, self.span[axis], f"axis {axis} of `{self.name}`") for axis, s in enumerate(slices)),
             strict=True,
         )
-        offset = [_sum((own, 1), (low, 1)) for own, low in zip(self.offset, lows, strict=True)]
+        offset = [weighted_sum((own, 1), (low, 1)) for own, low in zip(self.offset, lows, strict=True)]
         return self._with(offset=offset, span=list(spans), _bounds=self._bounds + bounds)
 
     def _offset_bytes(self) -> Size:
         (row, col), dtype, space = self.offset, self.dtype, self._space
         if space in (Space.UB, Space.BT):
-            return _sum((self._base_bytes, 1), (to_bytes(_sum((row, self._cols), (col, 1)), dtype), 1))
+            return weighted_sum((self._base_bytes, 1), (to_bytes(weighted_sum((row, self._cols), (col, 1)), dtype), 1))
         width = 16 if space is Space.L0C else dtype.C0
         block_bytes = dtype.bytes_of(width)
         terms = [(self._base_bytes, 1), (to_bytes(col % width, dtype), 1)]
@@ -242,7 +241,7 @@ class Tensor(View):
             ]
         else:
             terms += [(row, block_bytes), (col // width, align(self._rows, FRACTAL_ROWS) * block_bytes)]
-        return _sum(*terms)
+        return weighted_sum(*terms)
 
     @property
     def _ref(self) -> Ref:
@@ -256,7 +255,7 @@ class Tensor(View):
         """The same bytes as another type."""
         if self._space is Space.L0C:
             raise misuse("an L0C tensor cannot be reinterpreted")
-        old, new = self.dtype.bits, _check_dtype(target_dtype).bits
+        old, new = self.dtype.bits, check_dtype(target_dtype).bits
 
         def scaled(pair: list[Size]) -> list[Size]:
             return [pair[0], pair[1] if old == new else folded("floor_div", pair[1] * old, new)]
@@ -367,133 +366,6 @@ class QBuff(_FixedSlots):
     """Four slots."""
 
     _slots = 4
-
-
-class Extent(NamedTuple):
-    """The matrix that a GM view covers."""
-
-    rows: Size
-    cols: Size
-    pitch: int  # elements
-
-
-class GMTensor(View):
-    """A row-major tensor in GM. Index every axis; at most two indices may be slices."""
-
-    def __init__(self, dtype: DType, shape: Sequence[Size], name: str = "") -> None:
-        sizes = _dimensions(shape)
-        size_bytes = _check_dtype(dtype).bytes_of(math.prod(sizes))
-        self.dtype = dtype
-        self.shape: list[int] = list(sizes)
-        self._buffer = recorder().allocate(name or name_on_line(), Space.GM, dtype, sizes, size_bytes)
-        self._lows: list[Size] = [0] * len(sizes)
-        self._spans: list[Size | None] = list(sizes)  # None on an axis that an integer has picked
-        self._bounds: tuple[Bound, ...] = ()
-
-    def __getitem__(self, index: Any) -> "GMTensor":
-        indices = list(index) if isinstance(index, tuple) else [index]
-        if self._transposed:
-            raise misuse("slice first, in stored coordinates, and take .T afterwards")
-        axes = [axis for axis, span in enumerate(self._spans) if span is not None]
-        if len(indices) == len(self.shape):
-            axes = list(range(len(self.shape)))
-        if (dots := next((n for n, i in enumerate(indices) if i is Ellipsis), None)) is not None:
-            indices[dots : dots + 1] = [slice(None)] * (len(axes) - len(indices) + 1)
-        if len(indices) > len(axes):
-            raise misuse(f"`{self.name}` has shape {self.shape}, but {len(indices)} indices were given")
-        lows, spans, bounds = list(self._lows), list(self._spans), self._bounds
-        for axis, item in zip(axes, indices, strict=False):
-            span = spans[axis]
-            picked = item if isinstance(item, slice) else slice(item, whole(item, "an index") + 1)
-            low, span, bound = _window(picked, 1 if span is None else span, f"axis {axis} of `{self.name}`")
-            lows[axis], spans[axis] = (
-                _sum((lows[axis], 1), (low, 1)),
-                span if isinstance(item, slice) else None,
-            )
-            bounds += (bound,)
-        return self._with(_lows=lows, _spans=spans, _bounds=bounds)
-
-    def _is_part(self) -> bool:
-        spans = (1 if span is None else span.value if isinstance(span, Var) else span for span in self._spans)
-        return list(spans) != self.shape
-
-    def _stride(self, axis: int) -> int:
-        return math.prod(self.shape[axis + 1 :])
-
-    @property
-    def _ref(self) -> Ref:
-        size = self.dtype.size
-        offset = _sum(*((low, self._stride(axis) * size) for axis, low in enumerate(self._lows)))
-        return Ref(self._buffer, self.dtype, scalar(offset if self.dtype.bits >= 8 else offset // 2), 0, self._bounds)
-
-    @property
-    def _extent(self) -> Extent:
-        sliced = [(axis, span) for axis, span in enumerate(self._spans) if span is not None]
-        while len(sliced) > 2:
-            ones = [entry for entry in sliced if _is_one(entry[1])]
-            if not ones:
-                raise misuse(
-                    f"a move takes a row or a matrix, but this view of `{self.name}` {self.shape} has "
-                    f"{len(sliced)} sliced axes. Index all but two with integers"
-                )
-            sliced = [entry for entry in sliced if entry is not ones[0]]
-        if not sliced:
-            return Extent(1, 1, 1)
-        axis, span = sliced[-1]
-        if len(sliced) == 1:
-            return Extent(1, span, self.shape[axis]) if self._stride(axis) == 1 else Extent(span, 1, self._stride(axis))
-        if self._stride(axis) != 1:
-            raise misuse(f"the rows of a move must be contiguous, so slice the last axis of `{self.name}`")
-        return Extent(sliced[0][1], span, self._stride(sliced[0][0]))
-
-    def reinterpret(self, target_dtype: DType, name: str = "") -> "GMTensor":
-        """The same bytes as another type; the last axis is rescaled."""
-        old, new = self.dtype.bits, _check_dtype(target_dtype).bits
-        if not self.shape or self.shape[-1] * old % new:
-            raise misuse(f"the rows of `{self.name}` are not a whole number of {target_dtype} elements")
-
-        def scaled(values: Sequence[Any]) -> list[Any]:
-            return [*values[:-1], None if values[-1] is None else wide("mul", values[-1], old) // new]
-
-        changes = {"shape": scaled(self.shape), "_lows": scaled(self._lows), "_spans": scaled(self._spans)}
-        return self._with(dtype=target_dtype, **changes)
-
-    def reshape(self, *args: Any, **kwargs: Any) -> NoReturn:
-        refuse("GMTensor.reshape", "Reshape the tensor on the host, before the launch")
-
-    def bind_cv_mutex(self, *args: Any, **kwargs: Any) -> None:
-        """Gives this tensor the four methods of a new `CvMutex`."""
-        from .sync import CvMutex
-
-        self._adopt(CvMutex(*args, **kwargs))
-
-    def bind_vc_mutex(self, *args: Any, **kwargs: Any) -> None:
-        """Gives this tensor the four methods of a new `VcMutex`."""
-        from .sync import VcMutex
-
-        self._adopt(VcMutex(*args, **kwargs))
-
-    def _adopt(self, mutex: Any) -> None:
-        self.lock, self.ready, self.wait, self.free = mutex.lock, mutex.ready, mutex.wait, mutex.free
-
-    def __repr__(self) -> str:
-        return f"GMTensor({self.name}, {self.dtype}, {self.shape})"
-
-
-def _is_one(size: Size) -> bool:
-    return size == 1 if isinstance(size, int) else size._fixed and size.value == 1
-
-
-def split_workspace(dtype: DType, shape: Sequence[Size], name: str = "") -> GMTensor:
-    """A fresh GM region that all cores share."""
-    return GMTensor(dtype, shape, name)
-
-
-def reinterpret(src: Any, target_dtype: DType, name: str = "") -> Any:
-    """The same bytes as another type."""
-    if not isinstance(src, Tensor | GMTensor):
-        raise misuse(f"reinterpret takes a tensor, not {src!r}")
-    return src.reinterpret(target_dtype, name)
 
 
 def reset_cache() -> None:
