@@ -62,7 +62,7 @@ def main(words: list[str]) -> int:
             (estimate, quick), (exact, slow) = (timed(case, device, mode) for mode in ("estimate", "timing"))
             error = estimate.cycles / exact.cycles - 1
             ratios = (estimate.utilisation.ratio - exact.utilisation.ratio).abs().max()
-            share = estimate._record.simulated_fraction
+            share = estimate.simulated_fraction
             print(f"| {name} | {device} | {share:.0%} | {error:+.2%} | {ratios:.3f} | {quick / slow:.2f} |", flush=True)
             worst = max(worst, abs(error))
     print(f"\nworst error {worst:.2%}; the target is {TOLERANCE:.0%}")

@@ -13,7 +13,7 @@ DEVICES = ["a2", "351x"]
 
 def compare(run, most_simulated=0.6):
     estimated, exact = run(mode="estimate"), run(mode="timing")
-    assert estimated._record.simulated_fraction < most_simulated
+    assert estimated.simulated_fraction < most_simulated
     assert estimated.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert (estimated.utilisation.ratio - exact.utilisation.ratio).abs().max() < 0.1
     assert estimated.diagnostics == exact.diagnostics

@@ -6,7 +6,7 @@ from support import looping_kernels as kernels
 from support.looping_kernels import WIDTH, launch, row_buffers, scale_row
 
 from ascendsim import KernelError, simulate
-from ascendsim.a2 import GMTensor, Pipe, SEvent, Var, auto_sync, kernel
+from ascendsim.a2 import GetVecIdx, GMTensor, Pipe, SEvent, Var, auto_sync, kernel, muls
 from ascendsim.a2 import range as loop
 
 
@@ -24,7 +24,7 @@ def test_a_short_run_is_exact_and_silent():
     estimated, exact = (launch(kernels.triangle, 20, cores=2, mode=mode) for mode in ("estimate", "timing"))
     assert estimated.cycles == exact.cycles
     assert estimated.trace.equals(exact.trace)
-    assert estimated._record.simulated_fraction == 1
+    assert estimated.simulated_fraction == 1
     assert not notes(estimated)
 
 
@@ -112,14 +112,38 @@ def test_a_deadlock_at_the_end_is_found(detail, passes):
 
 
 @kernel
-def divides_by_zero(x: GMTensor, y: GMTensor):
+def divides_in_a_branch(x: GMTensor, y: GMTensor):
     tiles = row_buffers()
-    for i in loop(5000):
-        if 100 // (i - 2500) > 1000:
+    for i in loop(2000):
+        if 100 // (i - 1000) > 1000:
             scale_row(x, y, 0, tiles[i])
         scale_row(x, y, 0, tiles[i])
     return y
 
 
-def test_a_division_by_zero_in_the_middle_names_its_line(detail):
-    assert "100 // (i - 2500)" in failure(divides_by_zero, 4).locations[0].text
+@kernel
+def divides_in_an_address(x: GMTensor, y: GMTensor):
+    tiles = row_buffers()
+    for i in loop(2000):
+        scale_row(x, y, 100 + 100 // (i - 1000), tiles[i])
+    return y
+
+
+@pytest.mark.parametrize("body", [divides_in_a_branch, divides_in_an_address])
+def test_a_division_by_zero_in_the_middle_names_its_line(detail, body):
+    assert "100 // (i - 1000)" in failure(body, 400).locations[0].text
+
+
+@kernel
+def on_chip_only(x: GMTensor, y: GMTensor):
+    tiles = row_buffers()
+    if GetVecIdx() == 1:
+        for i in loop(10_000):
+            muls(tiles[i], tiles[i], 2.0)
+    return y
+
+
+def test_idle_units_and_no_transfers(detail):
+    estimated, exact = (launch(on_chip_only, 4, cores=2, mode=mode) for mode in ("estimate", "timing"))
+    assert estimated.simulated_fraction < 0.5
+    assert estimated.cycles == pytest.approx(exact.cycles, rel=0.001)

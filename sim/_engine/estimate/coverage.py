@@ -37,7 +37,8 @@ def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: 
     scalars: list[Scalars] = [stretch.scalars or {} for stretch in stretches]
 
     def run(low: int, high: int, scalars: list[Scalars]) -> tuple[float, list[Scalars]]:
-        counts, after = [], []
+        counts = []
+        after: list[Scalars] = []
         for unit, stretch, before in zip(group, stretches, scalars, strict=True):
             count, changed = census.skims[unit.side].run(stretch.loop, stretch.indices[low:high], before)
             counts.append(count)

@@ -81,7 +81,10 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
     budget = DETAIL
     for _ in range(_ROUNDS):
         plan = Plan(streams, census, budget)
-        timing, doubt = _shortened(streams, census, plan, warm_l2, report)
+        try:
+            timing, doubt = _shortened(streams, census, plan, warm_l2, report)
+        except ArithmeticError as error:
+            raise Unsafe(f"an address could not be worked out ({error})") from error
         budget = int(_GROWTH * max(budget, plan.instructions()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break

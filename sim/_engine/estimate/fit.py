@@ -178,6 +178,9 @@ class Skipped:
         # Cores that run side by side err together in part, so they count for less than independent samples.
         groups = len({joint.group for joint in samples})
         variance = ((seen[:, 0] - fitted) ** 2).sum() / (seen[:, 0].sum() ** 2 or 1) * groups**0.5
+        # The fit has already absorbed some of the scatter of a few samples.
+        free = len(samples) - 1 - np.trace(np.linalg.solve(odd.T @ odd + ridge, odd.T @ odd))
+        variance *= len(samples) / max(free, 1)
         # The effect of misses need not be linear between the rates that were seen.
         doubts = inferred[:, 0].sum() * variance**0.5, unseen_hbm * slopes[_HBM, 0] / 2
         self.doubt_cycles = math.hypot(self.doubt_cycles, *(doubt / groups for doubt in doubts))

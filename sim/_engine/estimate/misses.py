@@ -108,7 +108,7 @@ class Misses:
 
     def hbm_cycles(self, start: Floats, stop: Floats) -> Floats:
         """How long the chip's misses keep HBM busy between two points of progress."""
-        return np.interp(stop, *self._curve) - np.interp(start, *self._curve)  # type: ignore[no-any-return]
+        return np.interp(stop, *self._curve) - np.interp(start, *self._curve)
 
     def _is_scratch(self, buffer: Buffer) -> bool:
         """A small workspace is taken to be rewritten all the time, which spares following its addresses."""
@@ -194,10 +194,10 @@ class Misses:
                 source.items[place] = instr, marked
                 if not gm.bypass_l2:
                     latest[gm, offset] = marked
-                    sizes = (0, missing_bytes) if gm.writes else (missing_bytes, 0)
-                    self._fills.append(_Fill(point, point, *sizes, self._l2.evicted_bytes(), 1, marked.miss))
-            elif (marked := latest.get((gm, offset))) is not None:
-                source.items[place] = instr, marked
+                    read, written = (0, missing_bytes) if gm.writes else (missing_bytes, 0)
+                    self._fills.append(_Fill(point, point, read, written, self._l2.evicted_bytes(), 1, marked.miss))
+            elif (fetched := latest.get((gm, offset))) is not None:
+                source.items[place] = instr, fetched
             if gm.bypass_l2 and not gm.writes:
                 self._bypassed_bytes += gm.rows * gm.row_bytes
                 self._bypass_misses += missing_bytes
@@ -220,7 +220,8 @@ class Misses:
         whole = sum((chunk.stop - chunk.start) / chunk.scale for chunk in chunks) or 1
         for chunk in chunks:
             share = (chunk.stop - chunk.start) / chunk.scale / whole
-            self._fills.append(_Fill(chunk.start, chunk.stop, *(sizes * share).tolist(), chunk.scale))
+            read, written, evicted = (sizes * share).tolist()
+            self._fills.append(_Fill(chunk.start, chunk.stop, read, written, evicted, chunk.scale))
 
     def _settle(self) -> None:
         """Spreads the write-backs, which bulk entries leave in lumps, and sums the traffic."""

@@ -41,7 +41,7 @@ class Progress:
         for unit, added in waits_added(joins, plan.groups, streams.program.cores).at_joins.items():
             own[unit][scripts[unit].joins] += np.diff(np.r_[0, added])
         end = max(starts(unit)[-1] for unit in scripts)
-        self._items = {unit: (starts(unit)[:-1] + own[unit] / 2) / end for unit in scripts}
+        self._items: dict[Unit, Floats] = {unit: (starts(unit)[:-1] + own[unit] / 2) / end for unit in scripts}
         self._spans: dict[Stretch, tuple[float, float]] = {}
         for unit, script in scripts.items():
             simulated, before = (np.cumsum(np.r_[0, cycles[unit]]) / end for cycles in (own, skipped))

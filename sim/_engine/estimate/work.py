@@ -22,7 +22,7 @@ from .slices import Outline
 Floats = NDArray[np.float64]
 _FIELD_BITS = 128
 _FIELD_MASK = (1 << _FIELD_BITS) - 1
-PIPE_ORDER = [pipe for pipe in Pipe if pipe is not Pipe.ALL]
+PIPE_ORDER: list[Pipe] = [pipe for pipe in Pipe if pipe is not Pipe.ALL]
 # What the time of a stretch is explained by: cycles held on each pipe, and counts of what causes waits.
 _WAIT_CAUSES = ("transfers", "barriers")
 FEATURES = (*PIPE_ORDER, *_WAIT_CAUSES, "issued", "scalar ops")
@@ -102,7 +102,8 @@ class Ledger:
         size_bytes = len(FEATURES) * _FIELD_BITS // 8
         mask = (1 << 8 * size_bytes) - 1
         data = b"".join((count & mask).to_bytes(size_bytes, "little") for count in counts)
-        return np.frombuffer(data, "<u8").reshape(-1, len(FEATURES), 2) @ np.array([1, 2.0**64])
+        low, high = np.frombuffer(data, "<u8").reshape(-1, len(FEATURES), 2).transpose(2, 0, 1)
+        return np.asarray(low + high * 2.0**64, np.float64)
 
     def _pack(self, amounts: Iterable[tuple[Hashable, int]]) -> int:
         shifts = self._shifts
