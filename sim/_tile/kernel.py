@@ -136,6 +136,9 @@ class JitFunction(Launchable):
                 self._location,
             )
         scalar = as_scalar(value)
+        if isinstance(scalar.raw, int) and not -(2**31) <= scalar.raw < 2**31:
+            message = f"`{parameter.name}` of {self.__name__} is {value}, but a run-time integer is an int32"
+            raise refused(f"{message}. Annotate the parameter with ConstExpr", self._location, code="limit")
         return scalar.to(scalar.dtype) if scalar.dtype.is_float else Scalar(scalar.raw, scalar.dtype)
 
 

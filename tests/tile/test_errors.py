@@ -111,6 +111,13 @@ def test_mistakes_under_a_split(mode, text, mistake):
     assert_refused(kernel, RuntimeError, text, getattr(mistake, "__wrapped__", mistake))
 
 
+def test_an_explicit_split_takes_the_whole_tile():
+    def kernel(x):
+        at.copy(product(at.global_tensor(x, [64, 64])), [0, 0], [16, 32], "UB", distrib=BY_M)
+
+    assert_refused(at.jit(cv_ratio=2)(kernel), RuntimeError, "copies the whole tile", kernel)
+
+
 def escapes(x):
     for _ in range(2):
         last = at.zeros([8])
@@ -138,6 +145,8 @@ def test_bad_options_and_arguments():
         kernel[1](1, vf_fusion=True, device="a2")
     with pytest.raises(TypeError, match="Annotate the parameter with ConstExpr"):
         kernel[1]([1, 2])
+    with pytest.raises(RuntimeError, match="a run-time integer is an int32"):
+        kernel[1](2**31)
     with pytest.raises(ascendsim.UsageError, match="at least 1"):
         kernel[0]
     with pytest.raises(ascendsim.UsageError, match="Did you mean 'strict'"):

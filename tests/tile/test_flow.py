@@ -106,3 +106,37 @@ def test_print_and_assert_act_only_with_debug(capsys):
     assert capsys.readouterr().out == "first|2|[1 2]\n"
     with pytest.raises(ascendsim.KernelError, match="n is too large"):
         kernel[1](x, 5, debug=True)
+
+
+def test_an_auto_tile_that_only_the_cube_uses_is_carried_in_l1():
+    @at.jit
+    def kernel(x_ptr, out):
+        x, acc = at.global_tensor(x_ptr, [4, 16, 24]), at.zeros_acc([16, 16])
+        a = at.copy_in(x, [0, 0, 0], [16, 24])
+        for i in range(3):
+            b = at.copy_in(x, [0, 0, 0], [16, 24]) if i % 2 else at.copy_in(x, [3, 0, 0], [16, 24])
+            at.matmul_acc(acc, a, b.T)
+            a = at.copy_in(x, [i + 1, 0, 0], [16, 24])
+        store(acc, out)
+
+    x, out = normal(4, 16, 24), np.zeros((16, 16), np.float32)
+    result = kernel[1](x, out, strict=True)
+    np.testing.assert_allclose(out, x[0] @ x[3].T + x[1] @ x[0].T + x[2] @ x[3].T, atol=1e-4)
+    assert set(result.trace.unit) == {"cube"}
+
+
+def test_a_carried_tile_keeps_what_was_loaded_before_a_store():
+    @at.jit
+    def kernel(x, out, location: at.ConstExpr):
+        a, acc = load(x, [16, 16], location=location), at.zeros_acc([16, 16])
+        store(at.zeros([16, 16], at.float32), x)
+        for _ in range(2):
+            at.matmul_acc(acc, a, a)
+            a = load(x, [16, 16], location=location)
+        store(acc, out)
+
+    x, out = normal(16, 16), np.zeros((16, 16), np.float32)
+    kernel[1](x.copy(), out, "Auto", strict=True)
+    np.testing.assert_allclose(out, x @ x, atol=1e-4)
+    with pytest.raises(ascendsim.KernelError, match="no store to its tensor in between"):
+        kernel[1](x, out, "L1")

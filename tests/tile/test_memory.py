@@ -199,6 +199,21 @@ def test_dead_buffers_are_reused():
     assert (out == 20).all()
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_results_overwrite_dead_operands_when_ub_is_short(device):
+    @at.jit
+    def kernel(x_ptr, z_ptr, size: at.ConstExpr):
+        x, z = (at.global_tensor(pointer, [3 * size]) for pointer in (x_ptr, z_ptr))
+        for start in at.range(0, 3 * size, size, unroll_factor=2):
+            value = at.copy_in(x, [start], [size])
+            at.copy_out(value / (1 + at.exp(value * value * -0.5)), z, [start])
+
+    size = ascendsim.load_device(device).ub_bytes // 16  # two slots in and two out would fill it
+    x, z = normal(3 * size), np.zeros(3 * size, np.float32)
+    kernel[1](x, z, size, device=device, strict=True)
+    np.testing.assert_allclose(z, x / (1 + np.exp(-0.5 * x.astype(np.float64) ** 2)), rtol=1e-5)
+
+
 def overlap_cycles(trace, first, second):
     a, b = (trace[trace.pipe_name == pipe] for pipe in (first, second))
     shared = np.minimum.outer(a.end.values, b.end.values) - np.maximum.outer(a.start.values, b.start.values)

@@ -22,6 +22,10 @@ STATEMENTS = [
     "xp.store({a}, scratch, block * 2 + {i} % 2)",
     "xp.store(xp.half({a} * 0.1) @ xp.load(x, 3), scratch, block * 2)",
     "{a} = xp.load(scratch, block * 2 + {i} % 2)",
+    "u = xp.load(x, {i} % 4)",
+    "u, v = v.T, u",
+    "v = xp.half({a} * 0.5)",
+    "{a} = xp.tanh(u @ v * 0.1) + xp.single(u)",
 ]
 ON_ARRAYS = SimpleNamespace(
     range=lambda stop, **_: range(stop),
@@ -69,10 +73,11 @@ def random_source(rng):
         [
             "def body(xp, x, scratch, out, block):",
             "    p, q, r, s = (xp.single(xp.load(x, i)) for i in (0, 1, 2, 3))",
+            "    u, v = xp.load(x, 2), xp.load(x, 3)",
             f"    acc = xp.zeros_acc([{SIZE}, {SIZE}])",
             *lines(1, ["block"]),
             *lines(1, ["block"]),
-            "    xp.store(p + 2 * q + 3 * r + 4 * s, out, block)\n",
+            "    xp.store(p + 2 * q + 3 * r + 4 * s + u @ v * 0.1, out, block)\n",
         ]
     )
 

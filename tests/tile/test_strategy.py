@@ -44,7 +44,7 @@ def test_the_manuals_example_of_a_split_by_m(device):
     np.testing.assert_allclose(out, np.broadcast_to(((PRODUCT + addend) * 3).sum(1)[:, None], out.shape), atol=1e-3)
     for unit in ("vec0", "vec1"):
         assert rows_at(result, unit, "elwise =").bytes.tolist() == [16 * 64 * 4] * 2
-        assert rows_at(result, unit, "reduce =").bytes.tolist() == [16 * 64 * 4]
+        assert rows_at(result, unit, "reduce =").bytes.tolist() == [16 * 64 * 4] + [16 * 8 * 4] * (device == "a2")
         assert rows_at(result, unit, "brcast =").query("op == 'vcopy'").bytes.sum() == 16 * 128 * 4
         assert rows_at(result, unit, "asctile.copy_out(brcast").bytes.tolist() == [16 * 128 * 4]
     assert [d.code for d in result.diagnostics] == ["gm-route"] * (device == "a2")
@@ -178,3 +178,17 @@ def test_a_loop_around_two_blocks_carries_split_state(device):
     for i in range(3):
         expected = np.maximum(expected, (PRODUCT * i).max(1)) + 1
     np.testing.assert_allclose(out, [expected] * 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(("device", "mode"), list(zip(DEVICES, (BY_M, BY_N), strict=True)))
+def test_whole_loads_are_ordered_with_a_split_store_to_the_same_place(device, mode):
+    @asctile.jit(cv_ratio=2)
+    def kernel(a_ptr, b_ptr, c_ptr, out_ptr):
+        with asctile.cv_strategy(mode):
+            store(load(a_ptr, [32, 48]) @ load(b_ptr, [48, 64]) + load(c_ptr, [32, 64]), c_ptr)
+        store(load(c_ptr, [32, 64]).sum(0), out_ptr)
+
+    c, out = normal(32, 64), np.zeros(64, np.float32)
+    expected = (PRODUCT + c).sum(0)
+    kernel[1](A, B, c, out, device=device, strict=True)
+    np.testing.assert_allclose(out, expected, atol=1e-3)

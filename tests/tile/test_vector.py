@@ -6,7 +6,7 @@ import operator
 import ml_dtypes
 import numpy as np
 import pytest
-from support.tiles import check, compute, normal
+from support.tiles import check, compute, load, normal, store
 
 from ascendsim import tile as at
 
@@ -158,3 +158,15 @@ def test_mask_limits_the_lanes_of_each_repeat():
 
     x = normal(150)
     check(masked, np.where(np.arange(150) % 64 < 10, x + 1, -1), x)
+
+
+@pytest.mark.parametrize("shape", [(13, 200), (9, 24)])
+def test_rows_are_reduced_by_blocks_where_that_is_quicker(shape):
+    @at.jit
+    def kernel(x, out):
+        store(load(x, shape).sum(1), out)
+
+    x, out = normal(*shape), np.zeros(shape[0], np.float32)
+    used = set(kernel[1](x, out, device="a2", strict=True).trace.op)
+    np.testing.assert_allclose(out, x.astype(np.float64).sum(1), atol=1e-4)
+    assert used & {"cadd", "cgadd"} == {"cgadd"}

@@ -13,6 +13,7 @@ from ..._program.nodes import Loop, reads, walk
 from ..errors import type_error
 from ..graph import Block, Value, graph, nodes
 from ..kinds import TensorLocation
+from ..passes.gm_order import gm_uses
 from .memory import GlobalAddress, GlobalTensor
 from .scalars import Scalar, as_scalar, common_dtype, is_scalar
 from .tiles import LocalTensor, at, nearest, transfer, view
@@ -86,9 +87,22 @@ def _usable(value: Any, *closed: Block) -> bool:
     )
 
 
-def _home(*sources: LocalTensor) -> Value:
-    space = Space.L1 if any(source.location in _CUBE_INPUTS for source in sources) else Space.UB
-    return Value(sources[0].shape, sources[0].dtype, space, graph().blocks[-1])
+def _homes(*sources: LocalTensor) -> list[Value]:
+    """Auto tiles stay Auto: they get a home on each side, of which only those that get used are made."""
+    locations = {source.location for source in sources}
+    spaces = [Space.UB, Space.L1] if locations == {TensorLocation.Auto} else [Space.UB]
+    if not locations.isdisjoint(_CUBE_INPUTS):
+        spaces = [Space.L1]
+    return [Value(sources[0].shape, sources[0].dtype, space, graph().blocks[-1]) for space in spaces]
+
+
+def _repeatable(value: Value) -> bool:
+    """Whether the copy that made an L1 value would bring the same data here."""
+    node = value.node
+    if node is None or node.kind != "load":
+        return node is not None and node.kind == "transfer"
+    since = value.block[value.block.index(node) :] + graph().blocks[-1] * (value.block is not graph().blocks[-1])
+    return not any(use.writes and use.window.buffer is node.attrs["window"].buffer for use in gm_uses(since))
 
 
 def _declare(home: Value) -> None:
@@ -109,9 +123,15 @@ def _move(home: Value, source: LocalTensor, role: str) -> None:
     value = nearest(source, Space.L1)
     if value.space in (Space.L0A, Space.L0B) and value.node:
         value.node.optional, value = True, value.node.inputs[0]
-    node = (value if value.space is Space.L1 else transfer(value, Space.L1, optional=True)).node
-    if node is None or node.kind not in ("load", "transfer"):
-        fault = "a tile in L1 that a loop or branch carries must come straight from a copy on each path"
+    if source.location is TensorLocation.Auto and not (value.block is graph().blocks[-1] and _repeatable(value)):
+        value = nearest(source)
+    if value.space is not Space.L1:
+        value = transfer(value, Space.L1, optional=True)
+    if (node := value.node) is None or not _repeatable(value):
+        fault = (
+            "a tile in L1 that a loop or branch carries must come straight from a copy on each path, "
+            "with no store to its tensor in between"
+        )
         graph().add("move", value, role=role, fault=fault, optional=True).result = home
         return
     node.optional = True
@@ -134,19 +154,21 @@ def merge_arms(arms: tuple[Block, Block], first: Names, second: Names) -> dict[s
 def _merge(arms: tuple[Block, Block], pair: tuple[Any, Any]) -> Any:
     if _same(*pair):
         return pair[0]
-    home = _home(*pair) if isinstance(pair[0], LocalTensor) else graph().variable()
-    if isinstance(home, Value):
+    if not isinstance(pair[0], LocalTensor):
+        variable = graph().variable()
+        for arm, leaf in zip(arms, pair, strict=True):
+            with graph().inside(arm):
+                graph().assign(variable, "copy", as_scalar(leaf).raw)
+        return Scalar(variable, common_dtype(*map(as_scalar, pair)))
+    for home in (homes := _homes(*pair)):
         # Declared ahead of the branch, so that both arms see it.
         with graph().inside(declaration := []):  # type: ignore[var-annotated]
             _declare(home)
         graph().blocks[-1][-1:-1] = declaration
-    for arm, leaf in zip(arms, pair, strict=True):
-        with graph().inside(arm):
-            if isinstance(home, Value):
+        for arm, leaf in zip(arms, pair, strict=True):
+            with graph().inside(arm):
                 _move(home, leaf, "arm")
-            else:
-                graph().assign(home, "copy", as_scalar(leaf).raw)
-    return LocalTensor(home) if isinstance(home, Value) else Scalar(home, common_dtype(*map(as_scalar, pair)))
+    return LocalTensor(*homes)
 
 
 class _Carried:
@@ -154,21 +176,21 @@ class _Carried:
 
     def __init__(self, initial: Any, loop: Loop) -> None:
         self.initial = initial
-        self.home: Any
+        self.homes: list[Value] = []
         traced = graph()
         if isinstance(initial, LocalTensor):
-            self.home = _home(initial)
+            self.homes = _homes(initial)
             with traced.inside(loop.body):
-                self.inside: Any = LocalTensor(view("alias", self.home, initial=nearest(initial)))
+                self.inside: Any = LocalTensor(*(view("alias", home, initial=nearest(initial)) for home in self.homes))
         else:
-            self.home = traced.variable()
-            traced.assign(self.home, "copy", as_scalar(initial).raw)
+            self.variable = traced.variable()
+            traced.assign(self.variable, "copy", as_scalar(initial).raw)
             with traced.inside(loop.body):
-                self.inside = Scalar(traced.compute("copy", self.home), as_scalar(initial).dtype)
+                self.inside = Scalar(traced.compute("copy", self.variable), as_scalar(initial).dtype)
 
     def is_read(self, body: Block) -> bool:
         if isinstance(self.inside, LocalTensor):
-            return any(self.inside._forms[0] in node.values for node in nodes(body))
+            return any(value in self.inside._forms for node in nodes(body) for value in node.values)
         used = [*(v for node in nodes(body) for v in node.variables), *(v for s in walk(body) for v in reads(s))]
         return self.inside.raw in used
 
@@ -209,12 +231,10 @@ class LoopState:
         if final is carried.inside or _same(final, carried.initial):
             return carried.initial
         self._finals.append((carried, final))
-        return (
-            LocalTensor(carried.home) if isinstance(final, LocalTensor) else Scalar(carried.home, carried.inside.dtype)
-        )
+        return LocalTensor(*carried.homes) if carried.homes else Scalar(carried.variable, carried.inside.dtype)
 
     def _move_finals(self) -> None:
-        tiles = [(carried.home, final) for carried, final in self._finals if isinstance(final, LocalTensor)]
+        tiles = [(home, final) for carried, final in self._finals for home in carried.homes]
         tiles.sort(key=lambda pair: pair[0].space is Space.UB)  # L1's are filled from UB's old contents
         homes = [home for home, _ in tiles]
         for i, (home, final) in enumerate(tiles):
@@ -226,16 +246,15 @@ class LoopState:
             _move(home, final, "next")
         for carried, final in self._finals:
             if not isinstance(final, LocalTensor):
-                graph().assign(carried.home, "copy", as_scalar(final).raw)
+                graph().assign(carried.variable, "copy", as_scalar(final).raw)
 
     def enter(self) -> None:
         """Called once the body is traced, just before the loop joins its block: fills the tiles' homes."""
         moving = [carried for carried, _ in self._finals]
         for carried in (c for group in self._carried.values() for c in group if isinstance(c.initial, LocalTensor)):
-            if carried in moving:
-                _declare(carried.home)
-                _move(carried.home, carried.initial, "entry")
-                continue
-            inside = carried.inside._forms[0]
-            if carried.is_read(self._loop.body):
-                inside.node.inputs, inside.node.attrs = [at(carried.initial, inside.space)], {}
+            for home, inside in zip(carried.homes, carried.inside._forms, strict=True):
+                if carried in moving:
+                    _declare(home)
+                    _move(home, carried.initial, "entry")
+                elif carried.is_read(self._loop.body):
+                    inside.node.inputs, inside.node.attrs = [at(carried.initial, inside.space)], {}

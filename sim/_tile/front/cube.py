@@ -59,7 +59,10 @@ def matmul_acc(acc: LocalTensor, input: LocalTensor, other: LocalTensor, *, hf32
     total = nearest(tile(acc, "the accumulator"))
     _keep_in_l0c(total)
     if total.space is not Space.L0C or any(view.node and view.node.kind != "alias" for view in total.views[:-1]):
-        raise refused(f"matmul_acc adds to the result of zeros_acc or matmul, not to {acc!r}")
+        raise refused(
+            f"matmul_acc adds to the result of zeros_acc or matmul, not to {acc!r}. Pass that result itself: "
+            "not one that was computed from it, or that a run-time branch chose"
+        )
     shape, a, b = _operands(input, other, hf32)
     if shape != acc.shape:
         raise refused(f"the product has shape {list(shape)}, but the accumulator has {list(acc.shape)}")

@@ -256,7 +256,8 @@ def _distribute(
         result[SPLIT_AXIS[distrib]] //= 2
     else:
         result[JOIN_AXIS[distrib]] *= 2
-    if any(starts) or size not in (source.shape, tuple(result)):
+    # Revisions of asctile differ on whether the shape of a join names the half or the whole.
+    if any(starts) or (size != source.shape and (distrib in SPLIT_AXIS or size != tuple(result))):
         raise refused(f"{distrib.name} copies the whole tile, not a window of it", code="split")
     return LocalTensor(transfer(value, space, tuple(result), distrib))
 

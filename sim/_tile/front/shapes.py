@@ -109,7 +109,7 @@ def _transposed(value: Value, order: tuple[int, ...]) -> Value:
             f"a transpose in UB takes rank 2 and sizes that are multiples of {step}, not {list(value.shape)}. "
             "Transpose straight after the load, or pad the tile"
         )
-    optional = bool(node and node.optional and node.kind in ("load", "slice", "transpose", "reshape"))
+    optional = bool(node and node.optional)  # as the UB form of an Auto tile is
     return graph().make("transpose", shape, value.dtype, Space.UB, value, order=order, fault=fault, optional=optional)
 
 

@@ -48,6 +48,15 @@ class Lifetime(NamedTuple):
     slots: int  # that the nearest unrolled loop asks for
 
 
+class Map(NamedTuple):
+    """An element-wise node once lowered, and the operands that it reads in step with writing `dst`."""
+
+    block: list[Statement]
+    last: Statement
+    dst: Buffer
+    in_step: list[Ref]
+
+
 def as_matrix(shape: Shape) -> tuple[int, int]:
     return math.prod(shape[:-1]), shape[-1]
 
@@ -66,6 +75,7 @@ class Emitter(Builder):
         self.placed: dict[Value, Placed] = {}
         self.pipes: dict[Call, Pipe] = {}
         self.lifetimes: dict[Buffer, Lifetime] = {}
+        self.maps: list[Map] = []
         self._loops: list[Loop] = []
         self._slots: list[tuple[Scalar, int]] = [(0, 1)]
 

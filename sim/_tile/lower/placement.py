@@ -6,6 +6,7 @@ let passes of a loop overlap keep their memory for that whole loop.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -24,6 +25,30 @@ def _mentions(statements: list[Statement], buffer: Buffer) -> list[Call]:
     return [call for call in calls(statements) if any(ref.buffer is buffer for ref in call.refs)]
 
 
+def _rehome(users: Iterable[Call], homes: Mapping[Buffer, Ref]) -> None:
+    def moved(leaf: Any) -> Any:
+        home = homes.get(leaf.buffer) if isinstance(leaf, Ref) else None
+        return leaf if home is None else replace(leaf, buffer=home.buffer, slot=home.slot)
+
+    for call in users:
+        call.args = {name: map_leaves(arg, moved) for name, arg in call.args.items()}
+
+
+def work_in_place(e: Emitter, body: list[Statement], reserved: set[Buffer]) -> None:
+    """Lets each element-wise result overwrite an operand that it is the last to use."""
+    everything = list(calls(body))
+    positions: dict[Statement, int] = {call: position for position, call in enumerate(everything)}
+    last_use = {ref.buffer: positions[call] for call in everything for ref in call.refs}
+    homes: dict[Buffer, Ref] = {}
+    for block, last, dst, in_step in e.maps:
+        for ref in in_step:
+            dies = e.lifetimes[ref.buffer].block is block and last_use[ref.buffer] <= positions[last]
+            if dies and ref.buffer not in reserved and ref.buffer.slot_bytes == dst.slot_bytes and not ref.offset_bytes:
+                homes[dst] = homes.get(ref.buffer, ref)
+                break
+    _rehome(everything, homes)
+
+
 def elide_move(e: Emitter, block: list[Statement], move: Call) -> None:
     """Drops a copy into a carried tile, if the vector work that made the source can write there instead."""
     home, source = move.refs
@@ -38,13 +63,7 @@ def elide_move(e: Emitter, block: list[Statement], move: Call) -> None:
         in_place = call is block[start] and call.op.name in ELEMENTWISE and "count" in call.args
         if not in_place or any(ref.offset_bytes != 0 for ref in call.refs):
             return
-
-    def rehome(leaf: Any) -> Any:
-        moved = isinstance(leaf, Ref) and leaf.buffer is source.buffer
-        return replace(leaf, buffer=home.buffer, slot=home.slot) if moved else leaf
-
-    for call in users:
-        call.args = {name: map_leaves(arg, rehome) for name, arg in call.args.items()}
+    _rehome(users, {source.buffer: home})
     block.remove(move)
 
 

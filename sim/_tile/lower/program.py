@@ -19,7 +19,7 @@ from ..passes.split import split_values
 from . import cube, gm, vector
 from .emitter import Emitter
 from .handoff import HandOffs
-from .placement import Placement, elide_move
+from .placement import Placement, elide_move, work_in_place
 
 _LISTED_BUFFERS = 6
 _PLAIN: dict[str, Callable[[Emitter, Node], Any]] = {
@@ -54,9 +54,11 @@ def lower(graph: Graph, location: Location) -> Program:
     GmOrder(graph, assign_lanes(graph)).order(graph.body)
     most_channels: dict[Space, int] = {}
     while True:
-        lowering = _Lowering(graph, location, most_channels)
-        if not (overflowing := lowering.run()):
-            return lowering.e.program
+        # Work in place makes a load wait for the store of an earlier pass, so it is only for want of room.
+        for in_place in (False, True):
+            lowering = _Lowering(graph, location, most_channels)
+            if not (overflowing := lowering.run(in_place)):
+                return lowering.e.program
         # Give up one channel's memory, the last in the text, and try again.
         space = overflowing[0]
         most_channels[space] = sum(buffer.space is space for buffer in lowering.handoffs.reserved) - 1
@@ -92,11 +94,13 @@ class _Lowering:
         self._sides = {side for node in working for side in node.sides} or {Side.VEC}
         self._scalar_side = Side.BOTH if len(self._sides) > 1 else next(iter(self._sides))
 
-    def run(self) -> list[Space]:
+    def run(self, in_place: bool) -> list[Space]:
         """Returns the memories that overflow."""
         e, body = self.e, list[Statement]()
         with e.inside(body):
             self._block(self._graph.body)
+        if in_place:
+            work_in_place(e, body, self.handoffs.reserved)
         for block, move in self._moves:
             elide_move(e, block, move)
         prologue, epilogue = self.handoffs.finish()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._ops import vector, vector_math
-from ..._ops.walk import MAX_REPEAT, MAX_REPEAT_STRIDE, Walk
+from ..._ops.walk import FULL_MASK, MAX_REPEAT, MAX_REPEAT_STRIDE, Walk
 from ..._program.machine import BLOCK_BYTES, REPEAT_BYTES, Pipe, align, ceil_div
 from ..._program.nodes import Operation, Ref, Scalar
 from ..graph import Shape
@@ -30,6 +30,14 @@ def lanes(ref: Ref) -> int:
 
 def chunks(total: int, step: int) -> Iterator[tuple[int, int]]:
     return ((start, min(step, total - start)) for start in range(0, total, step))
+
+
+def repeats(count: int, width: int) -> Iterator[tuple[int, int, int]]:
+    """The first element, repeat and mask of each instruction that covers `count` consecutive elements."""
+    for first, repeat in chunks(count // width, MAX_REPEAT):
+        yield first * width, repeat, FULL_MASK
+    if tail := count % width:
+        yield count - tail, 1, (1 << tail) - 1
 
 
 def apply_flat(
@@ -68,10 +76,8 @@ def apply(
         if all(along):
             emit(row, 0, along, count=cols)
             continue
-        for first, repeat in chunks(cols // width, MAX_REPEAT):
-            emit(row, first * width, along, repeat=repeat)
-        if tail := cols % width:
-            emit(row, cols - tail, along, repeat=1, mask=(1 << tail) - 1)
+        for first, repeat, mask in repeats(cols, width):
+            emit(row, first, along, repeat=repeat, mask=mask)
 
 
 def spread(e: Emitter, src: Ref, count: int) -> Ref:

@@ -9,8 +9,8 @@ from ..._ops.walk import FULL_MASK, MAX_REPEAT, Walk
 from ..._program.machine import FRACTAL_ROWS, Pipe, Side, align, ceil_div
 from ..._program.nodes import LANE, Bound, Operation, Ref, Scalar
 from ..graph import Node, Shape, Value
-from .emitter import Emitter, Placed, dense_strides
-from .rows import COPY, OPERATIONS, Rows, apply, apply_flat, chunks, copy_strided, fill, lanes, spread
+from .emitter import Emitter, Map, Placed, dense_strides
+from .rows import COPY, OPERATIONS, Rows, apply, apply_flat, chunks, copy_strided, fill, lanes, repeats, spread
 
 _COMPARISONS = {
     "equal": CompareMode.EQ,
@@ -127,13 +127,13 @@ def lower_map(e: Emitter, node: Node) -> None:
     (_picking if node.attrs["op"] in (*_COMPARISONS, "select") else _arithmetic)(e, node, dst)
     if node.attrs["mask"]:
         active, other = node.attrs["mask"]
-        width, idle = lanes(dst), e.compute("bit_xor", active, FULL_MASK)
-        pieces = [(first, repeat, idle) for first, repeat in chunks(size // width, MAX_REPEAT)]
-        if size % width:
-            pieces.append((size // width, 1, e.compute("bit_and", idle, (1 << size % width) - 1)))
-        for first, repeat, mask in pieces:
-            target = Walk(e.advance(dst, first * width))
+        idle = e.compute("bit_xor", active, FULL_MASK)
+        for first, repeat, inside in repeats(size, lanes(dst)):
+            target, mask = Walk(e.advance(dst, first)), e.compute("bit_and", idle, inside)
             e.emit(OPERATIONS["dup"], Pipe.V, data=(other,), dst=target, srcs=(), repeat=repeat, mask=mask)
+    stretched = {e.ref(x).buffer for x in node.values if x.size != size}
+    in_step = [ref for ref in map(e.ref, node.values) if ref.dtype is dst.dtype and ref.buffer not in stretched]
+    e.maps.append(Map(e.blocks[-1], e.blocks[-1][-1], dst.buffer, in_step))
 
 
 def lower_cast(e: Emitter, node: Node) -> None:
@@ -166,6 +166,16 @@ def _folded(e: Emitter, op: Operation, src: Ref, rows: int, cols: int, least: in
     return src, cols
 
 
+def _blocks_reduced(e: Emitter, op: Operation, src: Ref, count: int) -> Ref:
+    """One value for each block of `count` elements."""
+    width, block = lanes(src), src.dtype.C0
+    dst = e.temporary(src, count // block)
+    for first, repeat, mask in repeats(count, width):
+        source = Walk(e.advance(src, first))
+        e.emit(op, Pipe.V, dst=e.advance(dst, first // block), src=source, repeat=repeat, mask=mask)
+    return dst
+
+
 def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: int) -> Ref:
     """[outer, length, inner] reduced along its middle axis."""
     pairwise, across = _COMBINE[name]
@@ -181,6 +191,14 @@ def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: in
         copy_strided(e, rows, (inner, width, 1), src, dense_strides(shape), shape)
         return _folded(e, op, rows, 1, length * width, width)[0]
     src, cols = _folded(e, op, src, outer, length, lanes(src))
+    rates = e.device.vector.repeat_cycles
+    if outer >= block and src.dtype.bits == 32 and rates["reduce_block"][0] < rates["reduce"][0]:
+        by_block = vector.REDUCTIONS[f"cg{across[1:]}"]
+        if cols == lanes(src):
+            src = _blocks_reduced(e, by_block, src, outer * cols)
+        else:
+            src, _ = _folded(e, op, src, outer, cols, block)
+        return _blocks_reduced(e, by_block, src, outer * block)
     dst = e.temporary(src, outer)
     for row, repeat in chunks(outer, MAX_REPEAT):
         source = Walk(e.advance(src, row * cols), 1, cols // block)

@@ -44,6 +44,15 @@ def gm_uses(block: Block) -> list[_Use]:
     return uses
 
 
+def _share(use: _Use) -> Any:
+    """Equal for two accesses if each sub-block meets only its own part of the other."""
+    half = next((value for value in use.node.values if value.split), None)
+    if half is None:
+        return use.node.lane
+    axis = half.split_axis - len(half.shape)
+    return axis, half.shape[axis], use.window.base, use.window.sizes, use.window.offsets[axis]
+
+
 class GmOrder:
     def __init__(self, graph: Graph, origins: Origins) -> None:
         self._graph = graph
@@ -106,7 +115,7 @@ class GmOrder:
         crosses = len(sides) > 1 and (self._has_cube or Side.CUBE in sides)
         # One sub-block may read what the other stored.
         shared = self._graph.options.cv_ratio == 2 and sides != {Side.CUBE} and Origin.LANE not in paths
-        if crosses or (shared and earlier.node.lane != later.node.lane):
+        if crosses or (shared and _share(earlier) != _share(later)):
             return {"scope": "core"}
         if earlier.pipe is Pipe.S:  # S has finished its read before it issues anything else
             return None
