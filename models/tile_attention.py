@@ -76,9 +76,11 @@ def _tile_attention(
     k, v = (tile.global_tensor(pointer, [shape.B * shape.Hkv, shape.Skv, shape.D]) for pointer in (k_ptr, v_ptr))
     counting = tile.global_tensor(counting_ptr, [max(tile_q, tile_kv)])
     rows, columns = tile.copy_in(counting, [0], [tile_q]).expand_dims(1), tile.copy_in(counting, [0], [tile_kv])
-    q_tiles = tile.ceildiv(shape.Sq, tile_q)
-    for task in range(tile.block_idx() / tile.sub_block_num(), heads * q_tiles, tile.block_num()):
-        # The last rows first: under a causal mask they have the most keys.
+    q_tiles, blocks = tile.ceildiv(shape.Sq, tile_q), tile.block_num()
+    for turn in range(tile.block_idx() / tile.sub_block_num(), heads * q_tiles, blocks):
+        # Under a causal mask the last rows have the most keys, so they go first, and every other wave is reversed.
+        wave = turn / blocks
+        task = wave * blocks + min((wave + 1) * blocks, heads * q_tiles) - 1 - turn if wave % 2 else turn
         head, first = task % heads, (q_tiles - 1 - task / heads) * tile_q
         kv_head = head / (shape.H // shape.Hkv)
         queries = tile.copy_in(q, [head, first, 0], [tile_q, shape.D], "L1", pad_value=0)
