@@ -33,7 +33,7 @@ def model(name, device, cores, **params):
     ("name", "params"),
     [
         ("flash_attention", {"H": 1, "Sq": 4400, "Skv": 4400, "causal": 1, "tile_kv": 256}),
-        ("matmul", {"M": 2100, "N": 2000, "K": 1000}),
+        ("matmul", {"M": 4200, "N": 2000, "K": 1000}),
         ("add", {"rows": 1001, "cols": 2000, "tile": 1024}),
     ],
 )

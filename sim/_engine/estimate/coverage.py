@@ -9,6 +9,12 @@ from .work import Census, Floats
 
 # The share of a run's nominal work that may be of a kind that no sample shows.
 _TOLERANCE = 0.004
+# And the share that may be in passes this many times shorter or longer than any sampled one.
+_SHARE_BEYOND, _MOST_BEYOND = 0.1, 1.25
+
+
+def _middle(skip: Joint) -> int:
+    return skip.stretches[0].first_pass + len(skip.stretches[0].indices) // 2
 
 
 def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: Census, whole: float) -> int | None:
@@ -20,7 +26,7 @@ def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: 
     if not skips:
         return None
     if not samples:
-        return skips[0].stretches[0].first_pass + len(skips[0].stretches[0].indices) // 2
+        return _middle(skips[0])
     known = work.of(samples)
     per_pass = known.max(1).sum() / passes(samples).sum()
     _, strengths, directions = np.linalg.svd(np.c_[known, passes(samples) * per_pass], full_matrices=False)
@@ -30,9 +36,15 @@ def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: 
         rows = np.c_[rows, counts * per_pass]
         return np.abs(rows - rows @ seen.T @ seen).max(1)  # type: ignore[no-any-return]
 
-    left = unexplained(work.of(skips), passes(skips))
+    wanted = work.of(skips)
+    left = unexplained(wanted, passes(skips))
     if left.sum() <= _TOLERANCE * whole:
-        return None
+        # Passes of a known kind may still be much shorter or longer than every sample. That is mended once.
+        seen_sizes, sizes = known.max(1) / passes(samples), wanted.max(1) / passes(skips)
+        beyond = np.maximum(seen_sizes.min() / np.maximum(sizes, 1), sizes / max(seen_sizes.max(), 1))
+        if rule.forced or wanted.max(1) @ (beyond > _MOST_BEYOND) <= _SHARE_BEYOND * whole:
+            return None
+        return _middle(skips[int(beyond.argmax())])
     group, _, stretches = skips[int(left.argmax())]
     scalars: list[Scalars] = [stretch.scalars or {} for stretch in stretches]
 

@@ -64,7 +64,7 @@ class Rule:
 
     @property
     def ample(self) -> int:
-        return self.head + self.tail + (6 if self.long_passes else 2) * self.window
+        return self.head + self.tail + (6 if self.long_passes else 2 * self.fewest_windows) * self.window
 
     def skipped(self, trips: int) -> int:
         if self.keep == math.inf:
