@@ -10,7 +10,7 @@ from .._diagnostics import Findings, KernelError, kernel_error
 from .._ops.base import ITERATION, SCALARS, WORK, Instr, Place, Site
 from .._program.arithmetic import truncated_div
 from .._program.machine import UNIT_NAMES, Pipe, Side, Space, Unit
-from .._program.nodes import Call, Loop, Program, Ref, Variable, calls, map_leaves, walk
+from .._program.nodes import COMPILER_REGION, Call, Loop, Program, Ref, Variable, calls, map_leaves, walk
 from .._program.specialise import specialise
 from .codegen import Emitter, can_break, key_variables
 from .hazards import Hazards
@@ -176,6 +176,8 @@ class Host:
             why = "which ends before it starts. Clamp the length with Max(..., 0)"
         elif low < 0:
             why = "but negative indices do not count from the end"
+        elif call.region == COMPILER_REGION:
+            why = f"but its size is {size}. Only the far edge of a tile's load or store is clipped; check the offsets"
         else:
             why = f"but its size is {size}. Views are never clipped; limit a tail with Min(...)"
         span = f"{low}" if high == low + 1 else f"{low}:{high}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from .._diagnostics import Diagnostic, Findings, Location
 from .._ops.base import Access, Instr
 from .._program.machine import Pipe, Space, Unit
+from .._program.nodes import COMPILER_REGION
 from .clocks import FIELD
 from .flags import Handoffs, Turn
 from .spans import describe, moved, shared
@@ -65,7 +66,9 @@ class RaceLog:
     def report(self, findings: Findings, handoffs: Handoffs) -> None:
         for race in self._races.values():
             earlier, later = race.first
-            if _is_handoff(earlier, later):
+            if later.instr.call.region == COMPILER_REGION:
+                mend = _mend_tile(earlier, later)
+            elif _is_handoff(earlier, later):
                 earlier, later, mend = _mend_handoff([race.first, *race.recent], handoffs)
             else:
                 mend = _mend(earlier, later)
@@ -84,6 +87,16 @@ class RaceLog:
 def _is_handoff(earlier: Touch, later: Touch) -> bool:
     cached = earlier.position == UNFLUSHED or earlier.whole_line or later.whole_line
     return earlier.unit.core == later.unit.core and earlier.unit.side is not later.unit.side and not cached
+
+
+def _mend_tile(earlier: Touch, later: Touch) -> str:
+    """The tile language has no flags, and its compiler orders all but GM."""
+    first, second = earlier.unit, later.unit
+    if first.core == second.core and (first == second or first.side is not second.side):
+        return "Pass gm_barrier=True to the range whose passes meet here, or give each block and pass its own part"
+    if earlier.access.writes and later.access.writes:
+        return "Give each block and sub-block its own part, let only one of them write, or use atomic_add"
+    return "Give each block and sub-block its own part, or put sync_all() between the write and the read"
 
 
 def _mend(earlier: Touch, later: Touch) -> str:

@@ -151,3 +151,29 @@ def test_bad_options_and_arguments():
         kernel[0]
     with pytest.raises(ascendsim.UsageError, match="Did you mean 'strict'"):
         kernel[1](1, strikt=True)
+
+
+def test_a_carried_l1_tile_is_not_reloaded_from_a_tensor_that_has_changed():
+    @at.jit
+    def powers(pointer):
+        g = at.global_tensor(pointer, [32, 32])
+        first = at.copy_in(g, [0, 0], [32, 32], "L1")
+        for _ in at.range(2, gm_barrier=True):
+            x = first
+            for _ in range(2):
+                x = at.copy((x @ first).to(at.float16), location="L1")
+            at.copy_out((x @ first).to(at.float16), g, [0, 0])
+
+    with pytest.raises(ascendsim.KernelError, match="the loop around them stores to its tensor"):
+        powers[1](np.ones((32, 32), np.float16))
+
+
+def test_a_race_through_gm_gets_the_tile_languages_own_mend():
+    @at.jit
+    def shift(pointer):
+        g = at.global_tensor(pointer, [320])
+        for i in range(4):
+            at.copy_out(at.copy_in(g, [i * 64], [64]) + 1, g, [i * 64 + 64])
+
+    races = [found for found in shift[1](np.ones(320, np.float32)).diagnostics if found.code == "race"]
+    assert races and all("gm_barrier=True" in race.message for race in races)

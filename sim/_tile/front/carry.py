@@ -135,7 +135,8 @@ def _move(home: Value, source: LocalTensor, role: str) -> None:
         graph().add("move", value, role=role, fault=fault, optional=True).result = home
         return
     node.optional = True
-    graph().append(replace(node, inputs=list(node.inputs), result=home))  # type: ignore[arg-type]
+    attrs = node.attrs | {"first_loaded_in": value.block} if node.kind == "load" else node.attrs
+    graph().append(replace(node, inputs=list(node.inputs), attrs=attrs, result=home))  # type: ignore[arg-type]
 
 
 def merge_arms(arms: tuple[Block, Block], first: Names, second: Names) -> dict[str, Any]:

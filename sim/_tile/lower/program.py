@@ -12,7 +12,7 @@ from ..._program.nodes import CORE, LANE, Branch, Buffer, Call, Jump, Loop, Prog
 from ..._program.specialise import steering_reads
 from ..errors import refused
 from ..graph import VIEWS, Block, Graph, Node, nodes
-from ..passes.gm_order import GmOrder, gm_uses
+from ..passes.gm_order import GmOrder, check_reloads, gm_uses
 from ..passes.lanes import assign_lanes
 from ..passes.prune import prune, raise_faults
 from ..passes.split import split_values
@@ -49,6 +49,7 @@ def lower(graph: Graph, location: Location) -> Program:
     """`location` is the kernel's first line, for what belongs to no other."""
     prune(graph.body)
     raise_faults(graph.body)
+    check_reloads(graph.body)
     split_values(graph.body)
     prune(graph.body)
     GmOrder(graph, assign_lanes(graph)).order(graph.body)

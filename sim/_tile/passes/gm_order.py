@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..._diagnostics import Location
 from ..._program.machine import Pipe, Side, Space
 from ..._program.nodes import Assign, Buffer, Loop, Scalar, Variable, leaves, walk
+from ..errors import refused
 from ..graph import Block, Graph, Node, Window, inner_blocks, nodes
 from .lanes import Origin, Origins
 
@@ -42,6 +43,26 @@ def gm_uses(block: Block) -> list[_Use]:
             moving = Pipe.MTE2 if not writes else Pipe.FIX if side is Side.CUBE else Pipe.MTE3
             uses.append(_Use(node, node.attrs["window"], side, Pipe.S if node.kind == "read" else moving, writes))
     return uses
+
+
+def check_reloads(body: Block) -> None:
+    """A carried L1 tile is loaded again on each pass of a loop entered since, so that loop must not store to it."""
+    for loop in (statement for statement in walk(body) if isinstance(statement, Loop)):
+        uses = gm_uses(loop.body)
+        inside = [block for statement in walk([loop]) for block in inner_blocks(statement)]
+        for load in uses:
+            origin = load.node.attrs.get("first_loaded_in")
+            if origin is None or any(origin is block for block in inside):
+                continue
+            for store in uses:
+                if store.writes and store.window.buffer is load.window.buffer:
+                    raise refused(
+                        "a loop or branch carries this L1 tile, which means loading it again, but the loop around "
+                        "them stores to its tensor. Load it inside that loop, or store to another tensor",
+                        load.node.location,
+                        store.node.location,
+                        code="unsupported",
+                    )
 
 
 def _share(use: _Use) -> Any:
