@@ -33,7 +33,7 @@ def model(name, device, cores, **params):
     ("name", "params"),
     [
         ("flash_attention", {"H": 1, "Sq": 4400, "Skv": 4400, "causal": 1, "tile_kv": 256}),
-        ("matmul", {"M": 4200, "N": 2000, "K": 1000}),
+        ("matmul", {"M": 8400, "N": 2000, "K": 1000}),
         ("add", {"rows": 1001, "cols": 2000, "tile": 1024}),
     ],
 )
@@ -46,7 +46,7 @@ def test_models(detail, device, name, params):
 @pytest.mark.parametrize(
     ("name", "params"),
     [
-        ("flash_attention", {"H": 5, "Sq": 1000, "Skv": 7001}),
+        ("flash_attention", {"H": 11, "Sq": 1000, "Skv": 7001}),
         ("flash_attention", {"H": 1, "Sq": 800, "Skv": 16384, "tile_kv": 128}),
         ("flash_attention", {"H": 2, "Sq": 5000, "Skv": 5000, "causal": 1}),
         ("matmul", {"M": 4096, "N": 4096, "K": 2048, "epilogue": "gelu", "out": "fp32"}),

@@ -88,7 +88,7 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
         budget = int(_GROWTH * max(budget, plan.instructions()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break
-        if budget > census.sum("issued"):
+        if budget > 2 * census.sum("issued"):
             raise Unsafe("the times of its passes vary too much", *plan.locations)
     if doubt > _MOST_DOUBT:
         message = f"the times of the sampled passes vary so much that the estimate may be {2 * doubt:.0%} out"

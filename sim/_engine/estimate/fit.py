@@ -157,7 +157,10 @@ class Skipped:
         # Bulk entries blur the order of reuse, so HBM traffic is believed only as far as some sample shows it.
         rates = np.sort(hbm[busiest > 0] / busiest[busiest > 0]) if busiest.any() else np.zeros(1)
         skipped_rates = skipped_hbm / np.maximum(skipped_busiest, 1)
-        nearest = rates[np.searchsorted((rates[1:] + rates[:-1]) / 2, skipped_rates)]
+        # A run's very first pass also fills the pipelines, so it does not vouch for its rate.
+        later = (busiest > 0) & np.array([joint.number + joint.stretches[0].first_pass > 0 for joint in samples])
+        sure = np.sort(hbm[later] / busiest[later]) if later.any() else rates
+        nearest = sure[np.searchsorted((sure[1:] + sure[:-1]) / 2, skipped_rates)]
         unseen_hbm = np.abs(skipped_rates - nearest) @ skipped_busiest
         skipped_hbm = np.clip(skipped_rates, rates[0], rates[-1]) * skipped_busiest
         per_pass = seen[:, 0].sum() / passes(samples).sum()
