@@ -48,13 +48,13 @@ class Work:
 
     def __init__(self, streams: Streams, census: Census) -> None:
         device = streams.device
-        cycles = {
+        cycles: dict[object, float] = {
             "transfers": device.gm.hbm_latency_cycles / 2,
             "barriers": device.sync.cross_core_cycles,
             "issued": max(device.scalar.issue_cycles, 1),
             "scalar ops": device.scalar.op_cycles,
         }
-        self._cycles = np.array([cycles.get(name, 1) for name in FEATURES])  # type: ignore[arg-type]
+        self._cycles = np.array([cycles.get(name, 1) for name in FEATURES])
         self._ledger = census.ledger
 
     def of_counts(self, group: Group, counts: list[int]) -> Floats:
