@@ -252,7 +252,9 @@ class Plan:
             if math.lcm(period, count) * instructions <= _LONG_PASS:
                 period = math.lcm(period, count)
         warm_up = min(math.ceil(_WARM_UP_INSTRUCTIONS / (instructions * pattern)), _MOST_WARM_UP_PASSES) * pattern
-        window = math.ceil(warm_up / period) * period
+        # A loop that looks ahead takes as long again to settle, and its pace swings over that distance.
+        window = math.ceil(max(warm_up, 2 * head) / period) * period
+        warm_up = max(warm_up, head)
         # A loop that is entered once must show both its cold start and what follows.
         once = census.sum(("entries", first)) <= sum(unit.side is side for unit in census.counts)
         return Rule(*shape, False, head + warm_up, head + warm_up, tail, period, window, 1 + once)
