@@ -7,6 +7,7 @@ present values. The simulator then checks the step, and what it finds corrects t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,7 +92,7 @@ class Fitter:
 
         def solve(pull: float) -> Floats:
             # dogbox, unlike the default method, can leave a start that lies on a bound.
-            how = {"bounds": bounds, "method": "dogbox", "loss": "soft_l1", "f_scale": _OUTLIER}
+            how: dict[str, Any] = {"bounds": bounds, "method": "dogbox", "loss": "soft_l1", "f_scale": _OUTLIER}
             found = least_squares(lambda x: np.concatenate([errors(x), pull * x]), np.zeros(len(self.start)), **how)
             return np.asarray(found.x)
 
