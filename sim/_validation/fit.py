@@ -7,7 +7,6 @@ present values. The simulator then checks the step, and what it finds corrects t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,9 +90,12 @@ class Fitter:
             return np.log(self._stand_in(self.start * np.exp(moves)) * correction / self.measured_us)[rows]
 
         def solve(pull: float) -> Floats:
+            def residuals(moves: Floats) -> Floats:
+                return np.concatenate([errors(moves), pull * moves])
+
             # dogbox, unlike the default method, can leave a start that lies on a bound.
-            how: dict[str, Any] = {"bounds": bounds, "method": "dogbox", "loss": "soft_l1", "f_scale": _OUTLIER}
-            found = least_squares(lambda x: np.concatenate([errors(x), pull * x]), np.zeros(len(self.start)), **how)
+            start = np.zeros(len(self.start))
+            found = least_squares(residuals, start, bounds=bounds, method="dogbox", loss="soft_l1", f_scale=_OUTLIER)
             return np.asarray(found.x)
 
         # The more the rows scatter about the best fit, the less they may move a key.
