@@ -84,6 +84,8 @@ def show(what, value, target):
 
 def main():
     print(f"flash_attention, H={H} Sq={SQ} Skv={SKV} D={D} ({TILES:,} tiles of 128 x 128)")
+    # First, because a child process inherits its parent's peak.
+    (low, _), (high, _), (traced, rows) = (peak_memory(*case) for case in ((SKV, 0), (10 * SKV, 0), (10 * SKV, 1)))
     bare, timing = best_seconds(bare_timeouts, lambda: without_values(H, SQ, SKV), rounds=5)
     show("timing: bare SimPy timeouts per tile", timing / TILES / (bare / 100_000), 800)
 
@@ -105,7 +107,6 @@ def main():
 
     once, tenfold = best_seconds(lambda: without_values(H, SQ, SKV), lambda: without_values(H, SQ, 10 * SKV), rounds=2)
     show("timing at ten times the tiles: times as long", tenfold / once, 12)
-    (low, _), (high, _), (traced, rows) = (peak_memory(*case) for case in ((SKV, 0), (10 * SKV, 0), (10 * SKV, 1)))
     show("  and with no trace: times the peak memory", high / low, 1.5)
     show("a kept trace: bytes per instruction", (traced - high) / rows, 100)
     print(f"\nseconds: timing {timing:.2f}, full {full:.2f}, estimate {huge:.2f}; a timeout is {bare * 10:.2f} us")

@@ -285,9 +285,6 @@ class ScalarPipe(PipeModel):
                 if kind == ITERATION:
                     iteration = payload
                     continue
-                if kind > ITERATION:
-                    self.time = time
-                    continue
                 if instr.flag is not None:
                     self._count_tokens(instr)
             time += issue_cycles

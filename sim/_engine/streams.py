@@ -16,12 +16,8 @@ from .codegen import Emitter, can_break, key_variables
 from .hazards import Hazards
 
 Stream = Iterator[tuple[Instr, Any]]
-# Not instructions, but word to S: scalar work done, a new pass of a main loop, and "publish your time".
-PSEUDO = {
-    "SCALARS": Instr(Pipe.S, kind=SCALARS),
-    "ITERATION": Instr(Pipe.S, kind=ITERATION),
-    "CLOCK": Instr(Pipe.S, kind=ITERATION + 1),
-}
+# Not instructions, but word to S: scalar work done, and a new pass of a main loop.
+PSEUDO = {"SCALARS": Instr(Pipe.S, kind=SCALARS), "ITERATION": Instr(Pipe.S, kind=ITERATION)}
 # A loop that only `break` can end gets this share of the limit, so that a runaway is refused quickly.
 OPEN_LOOP_SHARE = 200
 

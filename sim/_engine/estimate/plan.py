@@ -28,6 +28,7 @@ _MOST_WINDOWS = 12
 _SAMPLES_PER_WINDOW = 3
 _PROBED_PASSES = 96  # at each end of a loop
 _NOTICED_WAVES = 64  # with more passes than this, a last one that few cores run hardly shows
+_WIDENED = 5  # budgets
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _CHIP_SCOPES = (Scope.ALL_CUBES, Scope.ALL_VECS)
 
@@ -56,6 +57,7 @@ class Rule:
     window: int  # the fewest passes worth measuring
     fewest_windows: int
     keep: float = math.inf  # passes simulated, at the mean trip count
+    rarely_first: bool = False  # its first, cold entry is one of many, so that one needs no windows
     forced: set[int] = field(default_factory=set)  # passes that are unlike the sampled ones
 
     @property
@@ -65,6 +67,10 @@ class Rule:
     @property
     def ample(self) -> int:
         return self.head + self.tail + (6 if self.long_passes else 2 * self.fewest_windows) * self.window
+
+    @property
+    def is_mostly_steady(self) -> bool:
+        return self.most_trips - self.trips < 1 and self.simulated_share < 0.5
 
     def skipped(self, trips: int) -> int:
         if self.keep == math.inf:
@@ -101,6 +107,9 @@ class Rule:
         skips = self.skipped(trips) // self.period
         if not skips:
             return [(0, trips)]
+        if self.rarely_first and entry == 1:
+            gap = (trips - self.head - self.tail) // self.period * self.period
+            return [(0, self.head), (self.head + gap, trips)]
         spare = trips - skips * self.period - self.head - self.tail
         count = min(spare // self.window, _MOST_WINDOWS, skips - 1)
         windows, done, skipped = [(0, self.head)], self.head, 0
@@ -171,7 +180,27 @@ class Plan:
             rule.keep = math.inf
         self.rules = {loop: rule for rule in self._possible for loop in rule.loops.values()}
         self._fit(self._budget)
+        over_budget = self.instructions() > self._budget
+        for rule in self._possible:
+            entries = min(self._census.sum(("entries", loop)) for loop in rule.loops.values()) / len(self.groups)
+            rule.rarely_first = over_budget and not rule.long_passes and entries >= _NOTICED_WAVES
+        if self._reach and not any(rule.rarely_first and rule.is_mostly_steady for rule in self._possible):
+            self._widen(_WIDENED * self._budget)
         self.rules = {loop: rule for loop, rule in self.rules.items() if rule.simulated_share < 1}
+
+    def _widen(self, most: int) -> None:
+        """Keeps more of the tasks of a cube-vec pipeline, and then more of each.
+
+        Cores start in step and contend more than they do once they have drifted apart, so a first and a last
+        task are a poor measure unless a long steady stretch makes up most of every task.
+        """
+        most = min(most, int(0.6 * self._census.sum("issued")))
+        for rule in sorted(self._possible, key=lambda rule: not rule.long_passes):
+            while rule.keep < min(rule.ample if rule.long_passes else math.inf, rule.trips):
+                rule.keep += 1
+                if self.instructions() > most:
+                    rule.keep -= 1
+                    break
 
     def revise(self, rule: Rule) -> None:
         """For a rule that upset the flags: first keeps to the period of every slot, then leaves its loop whole."""
