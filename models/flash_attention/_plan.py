@@ -17,7 +17,7 @@ from .._tiling import ceil_div, round_up
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register
 _SLICE_FLOATS = 8192  # 32 KB: two such inputs, their results and the accumulator fill the UB of a2
-_BEST_PRELOAD = {"gm": 4, "l1": 3}  # by the route of P: the way through GM is longer
+_BEST_PRELOAD = 3
 
 _Buffers = Annotated[int, Field(ge=1, le=64)]
 
@@ -178,7 +178,7 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     if tile_kv % cube_kv:
         raise UsageError(f"cube_kv={cube_kv} must divide tile_kv={tile_kv}")
     p_via = asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
-    preload, cv_slots, fifo = _look_ahead(asked, device, _BEST_PRELOAD[p_via])
+    preload, cv_slots, fifo = _look_ahead(asked, device, _BEST_PRELOAD)
     widest = max(cube_kv, shape.D)
     kv_bytes = 4 * shape.Skv * shape.D
     direct = "ub" if device.path("l0c_to_ub") else "gm"

@@ -57,8 +57,8 @@ class Rule:
     window: int  # the fewest passes worth measuring
     fewest_windows: int
     keep: float = math.inf  # passes simulated, at the mean trip count
-    rarely_first: bool = False  # its first, cold entry is one of many, so that one needs no windows
     forced: set[int] = field(default_factory=set)  # passes that are unlike the sampled ones
+    rarely_first: bool = False  # its first, cold entry is one of many, so that one needs no windows
 
     @property
     def least(self) -> int:
@@ -194,7 +194,7 @@ class Plan:
         Cores start in step and contend more than they do once they have drifted apart, so a first and a last
         task are a poor measure unless a long steady stretch makes up most of every task.
         """
-        most = min(most, int(0.6 * self._census.sum("issued")))
+        most = min(most, self._census.sum("issued") // 2)
         for rule in sorted(self._possible, key=lambda rule: not rule.long_passes):
             while rule.keep < min(rule.ample if rule.long_passes else math.inf, rule.trips):
                 rule.keep += 1
