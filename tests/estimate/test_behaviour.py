@@ -5,8 +5,8 @@ import pytest
 from support import looping_kernels as kernels
 from support.looping_kernels import WIDTH, launch, row_buffers, scale_row
 
-from ascendsim import KernelError, simulate
-from ascendsim.a2 import GetVecIdx, GMTensor, Pipe, SEvent, Var, auto_sync, kernel, muls
+from ascendsim import KernelError, Placeholder, load_device, simulate
+from ascendsim.a2 import DT, GetVecIdx, GMTensor, Pipe, Position, SEvent, Tensor, Var, auto_sync, kernel, muls
 from ascendsim.a2 import range as loop
 
 
@@ -147,3 +147,22 @@ def test_idle_units_and_no_transfers(detail):
     estimated, exact = (launch(on_chip_only, 4, cores=2, mode=mode) for mode in ("estimate", "timing"))
     assert estimated.simulated_fraction < 0.5
     assert estimated.cycles == pytest.approx(exact.cycles, rel=0.001)
+
+
+def test_uneven_cores_that_overflow_l2_are_simulated_exactly(detail):
+    @kernel
+    def sweeps(x: GMTensor):
+        tile = Tensor(DT.float, [1, 1024], Position.UB)
+        with auto_sync():
+            for _ in loop(4):
+                for strip in loop(GetVecIdx(), 5, 4):  # the first unit has two strips
+                    for row in loop(400):
+                        tile <<= x[row, strip * 1024 : strip * 1024 + 1024]
+
+    device = load_device("a2", gm__l2_bytes=2 << 20)
+    estimated, exact = (
+        simulate(sweeps, Placeholder((400, 5120), "fp32"), device=device, cores=2, mode=mode)
+        for mode in ("estimate", "timing")
+    )
+    (note,) = estimated.diagnostics
+    assert estimated.cycles == exact.cycles and "overflows L2" in note.message

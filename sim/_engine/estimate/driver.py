@@ -28,6 +28,7 @@ from .work import Census
 DETAIL = 120_000
 _MOST_DETAIL = 4_000_000  # a script is held in memory
 _COUNTED_PASSES = 20_000_000
+_UNEVEN = 1.2
 _ATTEMPTS = 6  # at mending a plan
 # While the samples' scatter leaves more doubt than this, the run is repeated with more detail.
 _MOST_DOUBT, _GROWTH, _ROUNDS = 0.012, 4, 3
@@ -85,6 +86,11 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
             timing, doubt = _shortened(streams, census, plan, warm_l2, report)
         except ArithmeticError as error:
             raise Unsafe(f"an address could not be worked out ({error})") from error
+        if _drifts_through_l2(streams, timing):
+            cause = "the cores' work is uneven and what they reuse overflows L2, so the misses depend on how they drift"
+            if census.sum("issued") <= _MOST_DETAIL:
+                raise Unsafe(cause, *plan.locations)
+            streams.findings.report("estimate", "note", f"the estimate may be 10% out: {cause}", *plan.locations)
         budget = int(_GROWTH * max(budget, plan.instructions()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break
@@ -94,6 +100,13 @@ def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Rep
         message = f"the times of the sampled passes vary so much that the estimate may be {2 * doubt:.0%} out"
         streams.findings.report("estimate", "note", message, *plan.locations)
     return replace(timing, rows=_kept(timing.rows, keep))
+
+
+def _drifts_through_l2(streams: Streams, timing: Timing) -> bool:
+    """L2 is followed in the order of nominal work, which uneven cores leave."""
+    read = {instr.gm.buffer for instr in streams.instrs if instr.gm and not instr.gm.writes and not instr.gm.bypass_l2}
+    fetched_again = timing.traffic.hbm_read_bytes > _UNEVEN * sum(buffer.slot_bytes for buffer in read) > 0
+    return fetched_again and timing.cycles > _UNEVEN * float(np.mean(list(timing.unit_cycles.values())))
 
 
 def _shortened(
