@@ -34,8 +34,9 @@ def _overflow(space: Space, buffers: list[Buffer], needed_bytes: int, device: De
         f"at line {b.location.line}"
         for b in buffers
     )
+    mend = "Check the shapes" if space is Space.GM else "Use smaller tiles or fewer slots, or reuse a buffer"
     message = (
         f"{space.value} needs {needed_bytes:,} bytes, but {device.name} has {limit_bytes:,} "
-        f"({needed_bytes - limit_bytes:,} too few). Use smaller tiles or fewer slots, or reuse a buffer:{listing}"
+        f"({needed_bytes - limit_bytes:,} too few). {mend}:{listing}"
     )
     return Diagnostic("capacity", "error", message, tuple(dict.fromkeys(b.location for b in buffers)))
