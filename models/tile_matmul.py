@@ -89,10 +89,7 @@ def run(
     options, keys = split_options(keywords)
     plan, chip = _Schedule.parse(keys), load_device(device)
     epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
-    (m, k), dtype = tensor_spec(a, "a", "M K", *_FLOATS)
-    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
-    if b_rows != k:
-        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
+    m, n, k, dtype = matmul._sizes(a, b, *_FLOATS)
     if bias is not None and tensor_spec(bias, "bias", "N", *_FLOATS)[0] != (n,):
         raise UsageError(f"bias must have shape [{n}], not {list(bias.shape)}")
     options["cores"] = min(usable_cores(chip, options), tile.ceildiv(m, plan.tile_m) * tile.ceildiv(n, plan.tile_n))

@@ -57,18 +57,24 @@ def run(
     options, keys = split_options(keywords)
     schedule, chip = Schedule.parse(keys), load_device(device)
     epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
-    (m, k), dtype = tensor_spec(a, "a", "M K", *_INPUTS)
-    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
-    if b_rows != k:
-        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
+    m, n, k, dtype = _sizes(a, b, *_INPUTS)
     available = usable_cores(chip, options)
     cores = min(schedule.blocks or available, available)
     plan = make_plan(m, n, k, dtype, schedule, chip, cores)
-    options["cores"] = available if available > chip.cube_cores else min(cores, math.prod(plan.grid))
+    options["cores"] = min(cores, math.prod(plan.grid))
     c = empty_like(a, (m, n), _output_dtype(dtype, schedule.out, epilogue))
     stored_b = _lay_out(b, schedule.b_layout, dtype)
     route = _route(schedule.c_via, epilogue, chip)
     return simulate(_matmul, a, stored_b, c, plan, epilogue, route, device=chip, mode=mode, **options)
+
+
+def _sizes(a: Any, b: Any, *dtypes: DType) -> tuple[int, int, int, DType]:
+    """M, N, K and the operands' type."""
+    (m, k), dtype = tensor_spec(a, "a", "M K", *dtypes)
+    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
+    if b_rows != k:
+        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
+    return m, n, k, dtype
 
 
 def _output_dtype(dtype: DType, out: str | None, epilogue: str) -> DType:

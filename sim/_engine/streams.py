@@ -11,7 +11,7 @@ from .._ops.base import ITERATION, SCALARS, WORK, Instr, Place, Site
 from .._program.arithmetic import truncated_div
 from .._program.machine import UNIT_NAMES, Pipe, Side, Space, Unit
 from .._program.nodes import COMPILER_REGION, Call, Loop, Program, Ref, Variable, calls, map_leaves, walk
-from .._program.specialise import specialise
+from .._program.specialise import specialise, steering_reads
 from .codegen import Emitter, can_break, key_variables
 from .hazards import Hazards
 
@@ -60,6 +60,7 @@ class Streams:
         self.max_iterations = max_iterations
         self.instrs: list[Instr] = []
         self.bodies = {side: specialise(program, side) for side in (Side.CUBE, Side.VEC)}
+        self.steering = [call for body in self.bodies.values() for call in steering_reads(body)]
         self.hazards = {side: Hazards() for side in self.bodies}
         self.open_loops = {
             node for body in self.bodies.values() for node in walk(body) if isinstance(node, Loop) and can_break(node)

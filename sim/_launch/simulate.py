@@ -30,7 +30,6 @@ from .._observers.values import Bytes
 from .._program.arguments import Launchable, Placeholder
 from .._program.machine import Space, Unit
 from .._program.nodes import Buffer, Program
-from .._program.specialise import steering_reads
 from .._result.record import make_record
 from .._result.result import Result
 from .._result.tensors import describe, from_bytes, is_tensor, to_bytes
@@ -129,10 +128,9 @@ def _run(tensors: Sequence[Any], options: Options, program: Program, device: Dev
         first = tensors[0] if tensors else None
         likes = (first if b.argument is None else tensors[b.argument] for b in program.outputs)
         outputs = tuple(from_bytes(values.gm[b], b, like) for b, like in zip(program.outputs, likes, strict=True))
-    # A what-if needs the inputs again only if their values steer the kernel.
-    steered = any(steering_reads(body) for body in streams.bodies.values())
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
-    rerun = partial(_run, tensors if steered else (), again)
+    # A what-if needs the inputs again only if their values steer the kernel.
+    rerun = partial(_run, tensors if streams.steering else (), again)
     return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, (program, rerun))
 
 
@@ -161,15 +159,14 @@ def _stage(options: Options, name: str) -> Callable[[int], None] | None:
 def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Values | None:
     """The values, if the mode or the kernel's own control flow needs them."""
     full = options.mode == "full"
-    steering = [call for body in streams.bodies.values() for call in steering_reads(body)]
-    if not full and not steering:
+    if not full and not streams.steering:
         return None
     buffers = [buffer for buffer in streams.program.buffers if buffer.space is Space.GM]
     blank = [b for b in buffers if b.argument is not None and isinstance(tensors[b.argument], Placeholder)]
     needed = [b for b in blank if b not in streams.program.outputs]
     if full and needed:
         raise UsageError(f'`{needed[0].name}` is a Placeholder, but mode="full" needs values. Use mode="timing"')
-    for call in steering:
+    for call in streams.steering:
         source = call.refs[0].buffer
         if source in needed or (needed and (source.argument is None or source in blank)):
             raise kernel_error(

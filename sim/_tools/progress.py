@@ -14,13 +14,21 @@ def _terminal() -> Console:
 
 
 @contextmanager
+def counting_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of (done, total). Off a terminal it shows nothing."""
+    console, columns = _terminal(), (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
 def points_bar(total: int, done: int) -> Iterator[Callable[[], None]]:
     """Yields a function to call for each finished point."""
     if done:
         print(f"{done} of {total} points were already finished", file=sys.stderr)
-    console = _terminal()
-    if not console.is_terminal:
-        counts = iter(range(done + 1, total + 1))
+    counts = iter(range(done + 1, total + 1))
+    if not _terminal().is_terminal:
         # A notebook overwrites the line; a log gets one line per point.
         ending = "\r" if "ipykernel" in sys.modules else "\n"
 
@@ -31,10 +39,9 @@ def points_bar(total: int, done: int) -> Iterator[Callable[[], None]]:
 
         yield count
         return
-    columns = TextColumn("sweep"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task("", total=total, completed=done)
-        yield lambda: bar.advance(task)
+    with counting_bar("sweep") as show:
+        show(done, total)
+        yield lambda: show(next(counts), total)
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,12 +24,13 @@ def validate(
     as_json: _Json = False,
 ) -> None:
     """Compare predicted times with times measured on real chips."""
+    from .._tools.progress import counting_bar
     from .validate import require_rows
     from .validate import validate as run
 
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"--out takes a folder, but {out} is a file")
-    with _progress("Predicting") as progress:
+    with counting_bar("Predicting") as progress:
         report = run(file, device=device, ids=ids or None, jobs=jobs, progress=progress)
     require_rows(report.rows, report.skipped)
     _show(report, as_json)
@@ -53,9 +52,10 @@ def calibrate(
     as_json: _Json = False,
 ) -> None:
     """Fit a device's guessed values to your own measurements."""
+    from .._tools.progress import counting_bar
     from .calibrate import calibrate as run
 
-    with _progress("Fitting") as progress:
+    with counting_bar("Fitting") as progress:
         fit = run(file, device, out, ids=ids or None, jobs=jobs, progress=progress)
     _show(fit, as_json)
 
@@ -67,14 +67,3 @@ def _show(report: Any, as_json: bool) -> None:
         typer.echo(json.dumps(report.to_json(), indent=2))
     else:
         Console(width=None if sys.stdout.isatty() else 120).print(report)
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from ..._diagnostics import KernelError, kernel_error
 from ..._program.machine import UNIT_NAMES, Pipe, Unit
-from ..._program.specialise import steering_reads
 from ..gm import Traffic
 from ..run import Progress as Report
 from ..run import TimedRun, Timing, open_streams
@@ -68,9 +67,8 @@ def _note(streams: Streams, unsafe: Unsafe) -> None:
 
 def _extrapolate(streams: Streams, keep: TraceFilter, warm_l2: bool, report: Report | None) -> Timing | None:
     """None if the run is short."""
-    for body in streams.bodies.values():
-        for call in steering_reads(body):
-            raise Unsafe("the value read here steers a loop, a branch or an address", call.location)
+    if streams.steering:
+        raise Unsafe("the value read here steers a loop, a branch or an address", streams.steering[0].location)
     if not streams.units:
         return None
     try:
