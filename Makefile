@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TYPES ?= build/types
 
-.PHONY: demo test test-all lint types bench notebooks traces
+.PHONY: demo test test-all lint types golden bench notebooks traces
 
 demo: $(VENV)/.test
 	$(BIN)/ascendsim run flash_attention H=4 Sq=1024 Skv=1024 D=128 --device a2 --out out/demo
@@ -23,6 +23,9 @@ types: $(VENV)/.dev
 	rm -rf $(TYPES)/ascendsim && mkdir -p $(TYPES)
 	cp -Rp sim $(TYPES)/ascendsim && cp -Rp models configs $(TYPES)/ascendsim/
 	cd $(TYPES) && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p ascendsim
+
+golden: $(VENV)/.test
+	cd tests && OPENBLAS_NUM_THREADS=1 $(abspath $(BIN))/python -m support.golden
 
 bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py

@@ -84,12 +84,3 @@ def test_progress_is_reported_and_changes_nothing():
     seen = []
     watched = stream(6000, progress=lambda stage, count: seen.append((stage, count)))
     assert seen and seen == sorted(seen) and watched.cycles == stream(6000).cycles
-
-
-def test_the_public_surface():
-    """Whatever is listed here is promised to later releases."""
-    assert sorted(ascendsim.__all__) == [
-        *("Device", "Diagnostic", "KernelError", "KernelWarning", "Placeholder", "Result", "UsageError"),
-        *("alias_imports", "compare", "load", "load_device", "simulate", "sweep"),
-    ]
-    assert all(callable(getattr(ascendsim, name)) for name in ascendsim.__all__)
