@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-TYPES ?= build/types
+INSTALLED := build/installed
 
-.PHONY: demo test test-all lint types golden bench notebooks traces
+.PHONY: demo test test-all lint installed types imports golden bench notebooks traces
 
 demo: $(VENV)/.test
 	$(BIN)/ascendsim run flash_attention H=4 Sq=1024 Skv=1024 D=128 --device a2 --out out/demo
@@ -18,11 +18,16 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy cannot follow the folder mapping of setup.py, so it reads a copy laid out as installed.
-types: $(VENV)/.dev
-	rm -rf $(TYPES)/ascendsim && mkdir -p $(TYPES)
-	cp -Rp sim $(TYPES)/ascendsim && cp -Rp models configs $(TYPES)/ascendsim/
-	cd $(TYPES) && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p ascendsim
+# mypy and import-linter cannot follow the folder mapping of setup.py, so they read a copy laid out as installed.
+installed: $(VENV)/.dev
+	rm -rf $(INSTALLED)/ascendsim && mkdir -p $(INSTALLED)
+	cp -Rp sim $(INSTALLED)/ascendsim && cp -Rp models configs $(INSTALLED)/ascendsim/
+
+types: installed
+	cd $(INSTALLED) && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p ascendsim
+
+imports: installed
+	cd $(INSTALLED) && $(abspath $(BIN))/lint-imports --no-cache $(CURDIR)/.importlinter
 
 golden: $(VENV)/.test
 	cd tests && OPENBLAS_NUM_THREADS=1 $(abspath $(BIN))/python -m support.golden

@@ -11,9 +11,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ascendsim import Device, Placeholder, Result, UsageError, load_device
 from ascendsim._device import DeviceLike
 from ascendsim._diagnostics import unknown_name
+from ascendsim._isa.machine import DT, DType
+from ascendsim._isa.placeholder import as_dtype
 from ascendsim._launch.options import OPTION_NAMES, Options
-from ascendsim._program.arguments import as_dtype
-from ascendsim._program.machine import DT, DType
 from ascendsim._result.tensors import describe, empty_like
 
 __all__ = [

@@ -6,9 +6,9 @@ from typing import Any
 import ml_dtypes
 
 from ascendsim import Device, Placeholder
+from ascendsim._isa.machine import DType, ceil_div
+from ascendsim._isa.machine import align as round_up
 from ascendsim._launch.options import Options
-from ascendsim._program.machine import DType, ceil_div
-from ascendsim._program.machine import align as round_up
 from ascendsim.a2 import If, Var, range
 
 __all__ = ["Size", "as_float64", "ceil_div", "epsilon", "reshaped", "round_up", "spans", "usable_cores"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
 from ascendsim._device import DeviceLike
-from ascendsim._program.machine import DType
+from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     GetVecIdx,

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate, tile
 from ascendsim._device import DeviceLike
-from ascendsim._program.arguments import as_dtype
+from ascendsim._isa.placeholder import as_dtype
 from ascendsim.tile import ConstExpr, GlobalAddress, LocalTensor
 
 from . import matmul

@@ -12,8 +12,8 @@ from ._diagnostics import Diagnostic, KernelError, KernelWarning, UsageError
 if _typing.TYPE_CHECKING:
     from ._compat import alias_imports
     from ._device import Device, load_device
+    from ._isa.placeholder import Placeholder
     from ._launch.simulate import simulate
-    from ._program.arguments import Placeholder
     from ._result.result import Result, load
     from ._tools.compare import compare
     from ._tools.sweep import sweep
@@ -38,7 +38,7 @@ __all__ = [
 # Each loads on first use, so that `ascendsim --help` needs neither numpy nor pydantic.
 _LAZY = {
     "Device": "._device",
-    "Placeholder": "._program.arguments",
+    "Placeholder": "._isa.placeholder",
     "Result": "._result.result",
     "alias_imports": "._compat",
     "compare": "._tools.compare",

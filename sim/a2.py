@@ -1,11 +1,11 @@
 """The kernel language of the a2 chips, with vector arithmetic on UB tensors. See docs/language.md."""
 
-from ._lang import common as _common
-from ._lang.absent import absent_family as _absent_family
-from ._lang.common import *  # noqa: F403
-from ._lang.kernel import kernel_decorator as _kernel_decorator
-from ._lang.picks import compare, compare_scalar, gather, scatter, select
-from ._lang.vector import (
+from ._front.lang import common as _common
+from ._front.lang.absent import absent_family as _absent_family
+from ._front.lang.common import *  # noqa: F403
+from ._front.lang.kernel import kernel_decorator as _kernel_decorator
+from ._front.lang.picks import compare, compare_scalar, gather, scatter, select
+from ._front.lang.vector import (
     abs,
     add,
     adds,

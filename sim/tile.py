@@ -1,8 +1,7 @@
 """The tile language: kernels in the style of asctile, on whole tiles, with automatic placement and flags."""
 
-from ._program.machine import DT as _DT
-from ._tile import kinds as _kinds
-from ._tile.front.arithmetic import (
+from ._front.tile import kinds as _kinds
+from ._front.tile.front.arithmetic import (
     abs,
     add,
     bitwise_and,
@@ -49,7 +48,7 @@ from ._tile.front.arithmetic import (
     zeros,
     zeros_like,
 )
-from ._tile.front.contexts import (
+from ._front.tile.front.contexts import (
     cv_strategy,
     device_assert,
     device_print,
@@ -62,9 +61,9 @@ from ._tile.front.contexts import (
     sync_all,
     to_asc,
 )
-from ._tile.front.cube import matmul, matmul_acc, zeros_acc
-from ._tile.front.flow import range, static_range
-from ._tile.front.memory import (
+from ._front.tile.front.cube import matmul, matmul_acc, zeros_acc
+from ._front.tile.front.flow import range, static_range
+from ._front.tile.front.memory import (
     GlobalAddress,
     GlobalTensor,
     atomic_add,
@@ -77,9 +76,9 @@ from ._tile.front.memory import (
     global_tensor,
     scatter,
 )
-from ._tile.front.reductions import layer_norm, reduce_max, reduce_min, reduce_prod, reduce_sum, rms_norm, softmax
-from ._tile.front.scalars import block_idx, block_num, ceildiv, sub_block_idx, sub_block_num
-from ._tile.front.shapes import (
+from ._front.tile.front.reductions import layer_norm, reduce_max, reduce_min, reduce_prod, reduce_sum, rms_norm, softmax
+from ._front.tile.front.scalars import block_idx, block_num, ceildiv, sub_block_idx, sub_block_num
+from ._front.tile.front.shapes import (
     broadcast_shapes,
     broadcast_tensors,
     broadcast_to,
@@ -90,10 +89,11 @@ from ._tile.front.shapes import (
     squeeze,
     transpose,
 )
-from ._tile.front.tiles import LocalTensor
-from ._tile.kernel import ConstExpr, jit
-from ._tile.kinds import DistribMode, RoundMode, TensorLocation
-from ._tile.platform import Backend, Platform, set_platform
+from ._front.tile.front.tiles import LocalTensor
+from ._front.tile.kernel import ConstExpr, jit
+from ._front.tile.kinds import DistribMode, RoundMode, TensorLocation
+from ._front.tile.platform import Backend, Platform, set_platform
+from ._isa.machine import DT as _DT
 
 SplitMode = DistribMode  # its earlier name
 

@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ascendsim._program.machine import DType
+from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     CvMutex,

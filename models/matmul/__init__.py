@@ -11,8 +11,8 @@ import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
 from ascendsim._device import DeviceLike
-from ascendsim._program.arguments import as_dtype
-from ascendsim._program.machine import DType
+from ascendsim._isa.machine import DType
+from ascendsim._isa.placeholder import as_dtype
 from ascendsim.a2 import DT, GMTensor, auto_sync, kernel
 
 from .._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ascendsim._program.machine import DType
+from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     CeilDiv,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from ascendsim import Device, UsageError
-from ascendsim._program.machine import DType
+from ascendsim._isa.machine import DType
 
 from .._model import DTypeName, Params, Positive
 from .._tiling import ceil_div, round_up

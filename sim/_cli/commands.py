@@ -117,7 +117,7 @@ def run(
         show.print_run(evaluation, numbers)
         show.print_what_ifs(result, answers)
     if out is not None:
-        from .._views.outputs import write_outputs
+        from .._result.outputs import write_outputs
 
         show.print_written(write_outputs(result, out))
     raise typer.Exit(int(evaluation.correct is False))
@@ -250,7 +250,7 @@ def report(
     else:
         show.print_run(evaluation, figures(evaluation))
     if out is not None:
-        from .._views.outputs import write_outputs
+        from .._result.outputs import write_outputs
 
         show.print_written(write_outputs(evaluation.result, out, save=False))
 

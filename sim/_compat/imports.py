@@ -14,12 +14,12 @@ from typing import Any, Self
 from .._device import DeviceLike, load_device
 from .._diagnostics import UsageError
 from .._files import StrPath
-from .._lang import globvars
-from .._lang.launcher import SimulatorConfig
+from .._front.lang import globvars
+from .._front.lang.launcher import SimulatorConfig
+from .._isa.machine import DT, DType
 from .._launch.hooks import launch_hooks
-from .._program.machine import DT, DType
+from .._result.outputs import write_outputs
 from .._result.result import Result
-from .._views.outputs import write_outputs
 
 _ROOTS = ("easyasc", "asc")
 # Modules that are one of ours.

@@ -1,1 +1,1 @@
-"""Runs a program in time: instruction streams, SimPy pipes and the shared memory system."""
+"""Runs a program in time: instruction workload, SimPy pipes and the shared memory system."""

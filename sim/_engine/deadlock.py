@@ -1,15 +1,15 @@
 """Explains a run in which every process is blocked: who waits for what, and who could have ended it."""
 
 from .._diagnostics import KernelError, Location, kernel_error
-from .._ops import sync
-from .._ops.base import SIGNAL, Flag
-from .._program.machine import Unit
-from .._program.nodes import Call, calls
+from .._isa.flags import Flag, Role
+from .._isa.instr import SIGNAL, Trait, Use
+from .._isa.machine import Unit
+from .._isa.operands import Symbol
+from .._workload.protocol import Workload
 from .pipes import Counter, Entry, PipeModel, QueuedPipe, ScalarPipe
-from .streams import Streams
 
 
-def find_deadlock(streams: Streams, units: dict[Unit, ScalarPipe]) -> KernelError | None:
+def find_deadlock(workload: Workload, units: dict[Unit, ScalarPipe]) -> KernelError | None:
     """Follows the waits from one blocked pipe until they close a cycle or reach a unit that has ended."""
     blocked = [pipe for unit in units.values() for pipe in (*unit.pipes.values(), unit) if pipe.blocked]
     if not blocked:
@@ -22,16 +22,16 @@ def find_deadlock(streams: Streams, units: dict[Unit, ScalarPipe]) -> KernelErro
         assert pipe.blocked is not None
         instr, awaited = pipe.blocked
         chain.append(pipe)
-        locations.append(instr.call.location)
-        here = f"{pipe.unit} {pipe.pipe.value} at {instr.call.location}"
+        locations.append(instr.location)
+        here = f"{pipe.unit} {pipe.pipe.value} at {instr.location}"
         if isinstance(awaited, Entry):
             other = awaited.instr
             full = isinstance(pipe, ScalarPipe) and instr.pipe is other.pipe
             what = f"room in the {other.pipe.value} queue" if full else f"{other.name} on {other.pipe.value}"
-            steps.append(f"{here} waits for {what} ({other.call.location})")
+            steps.append(f"{here} waits for {what} ({other.location})")
             pipe = units[pipe.unit].pipes[other.pipe]
         else:
-            pipe, source, setters = _signaller(streams, units, awaited)
+            pipe, source, setters = _signaller(workload, units, awaited)
             steps.append(f"{here} waits for {awaited.wire.flag.label}, {source}")
             locations += setters
     mend = "Check that each wait has a signal on every path, and that a flag waited for first is preset"
@@ -44,24 +44,24 @@ def find_deadlock(streams: Streams, units: dict[Unit, ScalarPipe]) -> KernelErro
 
 
 def _signaller(
-    streams: Streams, units: dict[Unit, ScalarPipe], counter: Counter
+    workload: Workload, units: dict[Unit, ScalarPipe], counter: Counter
 ) -> tuple[PipeModel | None, str, list[Location]]:
     """The blocked pipe that holds the missing signal back, a clause about it, and the signal's lines."""
     flag, unit = counter.wire.flag, counter.wire.signaller
-    setters = [call.location for call in calls(streams.bodies[unit.side]) if _may_signal(call, flag)]
-    setters = list(dict.fromkeys(setters))
+    facts = workload.facts
+    signals = workload.resolver.uses if facts.signals is None else facts.signals
+    setters = list(dict.fromkeys(use.source.location for use in signals if _may_signal(use, unit, flag)))
     if not setters:
-        return None, "which nothing in the kernel sets", []
+        return None, "which nothing " + ("has set" if facts.signals is None else "in the kernel sets"), []
     # A mutex's own start-up signals are recorded where its drain is: on the line that declares it.
-    waits = (call for call in calls(streams.program.body) if call.op is sync.wait)
-    drains = {call.location for call in waits if call.args["flag"].label == flag.label}
-    if flag.depth and drains.issuperset(setters):
+    drains = {source.location for source, args in facts.waits if args["flag"].mutex == flag.mutex}
+    if flag.role is Role.FREE and drains.issuperset(setters):
         return None, "which the kernel never calls", setters
     lines = ", ".join(map(str, setters))
     scalar = units[unit]
     for pipe in scalar.pipes.values():
         if queued := _queued_signal(pipe, flag):
-            where = queued.instr.call.location
+            where = queued.instr.location
             return pipe, f"whose signal ({where}) is stuck in the {pipe.pipe.value} queue of {unit}", [where]
     if scalar.finished:
         return None, f"but {unit} has ended without setting it again (it does so at {lines})", setters
@@ -72,11 +72,12 @@ def _queued_signal(pipe: QueuedPipe, flag: Flag) -> Entry | None:
     return next((e for e in pipe.queue if e.instr.kind == SIGNAL and e.instr.flag == flag), None)
 
 
-def _may_signal(call: Call, flag: Flag) -> bool:
-    if call.op is not sync.signal or call.args["flag"].scope is not flag.scope:
+def _may_signal(use: Use, unit: Unit, flag: Flag) -> bool:
+    source, args = use
+    if Trait.SIGNALS not in source.op.traits or source.side is not unit.side or args["flag"].scope is not flag.scope:
         return False
-    key, number = call.args["flag"].key, call.args.get("number")
+    key, number = args["flag"].key, args.get("number")
     if number is None:
         return bool(key == flag.key)
     same_family = isinstance(flag.key, tuple) and flag.key[0] == key
-    return same_family and (not isinstance(number, int) or number == flag.key[1])
+    return same_family and (isinstance(number, Symbol) or number == flag.key[1])

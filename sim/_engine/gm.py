@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._device import Device
-from .._ops.base import GmTransfer
+from .._isa.memory import GmTransfer
 from .._ops.transfer_cost import gm_runs
 from .l2 import L2
 

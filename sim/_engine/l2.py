@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._device import Device
-from .._ops.base import GmTransfer
-from .._program.nodes import Buffer
+from .._isa.memory import Buffer, GmTransfer
 
 _RECENT_TILES = 4096  # for each shape
 _Lines = NDArray[np.int64] | slice  # a slice where they are consecutive, which is quicker

@@ -8,20 +8,20 @@ therefore costs no event at all.
 
 from collections import deque
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import simpy
 
 from .._device import Device
 from .._diagnostics import kernel_error
-from .._ops import base
-from .._ops.base import ITERATION, SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
-from .._program.machine import PIPES, Pipe, Unit
+from .._isa.flags import Scope
+from .._isa.instr import BARRIER, ITERATION, SCALARS, SIGNAL, WAIT, WORK, Instr
+from .._isa.machine import PIPES, Pipe, Unit
+from .._workload.hazards import Hazards
+from .._workload.protocol import Stream
+from . import trace
 from .gm import SharedMemory, Window
-from .hazards import Hazards
-from .streams import Stream
 from .trace import (
-    BARRIER,
     BUFFER,
     DEPENDENCE,
     FLAG,
@@ -38,9 +38,18 @@ from .wiring import UnitWiring, Wire, Wiring
 
 UNKNOWN = 1 << 62
 Process = Generator[simpy.Event, Any, None]
-# Until when something was held up, and the trace's (cause, pred, via) for that.
-Delay = tuple[int, int, int, int]
-NO_DELAY: Delay = (0, ISSUE, -1, -1)
+
+
+class Delay(NamedTuple):
+    """Until which cycle something was held up, and the trace's columns for that."""
+
+    until: int
+    cause: int
+    pred: int
+    via: int
+
+
+NO_DELAY = Delay(0, ISSUE, -1, -1)
 
 
 class Entry:
@@ -136,11 +145,11 @@ class PipeModel:
                 "limit",
                 f"{counter.wire.flag.label} has {unconsumed} unconsumed signals from {counter.wire.signaller}, but "
                 f"the counter holds {limit}. Make the producer wait for the consumer, as a mutex does",
-                counter.last_signal.call.location,
-                instr.call.location,
+                counter.last_signal.location,
+                instr.location,
             )
         time, row = tokens.popleft()
-        return time, counter.cause, row, instr.number
+        return Delay(time, counter.cause, row, instr.number)
 
 
 class QueuedPipe(PipeModel):
@@ -170,90 +179,96 @@ class QueuedPipe(PipeModel):
                 yield self.wake
             entry = queue.popleft()
             instr, launch = entry.instr, entry.issued
-            if instr.is_work:
-                why = None
-                if free > launch:
-                    launch = free
-                if gate[0] > launch:
-                    launch, why = gate[0], gate
-                floor = 0  # under the unit flag it cannot end before the one it follows
-                settled = launch - flag_cycles
-                for other in entry.after:
-                    if other.end > settled:
-                        if other.end == UNKNOWN:
-                            self.blocked = instr, other
-                            yield chip.until_known(other)
-                            self.blocked = None
-                        earlier = other.instr
-                        if earlier.pipe is pipe:
-                            ready, cause = other.end, DEPENDENCE
-                        elif instr.streams and earlier.streams:
-                            ready, cause = other.launch + step_cycles, UNIT_FLAG
-                            floor = max(floor, other.end + step_cycles)
-                        else:
-                            ready, cause = other.end + flag_cycles, BUFFER
-                        if ready > launch:
-                            launch, why = ready, (ready, cause, other.row, earlier.number)
-                hold_cycles: Any = instr.hold_cycles  # whole numbers, once resolved
-                latency_cycles: Any = instr.latency_cycles
-                if instr.gm is None:
-                    free = launch + hold_cycles
-                    end, shared = free + latency_cycles, 0
-                else:
-                    if (ahead := launch - env.now) > 0:
-                        yield timeout(ahead)
-                    free, miss_cycles = transfer(launch, instr.gm, entry.payload, hold_cycles, window)
-                    end, shared = free + latency_cycles + miss_cycles, free - launch - hold_cycles
-                if floor > end:
-                    free, end = free + floor - end, floor
-                start = launch if launch > last_end else last_end
-                if end <= start:
-                    end = start + 1
-                if shared:
-                    shared = min(shared, end - start)
-                    self.shared_cycles += shared
-                row = -1
-                if traced and end > keep_from and start < keep_to:
-                    if launch <= last_end and last_end:
-                        cause, pred, via = PIPE, last_row, -1
-                    elif why is not None:
-                        _, cause, pred, via = why
-                    elif entry.delay[0] > last_end:
-                        _, cause, pred, via = entry.delay
+            if not instr.is_work:
+                gate = yield from self._keep_place(entry, gate, free, last_row)
+                continue
+            why: tuple[int, int, int, int] | None = None  # as a `Delay`, which takes longer to make
+            if free > launch:
+                launch = free
+            if gate.until > launch:
+                launch, why = gate.until, gate
+            floor = 0  # under the unit flag it cannot end before the one it follows
+            settled = launch - flag_cycles
+            for other in entry.after:
+                if other.end > settled:
+                    if other.end == UNKNOWN:
+                        self.blocked = instr, other
+                        yield chip.until_known(other)
+                        self.blocked = None
+                    earlier = other.instr
+                    if earlier.pipe is pipe:
+                        ready, cause = other.end, DEPENDENCE
+                    elif instr.streams and earlier.streams:
+                        ready, cause = other.launch + step_cycles, UNIT_FLAG
+                        floor = max(floor, other.end + step_cycles)
                     else:
-                        cause, pred, via = ISSUE, entry.delay[2], -1
-                    row = len(rows) // row_bytes
-                    rows += pack_row(start, end, instr.number, pred, via, entry.iteration, shared, unit_number, cause)
-                self.busy_cycles += end - start
-                if instr.flops:
-                    self.flops += instr.flops
-                self.count += 1
-                self.end = last_end = end
-                last_row, entry.launch = row, launch
+                        ready, cause = other.end + flag_cycles, BUFFER
+                    if ready > launch:
+                        launch, why = ready, (ready, cause, other.row, earlier.number)
+            hold_cycles: Any = instr.hold_cycles  # whole numbers, once resolved
+            latency_cycles: Any = instr.latency_cycles
+            if instr.gm is None:
+                free = launch + hold_cycles
+                end, shared = free + latency_cycles, 0
             else:
-                # Flags and barriers take no time, but keep their place in the queue.
-                if instr.kind == WAIT:
-                    for counter in self.counters[instr]:
-                        while not counter.tokens:
-                            self.blocked = instr, counter
-                            yield chip.until_token(counter)
-                            self.blocked = None
-                        token = self.take(instr, counter, max(launch, gate[0], free))
-                        if token[0] > gate[0]:
-                            gate = token
-                end, row = last_end, last_row
-                if gate[0] > end:
-                    end, row = gate[0], gate[2]
-                if launch > end:
-                    end, row = launch, entry.delay[2]
-                if instr.kind == SIGNAL:
-                    self.signal(instr, end, row)
-                elif instr.kind == base.BARRIER and last_end > gate[0]:
-                    gate = (last_end, BARRIER, last_row, instr.number)
+                if (ahead := launch - env.now) > 0:
+                    yield timeout(ahead)
+                free, miss_cycles = transfer(launch, instr.gm, entry.payload, hold_cycles, window)
+                end, shared = free + latency_cycles + miss_cycles, free - launch - hold_cycles
+            if floor > end:
+                free, end = free + floor - end, floor
+            start = launch if launch > last_end else last_end
+            if end <= start:
+                end = start + 1
+            if shared:
+                shared = min(shared, end - start)
+                self.shared_cycles += shared
+            row = -1
+            if traced and end > keep_from and start < keep_to:
+                if launch <= last_end and last_end:
+                    cause, pred, via = PIPE, last_row, -1
+                elif why is not None:
+                    _, cause, pred, via = why
+                elif entry.delay.until > last_end:
+                    _, cause, pred, via = entry.delay
+                else:
+                    cause, pred, via = ISSUE, entry.delay.pred, -1
+                row = len(rows) // row_bytes
+                rows += pack_row(start, end, instr.number, pred, via, entry.iteration, shared, unit_number, cause)
+            self.busy_cycles += end - start
+            if instr.flops:
+                self.flops += instr.flops
+            self.count += 1
+            self.end = last_end = end
+            last_row, entry.launch = row, launch
             # Without letting go of `after`, every entry would keep the whole history alive.
             entry.end, entry.row, entry.after = end, row, None
             if entry.known is not None:
                 entry.known.succeed()
+
+    def _keep_place(self, entry: Entry, gate: Delay, free: int, last_row: int) -> Generator[simpy.Event, Any, Delay]:
+        """A flag or a barrier takes no time, but keeps its place in the queue. Returns the gate after it."""
+        instr = entry.instr
+        if instr.kind == WAIT:
+            for counter in self.counters[instr]:
+                while not counter.tokens:
+                    self.blocked = instr, counter
+                    yield self.chip.until_token(counter)
+                    self.blocked = None
+                token = self.take(instr, counter, max(entry.issued, gate.until, free))
+                if token.until > gate.until:
+                    gate = token
+        end, row = (gate.until, gate.pred) if gate.until > self.end else (self.end, last_row)
+        if entry.issued > end:
+            end, row = entry.issued, entry.delay.pred
+        if instr.kind == SIGNAL:
+            self.signal(instr, end, row)
+        elif instr.kind == BARRIER and self.end > gate.until:
+            gate = Delay(self.end, trace.BARRIER, last_row, instr.number)
+        entry.end, entry.row, entry.after = end, row, None
+        if entry.known is not None:
+            entry.known.succeed()
+        return gate
 
 
 class ScalarPipe(PipeModel):
@@ -302,8 +317,8 @@ class ScalarPipe(PipeModel):
                     yield chip.until_known(oldest)
                     self.blocked = None
                 if oldest.end > issued:
-                    delay = (oldest.end, QUEUE, oldest.row, oldest.instr.number)
-                    key = QUEUE, delay[3]
+                    delay = Delay(oldest.end, QUEUE, oldest.row, oldest.instr.number)
+                    key = QUEUE, delay.via
                     self.stalls[key] = self.stalls.get(key, 0) + oldest.end - issued
                     issued = oldest.end
                     time = float(issued)
@@ -334,16 +349,16 @@ class ScalarPipe(PipeModel):
                     f"{flag.label} is set on {self.unit} while it already holds "
                     f"{'its one token' if flag.capacity == 1 else f'all {flag.capacity} tokens'}, which can hang the "
                     "chip. Wait for it first, or use an event with more tokens",
-                    instr.call.location,
-                    counter.last_signal.call.location,
+                    instr.location,
+                    counter.last_signal.location,
                 )
             counter.last_signal = instr
 
     def _hold(self, delay: Delay) -> None:
-        if delay[0] > self.time:
-            key = delay[1], delay[3]
-            self.stalls[key] = self.stalls.get(key, 0) + delay[0] - int(self.time)
-            self.time, self._delay = float(delay[0]), delay
+        if delay.until > self.time:
+            key = delay.cause, delay.via
+            self.stalls[key] = self.stalls.get(key, 0) + delay.until - int(self.time)
+            self.time, self._delay = float(delay.until), delay
 
     def _after(self, instr: Instr, other: Entry, cause: int, latency_cycles: float) -> Process:
         if other.end == UNKNOWN:
@@ -351,8 +366,8 @@ class ScalarPipe(PipeModel):
             yield self.chip.until_known(other)
             self.blocked = None
         if other is not LONG_DONE:
-            via = instr if cause == BARRIER else other.instr
-            self._hold((other.end + round(latency_cycles), cause, other.row, via.number))
+            via = instr if cause == trace.BARRIER else other.instr
+            self._hold(Delay(other.end + round(latency_cycles), cause, other.row, via.number))
 
     def _execute(self, instr: Instr, iteration: int) -> Process:
         """An instruction of S itself. Nothing else issues until it is over."""
@@ -367,9 +382,9 @@ class ScalarPipe(PipeModel):
             return
         if instr.pipe is Pipe.ALL:
             for pipe in self.pipes.values():
-                yield from self._after(instr, pipe.recent[-1], BARRIER, 0)
+                yield from self._after(instr, pipe.recent[-1], trace.BARRIER, 0)
         if instr.kind == SIGNAL:
-            self.signal(instr, int(self.time), self._delay[2])
+            self.signal(instr, int(self.time), self._delay.pred)
         elif instr.kind == WORK and instr.is_work:
             for other in instr.waits_for(self._latest) if instr.waits_for else ():
                 yield from self._after(instr, other, BUFFER, chip.device.sync.flag_cycles)
@@ -388,4 +403,4 @@ class ScalarPipe(PipeModel):
             self._latest[slot] = entry
         self.count += 1
         self.time = self.end = entry.end
-        self._delay = (entry.end, ISSUE, entry.row, -1)
+        self._delay = Delay(entry.end, ISSUE, entry.row, -1)

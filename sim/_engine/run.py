@@ -1,17 +1,16 @@
-"""One timed pass over a program."""
+"""One timed pass over a workload."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._program.machine import Pipe, Space, Unit
+from .._isa.machine import Pipe, Space, Unit
+from .._workload.protocol import Stream, Workload
 from .deadlock import find_deadlock
 from .gm import Traffic
 from .pipes import Chip, ScalarPipe
-from .streams import Host, IterationBudget, Stream, Streams
 from .trace import ROW, TraceFilter
 
 # Called now and then with the number of instructions simulated so far.
@@ -35,35 +34,26 @@ class Timing:
     simulated_fraction: float = 1.0
 
 
-def open_streams(streams: Streams, reads: Mapping[Unit, Sequence[Any]]) -> Iterator[tuple[Unit, Stream]]:
-    """`reads` replays what each unit's scalar reads returned; without it they give 0."""
-    budget = IterationBudget(streams.max_iterations)
-    for unit in streams.units:
-        values = iter(reads.get(unit, ()))
-        yield unit, streams.open(unit, Host(streams, unit, budget, lambda values=values: next(values, 0)))  # type: ignore[misc]
-
-
 class TimedRun:
     """The chip and its units, ready to `run`."""
 
-    def __init__(self, streams: Streams, keep: TraceFilter, warm_l2: bool) -> None:
-        self.streams = streams
-        self.chip = Chip(streams.device, streams.program.cores, keep)
-        self.units = {unit: ScalarPipe(self.chip, unit, streams.hazards[unit.side]) for unit in streams.units}
+    def __init__(self, workload: Workload, keep: TraceFilter, warm_l2: bool) -> None:
+        self.workload = workload
+        self.chip = Chip(workload.device, workload.cores, keep)
+        self.units = {
+            unit: ScalarPipe(self.chip, unit, workload.resolver.hazards[unit.side]) for unit in workload.units
+        }
         if warm_l2:
-            self.chip.memory.l2.warm([b for b in streams.program.buffers if b.space is Space.GM])
+            self.chip.memory.l2.warm([b for b in workload.buffers if b.space is Space.GM])
 
-    def run(self, sources: Iterator[tuple[Unit, Stream]], progress: Progress | None = None) -> Timing:
-        for unit, stream in sources:
+    def run(self, streams: Mapping[Unit, Stream], progress: Progress | None = None) -> Timing:
+        for unit, stream in streams.items():
             self.units[unit].start(stream)
         try:
             self._advance(progress)
-        except ZeroDivisionError as error:
-            raise self.streams.explain(error) from None
         finally:
-            for hazards in self.streams.hazards.values():
-                hazards.release()
-        if deadlock := find_deadlock(self.streams, self.units):
+            self.workload.resolver.end_pass()
+        if deadlock := find_deadlock(self.workload, self.units):
             raise deadlock
         return self._totals()
 

@@ -7,8 +7,9 @@ token to each counter that leaves its unit, and a wait needs one from each that 
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-from .._ops.base import SIGNAL, Flag, Instr, Scope
-from .._program.machine import Unit
+from .._isa.flags import Flag, Scope
+from .._isa.instr import SIGNAL, Instr
+from .._isa.machine import Unit
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._device import Device, DeviceLike, load_device
+from .._device import DeviceLike, load_device
 from .._diagnostics import (
     Diagnostic,
     Findings,
@@ -21,18 +21,19 @@ from .._diagnostics import (
     kernel_error,
     unknown_name,
 )
-from .._engine.estimate import estimate
-from .._engine.run import TimedRun, Timing, open_streams
-from .._engine.streams import Streams
+from .._engine.run import TimedRun, Timing
+from .._estimate import estimate
+from .._isa.machine import Space
+from .._isa.memory import Buffer, Bytes
+from .._isa.placeholder import Placeholder
 from .._observers.preflight import preflight, used_bytes
 from .._observers.session import Checks, Values, compute_values
-from .._observers.values import Bytes
-from .._program.arguments import Launchable, Placeholder
-from .._program.machine import Space, Unit
-from .._program.nodes import Buffer, Program
-from .._result.record import make_record
+from .._record.record import make_record
 from .._result.result import Result
 from .._result.tensors import describe, from_bytes, is_tensor, to_bytes
+from .._result.what_if import Variant
+from .._workload.protocol import Launchable, Reads, Workload, replaying
+from .._workload.resolver import Resolver
 from .hooks import current_hooks
 from .options import OPTION_NAMES, Options
 
@@ -88,7 +89,7 @@ def launch(
     tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
     shapes = [describe(a, f"argument {i + 1}") if is_tensor(a) else a for i, a in enumerate(args)]
     named = {name: describe(a, name) if is_tensor(a) else a for name, a in kwargs.items()}
-    result = _run(tensors, options, kernel._record(chip, cores, shapes, named), chip)
+    result = _run(tensors, options, Variant(kernel._record(chip, cores, shapes, named), chip, {}))
     found = [diagnostic for diagnostic in result.diagnostics if diagnostic.severity == "warning"]
     if found and options.strict:
         raise KernelError(result.diagnostics)
@@ -109,29 +110,39 @@ def _show(found: list[Diagnostic]) -> None:
         warnings.warn_explicit("\n".join(messages), KernelWarning, file, line)
 
 
-def _run(tensors: Sequence[Any], options: Options, program: Program, device: Device) -> Result:
-    findings = Findings()
-    for diagnostic in (*program.diagnostics, *preflight(program, device)):
-        findings.add(diagnostic)
-    _raise_errors(findings)
-    streams = Streams(program, device, findings, options.max_iterations)
-    try:
-        with _collector_paused():
-            values = _values(streams, tensors, options)
-            timing = _timing(streams, values.reads if values else {}, options)
-    except KernelError as error:
-        # What was found on the way is often the cause.
-        raise KernelError([*error.diagnostics, *findings.collect()]) from None
-    _raise_errors(findings)
-    outputs: tuple[Any, ...] = tuple(Placeholder(buffer.shape, buffer.dtype) for buffer in program.outputs)
+def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
+    looked_up: dict[Buffer, Bytes] = {}
+
+    def inputs(buffer: Buffer) -> Bytes | None:
+        if buffer.argument is None or isinstance(tensors[buffer.argument], Placeholder):
+            return None
+        if buffer not in looked_up:
+            looked_up[buffer] = to_bytes(tensors[buffer.argument])
+        return looked_up[buffer]
+
+    resolver = Resolver(variant.device, variant.speedups)
+    with _collector_paused():
+        workload = variant.recording.workload(resolver, inputs, options.max_iterations)
+        for diagnostic in preflight(workload):
+            resolver.findings.add(diagnostic)
+        _raise_errors(resolver.findings)
+        try:
+            values = _values(workload, tensors, options)
+            timing = _timing(workload, values.reads if values else {}, options)
+        except KernelError as error:
+            # What was found on the way is often the cause.
+            raise KernelError([*error.diagnostics, *resolver.findings.collect()]) from None
+    _raise_errors(resolver.findings)
+    outputs: tuple[Any, ...] = tuple(Placeholder(buffer.shape, buffer.dtype) for buffer in workload.outputs)
     if values and options.mode == "full":
         first = tensors[0] if tensors else None
-        likes = (first if b.argument is None else tensors[b.argument] for b in program.outputs)
-        outputs = tuple(from_bytes(values.gm[b], b, like) for b, like in zip(program.outputs, likes, strict=True))
+        likes = (first if b.argument is None else tensors[b.argument] for b in workload.outputs)
+        outputs = tuple(from_bytes(values.gm[b], b, like) for b, like in zip(workload.outputs, likes, strict=True))
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     # A what-if needs the inputs again only if their values steer the kernel.
-    rerun = partial(_run, tensors if streams.steering else (), again)
-    return Result(make_record(streams, timing, options.mode, options.trace_filter), outputs, (program, rerun))
+    kept = tensors if workload.facts.steering or looked_up else [describe(tensor, "") for tensor in tensors]
+    record = make_record(workload, timing, options.mode, options.trace_filter)
+    return Result(record, outputs, (variant, partial(_run, kept, again)))
 
 
 @contextmanager
@@ -156,24 +167,23 @@ def _stage(options: Options, name: str) -> Callable[[int], None] | None:
     return partial(options.progress, name) if options.progress else None
 
 
-def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Values | None:
+def _values(workload: Workload, tensors: Sequence[Any], options: Options) -> Values | None:
     """The values, if the mode or the kernel's own control flow needs them."""
     full = options.mode == "full"
-    if not full and not streams.steering:
+    if not full and not workload.facts.steering:
         return None
-    buffers = [buffer for buffer in streams.program.buffers if buffer.space is Space.GM]
+    buffers = [buffer for buffer in workload.buffers if buffer.space is Space.GM]
     blank = [b for b in buffers if b.argument is not None and isinstance(tensors[b.argument], Placeholder)]
-    needed = [b for b in blank if b not in streams.program.outputs]
+    needed = [b for b in blank if b not in workload.outputs]
     if full and needed:
         raise UsageError(f'`{needed[0].name}` is a Placeholder, but mode="full" needs values. Use mode="timing"')
-    for call in streams.steering:
-        source = call.refs[0].buffer
+    for source, location in workload.facts.steering:
         if source in needed or (needed and (source.argument is None or source in blank)):
             raise kernel_error(
                 "needs-values",
                 f"the value read here from `{source.name}` steers a loop, a branch or an address, so even the "
                 f"timing needs values. Pass a real tensor for `{(source if source in needed else needed[0]).name}`",
-                call.location,
+                location,
             )
     if (total_bytes := used_bytes(buffers)) > options.max_memory_bytes:
         raise kernel_error(
@@ -192,11 +202,11 @@ def _values(streams: Streams, tensors: Sequence[Any], options: Options) -> Value
         return {buffer: contents(buffer) for buffer in buffers}
 
     checks = Checks(enabled=full and options.checks, v_barriers=options.check_v_barriers, poison=options.poison)
-    return compute_values(streams, fresh_gm, checks, _stage(options, "values"))
+    return compute_values(workload, fresh_gm, checks, _stage(options, "values"))
 
 
-def _timing(streams: Streams, reads: Mapping[Unit, Sequence[Any]], options: Options) -> Timing:
+def _timing(workload: Workload, reads: Reads, options: Options) -> Timing:
     if options.mode == "estimate":
-        return estimate(streams, reads, options.trace_filter, options.l2 == "warm", _stage(options, "timing"))
-    run = TimedRun(streams, options.trace_filter, options.l2 == "warm")
-    return run.run(open_streams(streams, reads), _stage(options, "timing"))
+        return estimate(workload, reads, options.trace_filter, options.l2 == "warm", _stage(options, "timing"))
+    run = TimedRun(workload, options.trace_filter, options.l2 == "warm")
+    return run.run(workload.open(replaying(reads)), _stage(options, "timing"))

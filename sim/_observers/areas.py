@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._ops.region import Region
+from .._isa.region import Region
 
 T = TypeVar("T")
 _CELL_BYTES = 4096

@@ -5,10 +5,9 @@ instruction n of its unit. Packed like this a clock is immutable and shared for 
 takes a few machine-speed operations instead of a Python loop.
 """
 
-from .._engine.streams import Streams
-from .._ops.base import Flag, Instr, Scope
-from .._program.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
-from .._program.nodes import calls
+from .._isa.instr import Instr
+from .._isa.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
+from .._workload.protocol import Workload
 
 FIELD_BITS = 32
 FIELD = (1 << FIELD_BITS - 1) - 1  # the top bit stays clear, for `join` to borrow from
@@ -37,10 +36,9 @@ class Clocks:
     """The layout of a launch's clocks. Cores learn of each other only through all-core barriers, so without
     one a clock holds its own core alone."""
 
-    def __init__(self, streams: Streams) -> None:
-        flags = (call.args.get("flag") for call in calls(streams.program.body))
-        self.spans_cores = any(isinstance(f, Flag) and f.scope in (Scope.ALL_CUBES, Scope.ALL_VECS) for f in flags)
-        fields = len(_CORE_PIPES) * (streams.program.cores if self.spans_cores else 1)
+    def __init__(self, workload: Workload) -> None:
+        self.spans_cores = workload.facts.spans_cores
+        fields = len(_CORE_PIPES) * (workload.cores if self.spans_cores else 1)
         self._top_bits = sum(FIELD + 1 << field * FIELD_BITS for field in range(fields))
 
     def base(self, core: int) -> int:

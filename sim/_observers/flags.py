@@ -6,17 +6,13 @@ from collections import deque
 from typing import NamedTuple
 
 from .._diagnostics import Diagnostic, Findings
-from .._engine.streams import Streams
 from .._engine.wiring import Wire, Wiring
-from .._ops.base import SIGNAL, WAIT, Instr, Scope
-from .._program.machine import Pipe, Unit
+from .._isa.flags import Mutex, Role, Scope
+from .._isa.instr import SIGNAL, WAIT, Instr
+from .._isa.machine import Pipe, Unit
+from .._workload.protocol import Workload
 from .clocks import FIELD
 from .replay import Step
-
-
-class Mutex(NamedTuple):
-    name: str
-    depth: int
 
 
 class Turn(NamedTuple):
@@ -51,10 +47,10 @@ class _Counter:
 class Handoffs:
     """Follows the signals and waits between units."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._findings = streams.findings
-        self._limit = streams.device.sync.counter_limit
-        self._wiring = Wiring(streams.program.cores, _Counter)
+    def __init__(self, workload: Workload) -> None:
+        self._findings = workload.findings
+        self._limit = workload.device.sync.counter_limit
+        self._wiring = Wiring(workload.cores, _Counter)
         self._known: dict[tuple[Unit, Instr], tuple[tuple[_Counter, ...], _Calls | None]] = {}
         self._calls: dict[tuple[Mutex, Unit, int], _Calls] = {}
         self._producers: dict[tuple[Mutex, Unit], None] = {}
@@ -80,12 +76,10 @@ class Handoffs:
     def _first_use(self, unit: Unit, instr: Instr) -> tuple[tuple[_Counter, ...], _Calls | None]:
         assert instr.flag is not None
         history = None
-        if instr.flag.depth:
-            call, _, name = instr.flag.label.partition(" of ")
-            mutex = Mutex(name, instr.flag.depth)
+        if mutex := instr.flag.mutex:
             history = self._calls.setdefault((mutex, unit, instr.kind), _Calls())
             history.pipe = instr.pipe
-            if (call == "ready()") == (instr.kind == SIGNAL):
+            if (instr.flag.role is Role.FILLED) == (instr.kind == SIGNAL):
                 self._producers[mutex, unit] = None
         found = self._known[unit, instr] = self._wiring.of(unit, instr), history
         return found
@@ -108,7 +102,7 @@ class Handoffs:
                 "warning",
                 f"{counter.wire.flag.label} can reach {tokens} unconsumed signals if {counter.wire.signaller} runs "
                 f"ahead, but the counter holds {self._limit}. Make the producer wait for the consumer, as a mutex does",
-                *(instr.call.location for instr in (signal, counter.wait) if instr),
+                *(instr.location for instr in (signal, counter.wait) if instr),
             )
 
 
@@ -118,11 +112,11 @@ def report_raised_flags(findings: Findings, wiring: Wiring[deque[Step]]) -> None
         if len(tokens) in (0, wire.flag.preset):
             continue
         mend = "Pair each wait() with a set()" if wire.flag.preset else "Wait for every signal"
-        if wire.flag.depth:
+        if wire.flag.mutex:
             mend = "Match each lock() with a ready(), and each of those with a wait() and a free() on every consumer"
         where = wire.waiter if wire.flag.scope is Scope.UNIT else f"{wire.waiter}, from {wire.signaller},"
         message = (
             f"{wire.flag.label} still holds {len(tokens)} signal{'s' * (len(tokens) > 1)} on {where} when the "
             f"kernel ends, so a wait in the next launch would pass too early. {mend}"
         )
-        findings.add(Diagnostic("flag-left-raised", "warning", message, (tokens[-1].instr.call.location,)))
+        findings.add(Diagnostic("flag-left-raised", "warning", message, (tokens[-1].instr.location,)))

@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._diagnostics import Findings
-from .._ops.base import Access, Array, Instr, Place, Run
+from .._isa.instr import Instr, Source, Trait
+from .._isa.machine import DT, DType, Space, Unit
+from .._isa.memory import Access, Array, Buffer, Bytes, Place, Run, offset_of
 from .._ops.registers.inspect import Inspector
-from .._ops.vector import FORMULAS
-from .._program.machine import DT, DType, Space, Unit
-from .._program.nodes import Buffer, Call
 from .patterns import operands
 from .spans import element_addresses, elements
 from .unwritten import some_elements
-from .values import Bytes, Effects, Probe, Rerun, offset_of, owner
+from .values import Effects, Probe, Rerun, owner
 
 _TESTS: dict[str, np.ufunc] = {"NaN": np.isnan, "infinity": np.isinf}
 _CAUSES = {
@@ -44,7 +43,7 @@ _OTHER_CAUSES = {
 
 
 class _Origin(NamedTuple):
-    call: Call
+    source: Source
     kind: str
     parent: int  # for a NaN, the tag of the infinity that it came from
 
@@ -94,12 +93,13 @@ class _Origins:
 
     def _tags_for(self, instr: Instr, payload: Any, kind: str, bad: Array, inputs: list[tuple[Array, Array]]) -> Array:
         """Each bad result takes the tag of an input that was already so; the rest are this instruction's."""
-        elementwise = bool(operands(instr)) and instr.name != "brcb"
+        elementwise = bool(operands(instr)) and Trait.BROADCASTS not in instr.traits
         tags = _inherited(_TESTS[kind], bad, inputs, elementwise)
         if (made := tags < 0).any():
-            call = instr.detail.maker_of(_TESTS[kind], payload) if isinstance(instr.detail, Inspector) else instr.call
+            inside = isinstance(instr.detail, Inspector)
+            maker = instr.detail.maker_of(_TESTS[kind], payload) if inside else instr.source
             parent = int(max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0))
-            tags[made] = self.found.setdefault(_Origin(call, kind, parent), len(self.found) + 1) if call else 0
+            tags[made] = self.found.setdefault(_Origin(maker, kind, parent), len(self.found) + 1) if maker else 0
         return tags
 
 
@@ -160,25 +160,25 @@ def report_non_finite(
     by_tag = dict(enumerate(origins.found, 1))
     for buffer, addresses in bad.items():
         tags = origins.tags[buffer][addresses] if buffer in origins.tags else np.zeros(0, int)
-        reached: defaultdict[tuple[Call, str], list[int]] = defaultdict(list)
+        reached: defaultdict[tuple[Source, str], list[int]] = defaultdict(list)
         for tag in np.unique(tags[tags > 0]).tolist():
             reached[by_tag[tag][:2]].append(tag)
-        for (call, kind), same in reached.items():
+        for (maker, kind), same in reached.items():
             hits = addresses[np.isin(tags, same)]
             parent, store = by_tag.get(by_tag[same[0]].parent), store_of(buffer, int(hits[0]))
             source = (
-                f", from an infinity that {parent.call.op.name} made at line {parent.call.location.line},"
+                f", from an infinity that {parent.source.op.name} made at line {parent.source.location.line},"
                 if parent
                 else ""
             )
             findings.report(
                 "non-finite",
                 "warning",
-                f"{call.op.name} makes {'a NaN' if kind == 'NaN' else 'an infinity'}{source} that reaches "
+                f"{maker.op.name} makes {'a NaN' if kind == 'NaN' else 'an infinity'}{source} that reaches "
                 f"{some_elements(buffer, hits.size, int(hits[0]))}. "
-                f"{_CAUSES.get((kind, call.op.name), _OTHER_CAUSES[kind])}",
-                call.location,
-                *(other.call.location for other in (parent, store) if other),
+                f"{_CAUSES.get((kind, maker.op.name), _OTHER_CAUSES[kind])}",
+                maker.location,
+                *(other.source.location for other in (parent, store) if other),
             )
 
 
@@ -191,10 +191,10 @@ def overflow_probe(findings: Findings) -> Probe:
         if not instr.accesses:
             return run
         dtype = instr.accesses[-1].place.dtype
-        if instr.name in ("cadd", "cgadd", "cpadd") and dtype is DT.half:
+        if Trait.SUMS in instr.traits and dtype is DT.half:
             return _watch_half_sum(findings, effects, instr, run)
-        if instr.name in ("add", "sub", "mul", "adds", "muls") and dtype in (DT.int16, DT.int) and operands(instr):
-            return _watch_integers(findings, effects, instr, run)
+        if (formula := instr.source.op.exact) and dtype in (DT.int16, DT.int) and operands(instr):
+            return _watch_integers(findings, effects, instr, formula, run)
         return run
 
     return probe
@@ -219,23 +219,23 @@ def _watch_half_sum(findings: Findings, effects: Effects, instr: Instr, run: Run
             message = (
                 f"{instr.name}: a sum is beyond 65504, the largest half, and becomes infinite. Cast to float first"
             )
-            findings.report("overflow", "warning", message, instr.call.location)
+            findings.report("overflow", "warning", message, instr.location)
 
     return watched
 
 
-def _watch_integers(findings: Findings, effects: Effects, instr: Instr, run: Run) -> Run:
+def _watch_integers(findings: Findings, effects: Effects, instr: Instr, formula: Callable[..., Array], run: Run) -> Run:
     target, *sources = operands(instr)
     views, limits = [source.view(effects.memory) for source in sources], np.iinfo(target.place.dtype.storage)
     active = True if target.lanes.active is None else target.lanes.active.reshape(views[0].shape)
 
     def watched(payload: Any) -> None:
-        exact = FORMULAS[instr.name].function(*(view.astype(np.float64) for view in views), *map(float, payload))
+        exact = formula(*(view.astype(np.float64) for view in views), *map(float, payload))
         if (((exact < limits.min) | (exact > limits.max)) & active).any():
             message = (
                 f"{instr.name}: a result does not fit {limits.dtype} and wraps round. Scale it, or use a wider type"
             )
-            findings.report("overflow", "note", message, instr.call.location)
+            findings.report("overflow", "note", message, instr.location)
         run(payload)
 
     return watched

@@ -7,24 +7,26 @@ dependences never count.
 """
 
 from .._diagnostics import Findings
-from .._engine.streams import Streams
-from .._ops.base import SIGNAL, WAIT, WORK, Scope
-from .._program.machine import PIPES, Pipe, Space, Unit
-from .._program.nodes import COMPILER_REGION
+from .._isa.flags import Scope
+from .._isa.instr import SIGNAL, WAIT, WORK, Sync, Trait
+from .._isa.machine import PIPES, Pipe, Space, Unit
+from .._workload.protocol import Workload
 from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
 from .flags import Handoffs
 from .races import Races
 from .replay import Step
 
+_LOOSE_PIPES = Pipe.S, Pipe.FIX  # see `_note_extra_order`
+
 
 class Ordering:
     """The checks that go by order. `observer` follows one unit of a replay."""
 
-    def __init__(self, streams: Streams, v_barriers: bool) -> None:
-        self.findings = streams.findings
-        self.clocks = Clocks(streams)
-        self.handoffs = Handoffs(streams)
-        self.races = Races(streams, self.clocks, v_barriers and not streams.device.vector.orders_itself)
+    def __init__(self, workload: Workload, v_barriers: bool) -> None:
+        self.findings = workload.findings
+        self.clocks = Clocks(workload)
+        self.handoffs = Handoffs(workload)
+        self.races = Races(workload, self.clocks, v_barriers and not workload.device.vector.orders_itself)
 
     def observer(self, unit: Unit) -> "_UnitOrder":
         return _UnitOrder(self, unit)
@@ -71,7 +73,7 @@ class _UnitOrder:
             for other in step.after if instr.is_work else ():
                 if other.index > clock >> other.shift & FIELD:
                     clock = self._join(clock, advance(other.clock, other.shift, other.index))
-                    if other.instr.name in _LOOSE_UPSTREAM or pipe is self._scalar:
+                    if pipe is self._scalar or other.instr.pipe in _LOOSE_PIPES or Trait.FILLS in other.instr.traits:
                         _note_extra_order(self._findings, other, step)
             step.clock = clock
             self._check(step)
@@ -102,17 +104,14 @@ class _UnitOrder:
         return clock
 
 
-_LOOSE_UPSTREAM = frozenset(("dup", "l0c_to_l1", "get_value", "set_value"))
-
-
 def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:
     """Notes a wait that `auto_sync` makes here, and that easyasc's own pass is known to leave out."""
     first, second = earlier.instr, later.instr
-    if second.call.region == COMPILER_REGION:
+    if second.source.sync is Sync.COMPILER:
         return
     if any(other.shift == earlier.shift and other.index > earlier.index for other in later.after):
         return
-    if (first.name == "dup" and second.pipe is not Pipe.MTE2) or (
+    if (Trait.FILLS in first.traits and second.pipe is not Pipe.MTE2) or (
         first.pipe is Pipe.FIX and second.pipe is not Pipe.MTE1
     ):
         return
@@ -122,6 +121,6 @@ def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:
             "note",
             f"auto_sync makes {second.name} wait for {first.name} here, but easyasc's own pass does not. "
             f"For the chip, add an event from {first.pipe.value} to {second.pipe.value}",
-            second.call.location,
-            first.call.location,
+            second.location,
+            first.location,
         )

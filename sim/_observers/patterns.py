@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._diagnostics import Diagnostic
-from .._engine.streams import Streams
-from .._ops.base import Array, Instr, Run
-from .._ops.region import Region
-from .._ops.vector import ELEMENTWISE
+from .._isa.instr import Instr, Trait
+from .._isa.machine import BLOCK_BYTES, ceil_div
+from .._isa.memory import Array, Run
+from .._isa.region import Region, without
 from .._ops.walk import Operand
-from .._program.machine import BLOCK_BYTES, Space, ceil_div
-from .._program.nodes import Buffer, Program, calls
-from .spans import without
+from .._workload.protocol import Workload
 from .values import Effects
 
 _SPREAD = "Spread them first with brcb(blocks, scalars, dst_blk_stride=1, dst_rep_stride=8), and use `blocks` here"
@@ -33,16 +31,16 @@ def operands(instr: Instr) -> tuple[Operand, ...]:
 class Patterns:
     """`probe` reports a mistake at each execution, and leaves other instructions alone."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._findings = streams.findings
-        self._scalars = _scalar_buffers(streams.program)
+    def __init__(self, workload: Workload) -> None:
+        self._findings = workload.findings
+        self._scalars = workload.facts.row_scalars
         self._mistake = cache(self._find_mistake)
         self._counted: set[Instr] = set()
 
     def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
         if mistake := self._mistake(instr):
             run = self._reporting(mistake, run)
-        elif instr.name in ELEMENTWISE:
+        elif Trait.ELEMENTWISE in instr.traits:
             for source in operands(instr)[1:]:
                 if not source.blk_stride and source.place.buffer in self._scalars:
                     run = self._expecting_blocks(effects, instr, source, run)
@@ -78,18 +76,18 @@ class Patterns:
 
         def check(payload: Any) -> Any:
             if ((blocks != blocks[:, :1]) & used).any():
-                self._findings.report("bad-broadcast", "warning", message, instr.call.location)
+                self._findings.report("bad-broadcast", "warning", message, instr.location)
             return run(payload)
 
         return check
 
     def _find_mistake(self, instr: Instr) -> Diagnostic | None:
         for code, text in self._mistakes(instr):
-            return Diagnostic(code, "warning", f"{instr.name} {text}", (instr.call.location,))
+            return Diagnostic(code, "warning", f"{instr.name} {text}", (instr.location,))
         return None
 
     def _mistakes(self, instr: Instr) -> Iterator[tuple[str, str]]:
-        for place, region, *_ in instr.accesses if instr.name == "ub_to_ub" else ():
+        for place, region, *_ in instr.accesses if Trait.COPIES_BLOCKS in instr.traits else ():
             if place.buffer.shape[1] == 1 and region.high > place.slot_end:
                 yield (
                     "bad-broadcast",
@@ -99,7 +97,7 @@ class Patterns:
         if not operands(instr):
             return
         target, *sources = operands(instr)
-        if instr.name == "brcb":
+        if Trait.BROADCASTS in instr.traits:
             if target.repeats_itself:
                 yield (
                     "bad-broadcast",
@@ -123,18 +121,6 @@ class Patterns:
                 f"{target.blk_stride} and its repeat stride {target.rep_stride}; only the last is kept. Give the "
                 "destination strides that move on, such as 1 and 8",
             )
-
-
-def _scalar_buffers(program: Program) -> set[Buffer]:
-    """The buffers that may hold one scalar for each row: columns, reductions, and what is computed from them."""
-    found = {buffer for buffer in program.buffers if buffer.space is Space.UB and buffer.shape[1:] == (1,)}
-    found |= {call.refs[0].buffer for call in calls(program.body) if call.op.name in ("cmax", "cmin", "cadd")}
-    for call in calls(program.body):
-        if call.op.name in ELEMENTWISE:
-            sources = [ref.buffer for ref in call.refs[1:]]
-            if sources and found.issuperset(sources):
-                found.add(call.refs[0].buffer)
-    return found
 
 
 def _missed(operand: Operand, does: str) -> Iterator[str]:

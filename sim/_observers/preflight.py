@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from .._device import Device
 from .._diagnostics import Diagnostic
-from .._ops.base import capacity_bytes
-from .._program.machine import Space
-from .._program.nodes import Buffer, Program, calls
+from .._isa.machine import Space
+from .._isa.memory import Buffer, capacity_bytes
+from .._workload.protocol import Workload
 
 
-def preflight(program: Program, device: Device) -> Iterator[Diagnostic]:
-    for call in calls(program.body):
-        if call.op.refusal and (reason := call.op.refusal(device, call)):
-            yield Diagnostic("unsupported", "error", f"{call.op.name}: {reason}", (call.location,))
+def preflight(workload: Workload) -> Iterator[Diagnostic]:
+    device = workload.device
+    yield from workload.diagnostics
+    for use in workload.uses():
+        yield from workload.resolver.objections(*use)
     for space in Space:
-        buffers = [buffer for buffer in program.buffers if buffer.space is space]
+        buffers = [buffer for buffer in workload.buffers if buffer.space is space]
         needed_bytes = used_bytes(buffers)
         if needed_bytes > capacity_bytes(device, space):
             yield _overflow(space, buffers, needed_bytes, device)

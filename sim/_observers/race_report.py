@@ -4,12 +4,13 @@ from collections import deque
 from typing import NamedTuple
 
 from .._diagnostics import Diagnostic, Findings, Location
-from .._ops.base import Access, Instr
-from .._program.machine import Pipe, Space, Unit
-from .._program.nodes import COMPILER_REGION
+from .._isa.instr import Instr, Sync
+from .._isa.machine import Pipe, Space, Unit
+from .._isa.memory import Access
+from .._isa.region import moved, shared
 from .clocks import FIELD
 from .flags import Handoffs, Turn
-from .spans import describe, moved, shared
+from .spans import describe
 
 # The index of a scalar store that is still in the data cache. No clock reaches it.
 UNFLUSHED = FIELD + 1
@@ -28,7 +29,7 @@ class Touch(NamedTuple):
 
     @property
     def location(self) -> Location:
-        return self.instr.call.location
+        return self.instr.location
 
     @property
     def pipe(self) -> str:
@@ -66,7 +67,7 @@ class RaceLog:
     def report(self, findings: Findings, handoffs: Handoffs) -> None:
         for race in self._races.values():
             earlier, later = race.first
-            if later.instr.call.region == COMPILER_REGION:
+            if later.instr.source.sync is Sync.COMPILER:
                 mend = _mend_tile(earlier, later)
             elif _is_handoff(earlier, later):
                 earlier, later, mend = _mend_handoff([race.first, *race.recent], handoffs)
@@ -129,7 +130,7 @@ def _mend(earlier: Touch, later: Touch) -> str:
     if Pipe.S in (earlier.instr.pipe, later.instr.pipe):
         other = later.pipe if earlier.instr.pipe is Pipe.S else earlier.pipe
         return f"{mend}. S is a pipe of its own, so a barrier on {other} cannot order it"
-    if later.access.place.space is Space.GM and later.instr.call.region:
+    if later.access.place.space is Space.GM and later.instr.source.sync is not Sync.MANUAL:
         return f"{mend}. auto_sync does not order accesses to GM"
     return mend
 
@@ -160,12 +161,12 @@ def _mend_handoff(samples: list[tuple[Touch, Touch]], handoffs: Handoffs) -> tup
 def _mend_mutex(writer: Touch, reader: Touch, gives: Turn, takes: Turn) -> str:
     mutex, ahead = gives.mutex, gives.number - takes.number
     if not gives.inside:
-        return f"Put line {writer.location.line} between lock() and ready() of {mutex.name}"
+        return f"Put line {writer.location.line} between lock() and ready() of {mutex.title}"
     if not takes.inside or ahead < 0:
-        return f"Put line {reader.location.line} between wait() and free() of {mutex.name}"
+        return f"Put line {reader.location.line} between wait() and free() of {mutex.title}"
     if 0 < ahead < mutex.depth:
         return (
-            f"{mutex.name} has depth {mutex.depth}, but these bytes are reused after {ahead} "
+            f"{mutex.title} has depth {mutex.depth}, but these bytes are reused after {ahead} "
             f"hand-off{'s' * (ahead > 1)}. Give it depth={ahead}, or use {mutex.depth} slots"
         )
     # The signal must follow the earlier access, and the wait must hold the later one.
@@ -179,6 +180,6 @@ def _mend_mutex(writer: Touch, reader: Touch, gives: Turn, takes: Turn) -> str:
         call, parameter, touch, turn = starts
         pipe = turn.start_pipe
     return (
-        f"{call} of {mutex.name} is on {pipe.value}, but line {touch.location.line} runs on {touch.pipe}. "
+        f"{call} of {mutex.title} is on {pipe.value}, but line {touch.location.line} runs on {touch.pipe}. "
         f"Give it {parameter}=Pipe.{touch.pipe}"
     )

@@ -12,17 +12,17 @@ from itertools import product, takewhile
 from operator import itemgetter
 from typing import Any
 
-from .._engine.streams import Streams
-from .._ops.base import Access, Instr
+from .._isa.instr import Instr
+from .._isa.machine import Pipe, Space, Unit
+from .._isa.memory import Access, Buffer, offset_of
+from .._isa.region import Region
 from .._ops.debug import CacheClean
-from .._ops.region import Region
-from .._program.machine import Pipe, Space, Unit
-from .._program.nodes import Buffer, Ref, calls, leaves
+from .._workload.protocol import Workload
 from .areas import Areas
 from .clocks import CORE_FIELDS, FIELD, SCALAR_STORES, Clocks, is_scalar_store, shift_in_core
 from .race_report import UNFLUSHED, RaceLog, Touch
 from .replay import Step
-from .values import offset_of, owner
+from .values import owner
 
 # How GM is used. A scalar store WRITEs its own bytes and writes back the whole LINE around them.
 _READ, _WRITE, _ATOMIC, _LINE = range(4)
@@ -74,21 +74,18 @@ class _GmUser:
         return Touch(self.unit, self.instr, self.access, offset, index, self.way == _LINE)
 
 
-def written_tensors(streams: Streams) -> set[Buffer]:
-    """The GM buffers that some call may write."""
-    args = (arg for call in calls(streams.program.body) for name, arg in call.args.items() if name != "src")
-    return {ref.buffer for arg in args for ref in leaves(arg) if isinstance(ref, Ref) and ref.buffer.space is Space.GM}
-
-
 class Races:
     """With `v_barriers`, V is not taken to order itself."""
 
-    def __init__(self, streams: Streams, clocks: Clocks, v_barriers: bool) -> None:
+    def __init__(self, workload: Workload, clocks: Clocks, v_barriers: bool) -> None:
         self.clocks = clocks
         self.log = RaceLog()
-        self.line = Region([0], streams.device.scalar.cache_line_bytes)
-        self.gm: dict[Buffer, Areas[_GmUses]] = {b: Areas(lambda: defaultdict(dict)) for b in written_tensors(streams)}
-        self.tables = [[0] for _ in range(streams.program.cores)]
+        self.line = Region([0], workload.device.scalar.cache_line_bytes)
+        written = (
+            buffer for buffer in workload.buffers if buffer.space is Space.GM and workload.facts.may_write(buffer)
+        )
+        self.gm: dict[Buffer, Areas[_GmUses]] = {buffer: Areas(lambda: defaultdict(dict)) for buffer in written}
+        self.tables = [[0] for _ in range(workload.cores)]
         # The pipes that finish with memory in the order of their instructions.
         self._in_order = {Pipe.S, Pipe.M} if v_barriers else {Pipe.S, Pipe.M, Pipe.V}
         self._users: dict[tuple[int, Instr], _User] = {}
@@ -107,7 +104,7 @@ class Races:
     def _add_user(self, slot: int, instr: Instr) -> _User:
         accesses = _on_chip(instr)
         bounds = tuple((a.place, a.writes, a.region.low, max(a.region.high, a.place.slot_end)) for a in accesses)
-        alike = self._alike[slot, instr.call, bounds]
+        alike = self._alike[slot, instr.source, bounds]
         if len(alike) > _EXACT_USERS:
             return alike[-1]
         user = _User(len(self.tables[0]), slot, instr, len(alike) == _EXACT_USERS)

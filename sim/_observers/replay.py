@@ -12,10 +12,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._engine.streams import Host, IterationBudget, Streams
 from .._engine.wiring import UnitWiring, Wiring
-from .._ops.base import SCALARS, SIGNAL, WAIT, WORK, Instr, Scope
-from .._program.machine import Pipe, Unit
+from .._isa.flags import Scope
+from .._isa.instr import SCALARS, SIGNAL, WAIT, WORK, Instr
+from .._isa.machine import Pipe, Unit
+from .._workload.protocol import Stream, Workload
 from .values import Effects, Probe, Storage
 
 _STEPS_PER_REPORT = 4096
@@ -52,35 +53,36 @@ class Replay:
 
     def __init__(
         self,
-        streams: Streams,
+        workload: Workload,
         storage: Storage,
         probes: Sequence[Probe] = (),
         observe: Callable[[Unit], UnitObserver] | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> None:
-        self.streams = streams
+        self.workload = workload
         self.storage = storage
         self.probes = probes
         self.progress = progress
-        self.wiring: Wiring[deque[Step]] = Wiring(streams.program.cores, lambda _: deque())
-        self.budget = IterationBudget(streams.max_iterations)
-        self.reads: dict[Unit, list[Any]] = {unit: [] for unit in streams.units}
+        self.wiring: Wiring[deque[Step]] = Wiring(workload.cores, lambda _: deque())
+        self.reads: dict[Unit, list[Any]] = {unit: [] for unit in workload.units}
         self.steps = 0
-        self._units = [_UnitReplay(self, unit, observe(unit) if observe else None) for unit in streams.units]
+        self._units = {unit: _UnitReplay(self, unit, observe(unit) if observe else None) for unit in workload.units}
 
     def run(self) -> bool:
         """Whether every unit reached its end. If not there is a deadlock, which the timed pass explains."""
         try:
             with np.errstate(all="ignore"):
                 return self._schedule()
-        except ZeroDivisionError as error:
-            raise self.streams.explain(error) from None
         finally:
-            for hazards in self.streams.hazards.values():
-                hazards.release()
+            self.workload.resolver.end_pass()
+
+    def _read(self, unit: Unit) -> Any:
+        self.reads[unit].append(value := self._units[unit].value)
+        return value
 
     def _schedule(self) -> bool:
-        running = {unit: unit.run() for unit in self._units}
+        streams = self.workload.open(self._read)
+        running = {own: own.run(streams[unit]) for unit, own in self._units.items()}
         while running:
             before = self.steps
             # A core at a time, so that its memories stay in the host's cache.
@@ -108,18 +110,12 @@ class _UnitReplay:
         self._effects = Effects(replay.storage, unit, replay.probes)
         self._counters = UnitWiring(replay.wiring, unit)
         self._backlog: dict[Pipe, deque[Step]] = {}
-        self._value: Any = None
+        self.value: Any = None  # that the last instruction returned
 
-    def _read(self) -> Any:
-        self._replay.reads[self.unit].append(self._value)
-        return self._value
-
-    def run(self) -> Iterator[bool]:
+    def run(self, stream: Stream) -> Iterator[bool]:
         """Yields True whenever it is blocked."""
         replay, observer, backlog = self._replay, self._observer, self._backlog
-        streams = replay.streams
-        latest = streams.hazards[self.unit.side].new_table(LONG_DONE)
-        stream = streams.open(self.unit, Host(streams, self.unit, replay.budget, self._read))
+        latest = replay.workload.resolver.hazards[self.unit.side].new_table(LONG_DONE)
         for index, (instr, payload) in enumerate(stream, 1):
             if instr.kind >= SCALARS:
                 continue
@@ -141,7 +137,7 @@ class _UnitReplay:
                 yield True
             self._execute(step)
             return
-        while self._drain() and len(backlog.get(instr.pipe, ())) >= self._replay.streams.device.scalar.queue_depth:
+        while self._drain() and len(backlog.get(instr.pipe, ())) >= self._replay.workload.device.scalar.queue_depth:
             yield True
         backlog.setdefault(instr.pipe, deque()).append(step)
         self.patient = instr.kind == WAIT and instr.flag is not None and instr.flag.scope is not Scope.UNIT
@@ -170,7 +166,7 @@ class _UnitReplay:
     def _execute(self, step: Step) -> None:
         instr, replay = step.instr, self._replay
         if instr.kind == WORK:
-            self._value = self._effects[instr](step.payload)
+            self.value = self._effects[instr](step.payload)
         elif instr.kind == SIGNAL:
             for counter in self._counters[instr]:
                 counter.append(step)

@@ -6,17 +6,17 @@ from functools import partial
 from typing import Any
 
 from .._diagnostics import Findings
-from .._engine.streams import Streams
-from .._ops.base import Instr, Run
-from .._program.machine import Unit
-from .._program.nodes import Buffer, calls
+from .._isa.instr import Instr, Trait
+from .._isa.machine import Unit
+from .._isa.memory import Buffer, Bytes, Run
+from .._workload.protocol import Workload
 from .flags import report_raised_flags
 from .nonfinite import overflow_probe, report_non_finite
 from .ordering import Ordering
 from .patterns import Patterns
 from .replay import Replay
 from .unwritten import Written
-from .values import Bytes, Effects, Probe, Storage, nothing
+from .values import Effects, Probe, Storage, nothing
 from .watch import UbWatch
 
 
@@ -36,39 +36,39 @@ class Values:
 
 
 def compute_values(
-    streams: Streams,
+    workload: Workload,
     fresh_gm: Callable[[int], dict[Buffer, Bytes]],
     checks: Checks,
     progress: Callable[[int], None] | None = None,
 ) -> Values:
     """`fresh_gm(fill)` gives GM as it is at launch, with workspaces full of that byte.
 
-    Findings go to `streams.findings`. After a deadlock the values are partial; the timed pass raises.
+    Findings go to `workload.findings`. After a deadlock the values are partial; the timed pass raises.
     """
     fill = 0xFF if checks.poison else 0
 
     def fresh_storage() -> Storage:
-        return Storage(streams.device, fresh_gm(fill), fill)
+        return Storage(workload.device, fresh_gm(fill), fill)
 
-    storage, findings = fresh_storage(), streams.findings
+    storage, findings = fresh_storage(), workload.findings
     # The watch is the chip's own, so it works without our checks too.
-    probes: list[Probe] = [UbWatch().probe] * any(call.op.name == "watch_ub" for call in calls(streams.program.body))
+    probes: list[Probe] = [UbWatch().probe] * workload.facts.watches_ub
     if not checks.enabled:
-        replay = Replay(streams, storage, probes, None, progress)
+        replay = Replay(workload, storage, probes, None, progress)
         replay.run()
         return Values(storage.gm, replay.reads)
 
-    ordering, written = Ordering(streams, checks.v_barriers), Written(streams)
+    ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
     # `written` comes last: it takes itself out, and would take any later probe with it.
-    probes += [Patterns(streams).probe, overflow_probe(findings), written.probe]
-    replay = Replay(streams, storage, probes, ordering.observer, progress)
+    probes += [Patterns(workload).probe, overflow_probe(findings), written.probe]
+    replay = Replay(workload, storage, probes, ordering.observer, progress)
     try:
         finished = replay.run()
     finally:
         ordering.report()
     if finished:
-        outputs = {buffer: storage.gm[buffer] for buffer in streams.program.outputs}
-        rerun = partial(_rerun, streams, fresh_storage)
+        outputs = {buffer: storage.gm[buffer] for buffer in workload.outputs}
+        rerun = partial(_rerun, workload, fresh_storage)
         report_raised_flags(findings, replay.wiring)
         written.report_gaps()
         written.report_junk(outputs, rerun, fill)
@@ -77,17 +77,18 @@ def compute_values(
 
 
 def _rerun(
-    streams: Streams, fresh_storage: Callable[[], Storage], probe_for: Callable[[Storage], Probe]
+    workload: Workload, fresh_storage: Callable[[], Storage], probe_for: Callable[[Storage], Probe]
 ) -> Mapping[Buffer, Bytes] | None:
     """The values once more, with nothing printed and nothing that this pass finds reported."""
     storage = fresh_storage()
-    findings, streams.findings = streams.findings, Findings()
+    resolver = workload.resolver
+    findings, resolver.findings = resolver.findings, Findings()
     try:
-        finished = Replay(streams, storage, (_silent, probe_for(storage))).run()
+        finished = Replay(workload, storage, (_silent, probe_for(storage))).run()
     finally:
-        streams.findings = findings
+        resolver.findings = findings
     return storage.gm if finished else None
 
 
 def _silent(_: Effects, instr: Instr, run: Run) -> Run:
-    return run if instr.call.result is not None or any(access.writes for access in instr.accesses) else nothing
+    return run if Trait.READS_SCALAR in instr.traits or any(access.writes for access in instr.accesses) else nothing

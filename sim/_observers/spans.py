@@ -1,4 +1,4 @@
-"""Set arithmetic on regions, and how messages name bytes."""
+"""The values in a region, and how messages name bytes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,36 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._ops.base import Access, Place
+from .._isa.machine import DType, Space
+from .._isa.memory import Access, Place
+from .._isa.region import Region
 from .._ops.casts import widen
-from .._ops.region import Region
-from .._program.machine import DType, Space
-
-EMPTY = Region([], 0)
-
-
-def moved(region: Region, offset: int) -> Region:
-    return Region(region.starts + offset, region.ends - region.starts)
-
-
-def union(*regions: Region) -> Region:
-    starts = np.concatenate([region.starts for region in regions])
-    return Region(starts, np.concatenate([region.ends for region in regions]) - starts)
-
-
-def without(a: Region, b: Region) -> Region:
-    edges = np.unique(np.concatenate((a.starts, a.ends, b.starts, b.ends)))
-    starts = edges[:-1]
-
-    def inside(region: Region) -> NDArray[np.bool_]:
-        return np.searchsorted(region.starts, starts, "right") > np.searchsorted(region.ends, starts, "right")
-
-    kept = inside(a) & ~inside(b)
-    return Region(starts[kept], np.diff(edges)[kept])
-
-
-def shared(a: Region, b: Region) -> Region:
-    return without(a, without(a, b))
 
 
 def describe(place: Place, region: Region) -> str:

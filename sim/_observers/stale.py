@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._engine.streams import Streams
-from .._ops.base import Access, Instr, Place, Run
-from .._ops.region import Region
-from .._program.machine import Space, Unit
-from .._program.nodes import Buffer, Call, Variable, calls
-from .spans import EMPTY, shared, union, viewer, without
+from .._isa.instr import Instr, Source
+from .._isa.machine import Unit
+from .._isa.memory import Access, Buffer, Place, Run
+from .._isa.region import EMPTY, Region, shared, union, without
+from .._workload.protocol import Workload
+from .spans import viewer
 from .values import Effects, owner
 
 # Old data is finite, and a kernel may rely on that, so its stand-in is a small number in every float type.
@@ -27,29 +27,22 @@ class StaleRead(NamedTuple):
 
 @dataclass
 class _Tile:
-    """What one load call has put at one place, with whatever was computed from that in place."""
+    """What the loads of one line have put at one place, with whatever was computed from that in place."""
 
     load: Instr
     held: Region = EMPTY
     tail: Region = EMPTY  # the part of `held` that the latest load did not replace
 
 
-def _varies(call: Call) -> bool:
-    """Whether it loads from GM to a fixed place, with a size that is known only at run time."""
-    spaces = [ref.buffer.space is Space.GM for ref in call.refs]
-    fixed = spaces == [False, True] and not isinstance(call.refs[0].offset_bytes, Variable)
-    return fixed and any(isinstance(arg, Variable) for arg in call.args.values())
-
-
 class StaleTails:
     """`probe` finds the first read of a tail in each buffer, and in `spoiled` buffers changes the tail."""
 
-    def __init__(self, streams: Streams, spoiled: Collection[Buffer] = ()) -> None:
+    def __init__(self, workload: Workload, spoiled: Collection[Buffer] = ()) -> None:
         self.reads: dict[Buffer, StaleRead] = {}
         self._spoiled = spoiled
-        self._loads = {call for body in streams.bodies.values() for call in calls(body) if _varies(call)}
-        self._buffers = {call.refs[0].buffer for call in self._loads}
-        self._tiles: defaultdict[tuple[Unit, Buffer, int], dict[tuple[Call, Place], _Tile]] = defaultdict(dict)
+        self._loads = workload.facts.varying_loads
+        self._buffers = {buffer for _, buffer in self._loads}
+        self._tiles: defaultdict[tuple[Unit, Buffer, int], dict[tuple[Source, Place], _Tile]] = defaultdict(dict)
         self._regions = {EMPTY.key: EMPTY}
         self._combine = lru_cache(4096)(self._interned)
 
@@ -82,7 +75,7 @@ class StaleTails:
 
     def _writing(self, tiles: dict[Any, _Tile], effects: Effects, instr: Instr, access: Access, run: Run) -> Run:
         place, region, combine = access.place, access.region, self._combine
-        key = (instr.call, place) if instr.call in self._loads else None
+        key = (instr.source, place) if (instr.source, place.buffer) in self._loads else None
 
         def write(payload: Any) -> Any:
             for other, tile in list(tiles.items()):

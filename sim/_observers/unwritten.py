@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from .._diagnostics import KernelError
-from .._engine.streams import Streams
-from .._ops.base import Access, Instr, Place, Run
-from .._ops.region import Region
+from .._isa.instr import Instr
+from .._isa.machine import Space, Unit
+from .._isa.memory import Access, Buffer, Bytes, Place, Run, offset_of
+from .._isa.region import EMPTY, Region, moved, shared, union, without
 from .._ops.tile_checks import WholeTile
-from .._program.machine import BLOCK_BYTES, Space, Unit
-from .._program.nodes import Buffer
-from .spans import EMPTY, describe, moved, shared, union, viewer, where, without
+from .._workload.protocol import Workload
+from .spans import describe, viewer, where
 from .stale import StaleTails
-from .values import Bytes, Effects, Probe, Rerun, Storage, offset_of, owner
+from .values import Effects, Probe, Rerun, Storage, owner
 
 _NAN = 0xFF  # in every float type; -1 as an integer
 _LARGE = 0x7B  # finite, positive and large in every type
@@ -44,7 +44,7 @@ class _Junk:
         mend = "Fill them first, or leave them out with a mask, a count or a smaller view"
         if self.load is None:
             return "nothing has written", mend
-        load = f"the load at line {self.load.call.location.line}"
+        load = f"the load at line {self.load.location.line}"
         if self.stale:
             return f"still hold an earlier tile, because {load} is shorter this time", mend
         if isinstance(self.load.detail, WholeTile):
@@ -58,17 +58,16 @@ class _Junk:
 class Written:
     """`probe` follows which bytes have been written. That only grows, so it soon drops out of the way."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._streams = streams
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
         self._junk: dict[Buffer, _Junk] = {}
         self._on_chip: dict[tuple[Unit, Space], Region] = {}
-        program = streams.program
         self._gm = {
             buffer: np.zeros(buffer.slot_bytes, bool)
-            for buffer in program.buffers
-            if buffer.space is Space.GM and (buffer.argument is None or buffer in program.outputs)
+            for buffer in workload.buffers
+            if buffer.space is Space.GM and (buffer.argument is None or buffer in workload.outputs)
         }
-        self._stale = StaleTails(streams)
+        self._stale = StaleTails(workload)
         self._settled: dict[Instr, dict[int, None]] = {}  # the GM offsets that need no more looking at
         self._updated: set[Buffer] = set()  # tensors whose earlier contents the kernel uses
         # Cores go through the same states, so all but the first find their answers here.
@@ -145,23 +144,23 @@ class Written:
 
     def report_gaps(self) -> None:
         """Notes outputs that are written only in part. That may be meant, so it is no warning."""
-        for buffer in dict.fromkeys(self._streams.program.outputs):
+        for buffer in dict.fromkeys(self._workload.outputs):
             if buffer in self._gm and buffer not in self._updated and not self._gm[buffer].all():
                 gaps = where(~self._gm[buffer])
                 stores = (i for i in self._settled if any(a.writes and a.place.buffer is buffer for a in i.accesses))
-                self._streams.findings.report(
+                self._workload.findings.report(
                     "undefined-data",
                     "note",
                     f"nothing writes {describe(Place(buffer, buffer.dtype, 0), gaps)}, from element "
                     f"{_position(buffer, gaps.low)} on, so they keep what the tensor held before the launch. If that "
                     "is not meant, check the loop bounds and the tail",
-                    *(store.call.location for store in stores),
+                    *(store.location for store in stores),
                     buffer.location,
                 )
 
     def report_junk(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, fill: int) -> None:
         """`outputs` came from memory that began full of `fill`."""
-        padding = _find_padding(self._streams.instrs)
+        padding = _find_padding(self._workload.instrs)
         # What a tile's load clips is often never written as well, and the load says more.
         clipped = {junk.place.buffer for junk in padding if junk.load and isinstance(junk.load.detail, WholeTile)}
         suspects = [junk for buffer, junk in self._junk.items() if buffer not in clipped] + padding
@@ -169,7 +168,7 @@ class Written:
         if not suspects:
             return
         # NaN survives arithmetic, but a comparison or an integer may treat it just as it treats zero.
-        integers = any(not a.place.dtype.is_float for instr in self._streams.instrs for a in instr.accesses)
+        integers = any(not a.place.dtype.is_float for instr in self._workload.instrs for a in instr.accesses)
         for pattern in (_NAN ^ fill, _LARGE)[: 1 + integers]:
             if not (together := self._harm(suspects, pattern, outputs, rerun)):
                 continue
@@ -183,7 +182,7 @@ class Written:
     ) -> tuple[str, Instr | None] | None:
         """What changes when the suspects' bytes hold `pattern`, and the store that shows it."""
         try:
-            poisoned = rerun(lambda storage: _poison(self._streams, storage, suspects, pattern))
+            poisoned = rerun(lambda storage: _poison(self._workload, storage, suspects, pattern))
         except (KernelError, ArithmeticError, ValueError):  # such as a NaN used as a loop bound
             poisoned = None
         if poisoned is None:
@@ -198,21 +197,18 @@ class Written:
 
     def _report(self, junk: _Junk, harm: str, store: Instr | None) -> None:
         cause, mend = junk.explain()
-        self._streams.findings.report(
+        self._workload.findings.report(
             "undefined-data",
             "warning",
             f"{junk.reader.name} reads {describe(junk.place, junk.region)}, which {cause}. They {harm}. {mend}",
-            *(instr.call.location for instr in (junk.reader, junk.load, store) if instr),
+            *(instr.location for instr in (junk.reader, junk.load, store) if instr),
         )
 
 
 def _left_undefined(load: Instr) -> tuple[Place, Region] | None:
     """The bytes that are junk after each execution of a load, whatever they held before."""
     target = next((access for access in load.accesses if access.writes), None)
-    gm, payload = load.gm, target.region if target else EMPTY
-    # A load into UB fills whole blocks. We zero the rest of each row, but unless asked the chip does not.
-    if gm and gm.path == "gm_to_ub" and gm.row_bytes % BLOCK_BYTES and "pad" not in load.call.args:
-        payload = Region(payload.addresses().reshape(gm.rows, -1)[:, 0], gm.row_bytes)
+    payload = load.defined or (target.region if target else EMPTY)
     if isinstance(load.detail, WholeTile):
         return load.detail.place, without(load.detail.region, payload)
     return (target.place, without(target.region, payload)) if target and payload is not target.region else None
@@ -243,7 +239,7 @@ def _find_padding(instrs: Sequence[Instr]) -> list[_Junk]:
     return list(found.values())
 
 
-def _poison(streams: Streams, storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Probe:
+def _poison(workload: Workload, storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Probe:
     """Fills the bytes that start undefined, and gives the probe that spoils what each load leaves."""
     for junk in suspects:
         if junk.place.space is Space.GM:
@@ -252,7 +248,7 @@ def _poison(streams: Streams, storage: Storage, suspects: Sequence[_Junk], patte
             for part in viewer(region)(storage.bytes_of(unit, place), 0):
                 part[...] = pattern
     padding = {load: spot for junk in suspects for load, spot in junk.padding.items()}
-    tails = StaleTails(streams, {junk.place.buffer for junk in suspects if junk.stale})
+    tails = StaleTails(workload, {junk.place.buffer for junk in suspects if junk.stale})
 
     def probe(effects: Effects, instr: Instr, run: Run) -> Run:
         run = tails.probe(effects, instr, run)

@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._device import Device
-from .._ops.base import Access, Instr, Memory, Place, Run, capacity_bytes
-from .._program.machine import Space, Unit
-from .._program.nodes import Buffer
-
-Bytes = NDArray[np.uint8]
+from .._isa.instr import Instr
+from .._isa.machine import Space, Unit
+from .._isa.memory import Buffer, Bytes, Memory, Place, Run, capacity_bytes
 
 
 def owner(unit: Unit, place: Place) -> Unit:
@@ -65,13 +62,6 @@ class Effects(dict[Instr, Run]):
 
 def nothing(_: Any) -> None:
     return None
-
-
-def offset_of(access: Access, payload: Any) -> int:
-    """How far this execution moves the access's region."""
-    if access.place.space is not Space.GM:
-        return 0
-    return payload[0] if isinstance(payload, tuple) else payload  # type: ignore[no-any-return]
 
 
 # Computes the values again, under a probe made for the fresh storage. Gives GM, or None after a deadlock.

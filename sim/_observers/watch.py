@@ -4,10 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 from .._diagnostics import kernel_error
-from .._ops.base import Instr, Run
-from .._ops.debug import Watch
-from .._program.machine import Space, Unit
-from .spans import describe, shared
+from .._isa.instr import Instr
+from .._isa.machine import Space, Unit
+from .._isa.memory import Run
+from .._isa.region import shared
+from .._ops.debug import END_OF_WATCH, Watch
+from .spans import describe
 from .values import Effects
 
 
@@ -21,7 +23,7 @@ class UbWatch:
         def watched(payload: Any) -> Any:
             if isinstance(instr.detail, Watch):
                 armed[instr] = instr.detail
-            elif instr.name == "unwatch_ub":
+            elif instr.detail is END_OF_WATCH:
                 armed.clear()
             for setter, watch in armed.items():
                 _check(setter, watch, instr, effects.unit)
@@ -36,8 +38,8 @@ def _check(setter: Instr, watch: Watch, instr: Instr, unit: Unit) -> None:
             raise kernel_error(
                 "ub-watch",
                 f"{instr.name} {'writes' if writes else 'reads'} {describe(watch.place, shared(watch.region, region))} "
-                f"on {instr.pipe.value} of {unit}, which line {setter.call.location.line} watches. Check its sizes "
+                f"on {instr.pipe.value} of {unit}, which line {setter.location.line} watches. Check its sizes "
                 "and strides, or call unwatch_ub() first",
-                instr.call.location,
-                setter.call.location,
+                instr.location,
+                setter.location,
             )

@@ -1,185 +1,37 @@
 """What an operation is made of.
 
 An operation is a function `(site, **args) -> Instr`, marked with `@operation`. It gets concrete numbers
-and `Place`s, checks them, and returns the instruction's cost, footprint and effect. The engine calls it
-once for each distinct set of arguments at a call site, and reuses the `Instr` on every unit. The GM offset
+and `Place`s, checks them, and returns the instruction's cost, footprint and effect. The resolver calls it
+once for each distinct set of arguments on a line, and reuses the `Instr` on every unit. The GM offset
 is not among those arguments: a GM `Place` has address 0, and the offset comes with each execution.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from typing import NoReturn
 
 from .._device import DataPath, Device
 from .._diagnostics import Diagnostic, Severity, kernel_error
-from .._program.machine import ALIGNMENT_BYTES, DType, Pipe, Side, Space
-from .._program.nodes import Buffer, Call, Operation
-from .region import Region
-
-Array = NDArray[Any]
-
-
-class Place(NamedTuple):
-    """A resolved operand. `lane` names the vec unit whose UB the cube reaches into."""
-
-    buffer: Buffer
-    dtype: DType
-    address: int
-    slot: int = 0
-    lane: int | None = None
-
-    @property
-    def space(self) -> Space:
-        return self.buffer.space
-
-    @property
-    def name(self) -> str:
-        return f"{self.buffer.name}[{self.slot}]" if self.buffer.slots > 1 else self.buffer.name
-
-    @property
-    def slot_end(self) -> int:
-        return self.buffer.address + (self.slot + 1) * self.buffer.slot_bytes
-
-
-class Access(NamedTuple):
-    """Bytes that an instruction reads or writes. In GM they are relative to the execution's offset."""
-
-    place: Place
-    region: Region
-    writes: bool
-    atomic: bool = False
-
-
-class GmTransfer(NamedTuple):
-    """The GM end of a move, as the shared memory system sees it."""
-
-    buffer: Buffer
-    path: str
-    rows: int
-    row_bytes: int
-    pitch_bytes: int
-    writes: bool
-    bypass_l2: bool = False
-    to_fractals: bool = False  # ND to NZ on the way
-
-
-class Scope(Enum):
-    """Who signals a flag, and who waits for it."""
-
-    UNIT = "unit"
-    CUBE_TO_VEC = "cube to vec"
-    VEC_TO_CUBE = "vec to cube"
-    ALL_CUBES = "all cubes"
-    ALL_VECS = "all vecs"
-    CORE_VECS = "both vecs"
-
-
-@dataclass(frozen=True)
-class Flag:
-    """A counter of tokens. Two flags are the same counter when scope and key agree."""
-
-    scope: Scope
-    key: Any
-    label: str = field(compare=False)  # for messages: "event `ready` (MTE2 to V)"
-    capacity: int = field(default=0, compare=False)  # tokens that an in-unit flag holds
-    depth: int = field(default=0, compare=False)  # of the mutex that owns it, if one does
-    preset: int = field(default=0, compare=False)  # tokens that it starts with, and may end with
-
-
-class Memory:
-    """One unit's view of the bytes. Effects bind to it once, then run many times."""
-
-    def __init__(self, space_of: Callable[[Place], NDArray[np.uint8]], unit_name: str) -> None:
-        self.bytes_of = space_of
-        self.unit_name = unit_name
-
-    def view(
-        self,
-        place: Place,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None = None,
-        dtype: DTypeLike | None = None,
-    ) -> Array:
-        """An array over on-chip bytes from `place`. Strides are in bytes."""
-        kind = place.dtype.storage if dtype is None else dtype
-        return np.ndarray(shape, kind, self.bytes_of(place).data, place.address, strides)
-
-    def window(
-        self,
-        place: Place,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None = None,
-        dtype: DTypeLike | None = None,
-    ) -> Callable[[int], Array]:
-        """The same for GM, as a function of the execution's offset."""
-        kind = np.dtype(place.dtype.storage if dtype is None else dtype)
-        data = self.bytes_of(place).data
-        return lambda offset: np.ndarray(shape, kind, data, offset, strides)
-
-
-# Takes the GM offset, or the call's `data`; returns what a scalar read yields.
-Run = Callable[[Any], Any]
-Effect = Callable[[Memory], Run]
-
-# Instruction kinds. Plain numbers, because the engine compares them for every instruction.
-WORK, SIGNAL, WAIT, BARRIER, SCALARS, ITERATION = range(6)
-
-
-@dataclass(eq=False, slots=True)
-class Instr:
-    """A resolved instruction.
-
-    It holds its pipe for `hold_cycles` and is complete `latency_cycles` later; an independent successor
-    need not wait for the latency. WORK with no cycles at all is a no-op and leaves no trace row.
-    """
-
-    pipe: Pipe
-    hold_cycles: float = 0
-    latency_cycles: float = 0
-    accesses: tuple[Access, ...] = ()
-    effect: Effect | None = None
-    size_bytes: int = 0
-    flops: int = 0
-    gm: GmTransfer | None = None
-    kind: int = WORK
-    flag: Flag | None = None
-    streams: bool = False  # unit flag: ordered against other such instructions, block by block
-    detail: Any = None  # for the checks that know this operation
-
-    # Filled in by the engine.
-    call: Call = field(init=False)
-    number: int = -1
-    findings: tuple[Diagnostic, ...] = ()
-    is_work: bool = False
-    last_offset: float = math.inf  # the highest GM offset at which it stays inside its tensor
-    marks: tuple[int, ...] = ()
-    waits_for: Any = None
-    ordered_after: Any = None
-
-    @property
-    def name(self) -> str:
-        return self.call.op.name
+from .._isa.instr import Args, Instr, Operation, Refusal, Source, Trait
+from .._isa.machine import ALIGNMENT_BYTES, Side, Space
+from .._isa.memory import Access, Place, capacity_bytes
+from .._isa.region import Region
 
 
 class Site:
-    """The call being resolved: its device, and where complaints go."""
+    """The use being resolved: its device, and where complaints go."""
 
-    def __init__(self, device: Device, call: Call) -> None:
+    def __init__(self, device: Device, source: Source) -> None:
         self.device = device
-        self.call = call
+        self.source = source
         self.findings: list[Diagnostic] = []
 
     def fail(self, code: str, message: str) -> NoReturn:
-        raise kernel_error(code, f"{self.call.op.name}: {message}", self.call.location)
+        raise kernel_error(code, f"{self.source.op.name}: {message}", self.source.location)
 
     def report(self, code: str, message: str, severity: Severity = "warning") -> None:
-        text = f"{self.call.op.name}: {message}"
-        self.findings.append(Diagnostic(code, severity, text, (self.call.location,)))
+        text = f"{self.source.op.name}: {message}"
+        self.findings.append(Diagnostic(code, severity, text, (self.source.location,)))
 
     def path(self, name: str) -> DataPath:
         return self.device.path(name) or self.fail("unsupported", f"{self.device.name} has no {name} path")
@@ -242,28 +94,20 @@ class Site:
         return self.touch(place, Region.strided(place.address, run_bytes, *dims), writes=writes, **how)
 
 
-def capacity_bytes(device: Device, space: Space) -> int:
-    return device.gm.hbm_bytes if space is Space.GM else int(getattr(device, f"{space.value.lower()}_bytes"))
-
-
-Refusal = Callable[[Device, Call], str | None]
-
-
 def operation(
-    side: Side, *, name: str = "", refusal: Refusal | None = None
+    side: Side, *traits: Trait, name: str = "", refusal: Refusal | None = None
 ) -> Callable[[Callable[..., Instr]], Operation]:
     """Marks a resolver as an operation.
 
-    `refusal` is asked before the run, for every call, so that one report lists all that a device lacks.
-    It returns what is missing and the way round, or None.
+    `refusal` is asked before the run, for every use, so that one report lists all that a device lacks.
     """
-    return lambda resolve: Operation(name or resolve.__name__, side, resolve, refusal)
+    return lambda resolve: Operation(name or resolve.__name__, side, resolve, refusal, traits)
 
 
 def needs_path(path: str, way_round: str) -> Refusal:
     source, target = path.upper().split("_TO_")
 
-    def refusal(device: Device, _: Call) -> str | None:
+    def refusal(device: Device, _: Args) -> str | None:
         return None if device.path(path) else f"{device.name} has no path from {source} to {target}. {way_round}"
 
     return refusal

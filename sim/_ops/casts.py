@@ -7,8 +7,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from .._program.machine import DT, DType
-from .base import Array
+from .._isa.machine import DT, DType
+from .._isa.memory import Array
 
 
 class RoundMode(Enum):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._device import Device
-from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
-from .._program.nodes import Call
-from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Args, Instr
+from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
+from .._isa.memory import Array, Memory, Place, Run
+from .base import Site, operation
 from .casts import convert, unpack_int4, widen
 from .fractals import Matrix
 from .moves import l0_matrix
@@ -22,8 +23,8 @@ _WAYS_ROUND = {
 }
 
 
-def _refuse_dtype(device: Device, call: Call) -> str | None:
-    name = call.args["a"].dtype.name
+def _refuse_dtype(device: Device, args: Args) -> str | None:
+    name = args["a"].dtype.name
     if device.macs_per_cycle(name):
         return None
     known = ", ".join(key for key, rate in device.cube.macs_per_cycle.items() if rate)
@@ -141,8 +142,8 @@ def l1_to_bt(site: Site, dst: Place, src: Place, cols: int, src_rows: int) -> In
     return on_chip_move(site, Pipe.MTE1, "l1_to_bt", size_bytes, accesses, effect)
 
 
-def _refuse_l0_fill(device: Device, call: Call) -> str | None:
-    space = call.args["dst"].buffer.space
+def _refuse_l0_fill(device: Device, args: Args) -> str | None:
+    space = args["dst"].buffer.space
     if space is Space.L1 or device.cube.fill_l0:
         return None
     return f"{device.name} cannot fill {space.value}. Fill an L1 tensor with init_const, then load it"

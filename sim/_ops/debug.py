@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._files import atomic_write
-from .._program.machine import DT, Pipe, Side, Space
-from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr, Trait
+from .._isa.machine import DT, Pipe, Side, Space
+from .._isa.memory import Array, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site, operation
 from .casts import unpack_int4
 from .fractals import Matrix
 from .moves import Rows, l0_matrix
-from .region import Region
 
 
 class Watch(NamedTuple):
@@ -21,6 +23,9 @@ class Watch(NamedTuple):
     region: Region
     read: bool
     write: bool
+
+
+END_OF_WATCH = object()  # the `detail` of `unwatch_ub`
 
 
 class CacheClean(NamedTuple):
@@ -35,7 +40,7 @@ def clean_dcache(site: Site, src: Place, entire: bool) -> Instr:
     return Instr(Pipe.S, detail=CacheClean(src, entire))
 
 
-@operation(Side.VEC)
+@operation(Side.VEC, Trait.WATCHES)
 def watch_ub(site: Site, view: Place, rows: int, cols: int, pitch: int, read: bool, write: bool) -> Instr:
     """`detail` is None on a chip that has no watch."""
     site.check_counts(rows=rows, cols=cols)
@@ -48,7 +53,7 @@ def watch_ub(site: Site, view: Place, rows: int, cols: int, pitch: int, read: bo
 
 @operation(Side.VEC)
 def unwatch_ub(site: Site) -> Instr:
-    return Instr(Pipe.S)
+    return Instr(Pipe.S, detail=END_OF_WATCH)
 
 
 @operation(Side.BOTH)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align, ceil_div
-from .base import Access, Array, Memory, Place, Run, Site
-from .region import Region
+from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align, ceil_div
+from .._isa.memory import Access, Array, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site
 
 
 class Matrix(NamedTuple):

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._device import Device
-from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
-from .._program.nodes import Call
-from .base import Access, Array, Effect, GmTransfer, Instr, Memory, Place, Run, Site, needs_path, operation
+from .._isa.instr import Args, Instr
+from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
+from .._isa.memory import Access, Array, Effect, GmTransfer, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site, needs_path, operation
 from .casts import convert, scalar_as, widen
 from .fractals import Matrix
 from .transfer_cost import gm_move, on_chip_move
@@ -127,9 +129,9 @@ def gm_to_ub(
     dst_pitch: int,
     src_pitch: int,
     bypass_l2: bool = False,
-    pad: float = 0,
+    pad: float | None = None,
 ) -> Instr:
-    """Each row fills whole blocks of UB, with `pad` after the payload."""
+    """Each row fills whole blocks of UB, with `pad` after the payload. Without one that is junk, and zeros here."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
     _check_bursts(site, rows)
     if not rows or not cols:
@@ -152,7 +154,10 @@ def gm_to_ub(
         return run
 
     accesses = source.access(site, writes=False), target.access(site, writes=True)
-    return gm_move(site, Pipe.MTE2, source.transfer("gm_to_ub", writes=False, bypass_l2=bypass_l2), accesses, effect)
+    instr = gm_move(site, Pipe.MTE2, source.transfer("gm_to_ub", writes=False, bypass_l2=bypass_l2), accesses, effect)
+    if pad is None and source.row_bytes % BLOCK_BYTES:
+        instr.defined = Region.strided(dst.address, source.row_bytes, (rows, dst_pitch))
+    return instr
 
 
 @operation(Side.VEC, refusal=needs_path("ub_to_gm", ""))
@@ -190,10 +195,10 @@ def _into_fractals(source: Rows, target: Matrix, transpose: bool = False) -> Cal
     return effect
 
 
-def _refuse_gm_to_l1(device: Device, call: Call) -> str | None:
-    if call.args.get("transpose") and not device.cube.transposing_load:
+def _refuse_gm_to_l1(device: Device, args: Args) -> str | None:
+    if args.get("transpose") and not device.cube.transposing_load:
         return f"{device.name} cannot transpose on the way to L1. Load it as stored, and pass the L1 tensor with .T"
-    return needs_path("gm_to_l1", "")(device, call)
+    return needs_path("gm_to_l1", "")(device, args)
 
 
 @operation(Side.CUBE, refusal=_refuse_gm_to_l1)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, DT, Pipe, Side
-from .base import Access, Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr
+from .._isa.machine import BLOCK_BYTES, DT, Pipe, Side
+from .._isa.memory import Access, Array, Memory, Place, Run
+from .base import Site, operation
 from .casts import convert, scalar_as, widen
 from .vector import mapped_instr
 from .vector_cost import vector_instr

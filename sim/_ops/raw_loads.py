@@ -6,9 +6,10 @@ import numpy as np
 
 from .._device import Device
 from .._diagnostics import Diagnostic, Location
-from .._program.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, ceil_div
-from .._program.nodes import Call
-from .base import Instr, Memory, Place, Run, Site, needs_path, operation
+from .._isa.instr import Args, Instr
+from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, ceil_div
+from .._isa.memory import Memory, Place, Run
+from .base import Site, needs_path, operation
 from .moves import raw_rows
 from .transfer_cost import gm_move, on_chip_move
 
@@ -51,14 +52,16 @@ class Origins:
                 f"{own}, so the fractals of this {m} x {k} operand are mixed up and the product is wrong. "
                 f"{_MENDS[own]}"
             )
-            site.findings.append(Diagnostic("layout", "warning", message, (self._at[a.address][2], site.call.location)))
+            site.findings.append(
+                Diagnostic("layout", "warning", message, (self._at[a.address][2], site.source.location))
+            )
 
 
 _refuse_gm_source = needs_path("gm_to_l0", "Go through L1: `l1 <<= gm[...]`, then load L0 from there")
 
 
-def _refuse_source(device: Device, call: Call) -> str | None:
-    return _refuse_gm_source(device, call) if call.args["src"].buffer.space is Space.GM else None
+def _refuse_source(device: Device, args: Args) -> str | None:
+    return _refuse_gm_source(device, args) if args["src"].buffer.space is Space.GM else None
 
 
 @operation(Side.CUBE, refusal=_refuse_source)
@@ -96,5 +99,5 @@ def load_2d(
     if origins:
         for r in range(repeat):
             ends = dst.address + r * target.pitch_bytes, src, src.address + r * source.pitch_bytes
-            origins.note(*ends, transpose, site.call.location)
+            origins.note(*ends, transpose, site.source.location)
     return on_chip_move(site, pipe, f"l1_to_{dst.space.value.lower()}", repeat * FRACTAL_BYTES, accesses, effect)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from .._program.machine import Pipe, Side, Space
-from .base import Access, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr, Trait
+from .._isa.machine import Pipe, Side, Space
+from .._isa.memory import Access, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site, operation
 from .casts import scalar_as, widen
-from .region import Region
 
 
 def _access(site: Site, place: Place, *, writes: bool) -> tuple[Access, float]:
@@ -14,7 +16,7 @@ def _access(site: Site, place: Place, *, writes: bool) -> tuple[Access, float]:
     return site.touch(place, Region([place.address], place.dtype.size), writes=writes), max(cycles, 1)
 
 
-@operation(Side.BOTH)
+@operation(Side.BOTH, Trait.READS_SCALAR)
 def get_value(site: Site, src: Place) -> Instr:
     access, cycles = _access(site, src, writes=False)
 

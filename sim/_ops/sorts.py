@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, DT, REPEAT_BYTES, Pipe, Side, ceil_div
-from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr
+from .._isa.machine import BLOCK_BYTES, DT, REPEAT_BYTES, Pipe, Side, ceil_div
+from .._isa.memory import Array, Memory, Place, Run
+from .base import Site, operation
 from .vector_cost import vector_instr
 from .walk import Lanes
 

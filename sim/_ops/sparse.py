@@ -7,9 +7,10 @@ import numpy as np
 
 from .._device import Device
 from .._diagnostics import UsageError
-from .._program.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, align, ceil_div
-from .._program.nodes import Call
-from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Args, Instr
+from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, align, ceil_div
+from .._isa.memory import Array, Memory, Place, Run
+from .base import Site, operation
 from .fractals import Matrix
 from .transfer_cost import on_chip_move
 
@@ -59,7 +60,7 @@ def expand(values: Array, indices: Array) -> Array:
     return (pairs * (positions == np.arange(4))).sum(axis=2).reshape(len(values), -1)  # type: ignore[no-any-return]
 
 
-def refuse_sparsity(device: Device, _: Call) -> str | None:
+def refuse_sparsity(device: Device, _: Args) -> str | None:
     if device.cube.sparse:
         return None
     return f"the cube of {device.name} has no 4:2 sparsity. Keep B dense, zeros included, and use mmad or matmul"

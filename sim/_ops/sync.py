@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from .._program.machine import Pipe, Side
-from .base import BARRIER, SIGNAL, WAIT, Flag, Instr, Scope, Site, operation
+from .._isa.flags import Flag, Scope
+from .._isa.instr import BARRIER, SIGNAL, WAIT, Instr, Trait
+from .._isa.machine import Pipe, Side
+from .base import Site, operation
 
 
 def _numbered(site: Site, flag: Flag, number: int | None) -> Flag:
@@ -17,13 +19,13 @@ def _numbered(site: Site, flag: Flag, number: int | None) -> Flag:
     return replace(flag, key=(flag.key, number), label=flag.label.replace("{id}", str(number)))
 
 
-@operation(Side.BOTH)
+@operation(Side.BOTH, Trait.SIGNALS)
 def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
     """Adds a token once the earlier work of `pipe` is complete."""
     return Instr(pipe, kind=SIGNAL, flag=_numbered(site, flag, number))
 
 
-@operation(Side.BOTH)
+@operation(Side.BOTH, Trait.WAITS)
 def wait(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
     """Holds `pipe` until it can take a token."""
     if flag.scope is not Scope.UNIT and site.device.sync.wait_blocks_issue:

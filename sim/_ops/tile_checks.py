@@ -4,11 +4,12 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._program.machine import Pipe, Side
-from .._program.nodes import Operation
+from .._isa.instr import Instr, Operation
+from .._isa.machine import Pipe, Side
+from .._isa.memory import Memory, Place, Run
+from .._isa.region import Region
 from . import moves
-from .base import Instr, Memory, Place, Run, Site, operation
-from .region import Region
+from .base import Site, operation
 
 
 class WholeTile(NamedTuple):

@@ -1,7 +1,9 @@
 """What a move costs its own pipe. What depends on the GM address, L2 and the other cores is the engine's part."""
 
-from .._program.machine import Pipe
-from .base import Access, Effect, GmTransfer, Instr, Site
+from .._isa.instr import Instr
+from .._isa.machine import Pipe
+from .._isa.memory import Access, Effect, GmTransfer
+from .base import Site
 
 
 def on_chip_move(

@@ -1,17 +1,19 @@
 """UB-to-UB arithmetic on pipe V: element-wise operations, casts, reductions, broadcast and copy."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._diagnostics import Diagnostic, Location
-from .._program.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
-from .._program.nodes import Operation
-from .base import Access, Array, Effect, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr, Operation, Trait
+from .._isa.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
+from .._isa.memory import Access, Array, Effect, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site, operation
 from .casts import TO_WHOLE, RoundMode, convert, pack_int4, scalar_as, unpack_int4, widen
-from .region import Region
 from .vector_cost import vector_instr
 from .walk import FULL_MASK, Compute, Lanes, Operand, Walk, check_within_ub, lanes_of, mapped
 
@@ -48,6 +50,8 @@ class Formula(NamedTuple):
     cost_class: str = "simple"
     reads_dst: bool = False
     flushes: bool = False
+    wraps: bool = False  # an integer result that does not fit is worth a note
+    traits: tuple[Trait, ...] = (Trait.ELEMENTWISE,)
 
 
 def flush_subnormals(x: Array, dtype: DType) -> Array:
@@ -134,13 +138,13 @@ def elementwise(name: str, formula: Formula) -> Operation:
         sources = (dst, *srcs) if formula.reads_dst else srcs
         return computed_instr(site, formula.cost_class, lanes, dst, sources, compute, slowdown)
 
-    return Operation(name, Side.VEC, resolve)
+    return Operation(name, Side.VEC, resolve, traits=formula.traits, exact=formula.function if formula.wraps else None)
 
 
 FORMULAS = {
-    "add": Formula(np.add),
-    "sub": Formula(np.subtract),
-    "mul": Formula(np.multiply),
+    "add": Formula(np.add, wraps=True),
+    "sub": Formula(np.subtract, wraps=True),
+    "mul": Formula(np.multiply, wraps=True),
     "div": Formula(np.divide, "div", flushes=True),
     "vmax": Formula(np.maximum),
     "vmin": Formula(np.minimum),
@@ -155,8 +159,8 @@ FORMULAS = {
     "abs": Formula(np.abs),
     "relu": Formula(lambda x: np.maximum(x, 0)),
     "vnot": Formula(np.invert),
-    "adds": Formula(np.add),
-    "muls": Formula(np.multiply),
+    "adds": Formula(np.add, wraps=True),
+    "muls": Formula(np.multiply, wraps=True),
     "vmaxs": Formula(np.maximum),
     "vmins": Formula(np.minimum),
     "lrelu": Formula(lambda x, slope: np.where(x > 0, x, x * slope)),
@@ -164,7 +168,7 @@ FORMULAS = {
     "shiftls": Formula(np.left_shift),
     "shiftrs": Formula(np.right_shift),
     "shiftrs_round": Formula(lambda x, bits: (x >> bits) + (x >> (bits - 1) & 1) if bits else x),
-    "dup": Formula(lambda value: value),
+    "dup": Formula(lambda value: value, traits=(Trait.ELEMENTWISE, Trait.FILLS)),
 }
 ELEMENTWISE = {name: elementwise(name, formula) for name, formula in FORMULAS.items()}
 
@@ -238,7 +242,8 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
         accesses = source.access(site, writes=False), target
         return vector_instr(site, cost_class, dtype, [source.block_addresses], None, accesses, effect)
 
-    return Operation(name, Side.VEC, resolve)
+    traits = (Trait.REDUCES,) * (group == "repeat") + (Trait.SUMS,) * (ufunc is np.add)
+    return Operation(name, Side.VEC, resolve, traits=traits)
 
 
 def _extreme(dtype: DType, *, lowest: bool) -> float:
@@ -256,19 +261,26 @@ REDUCTIONS = {
 }
 
 
+@dataclass(eq=False)
+class MaskSetters:
+    """The lines that set the mask. More are added after the call of `leave_mask` is recorded."""
+
+    lines: list[Location] = field(default_factory=list)
+
+
 @operation(Side.VEC)
-def leave_mask(site: Site, mask: int, setter: int, setters: list[Location]) -> Instr:
-    """Ends a kernel that sets the mask; `setters[setter]` did so last. Only its low 128 bits persist."""
+def leave_mask(site: Site, mask: int, setter: int, setters: MaskSetters) -> Instr:
+    """Ends a kernel that sets the mask; `setters.lines[setter]` did so last. Only its low 128 bits persist."""
     if ~mask & (1 << 128) - 1:
         message = (
             "the vector mask set here is still in force when the kernel ends, and the next kernel inherits it. "
             "Call reset_mask() after its last use"
         )
-        site.findings.append(Diagnostic("mask-left-set", "warning", message, (setters[setter],)))
+        site.findings.append(Diagnostic("mask-left-set", "warning", message, (setters.lines[setter],)))
     return Instr(Pipe.S)
 
 
-@operation(Side.VEC)
+@operation(Side.VEC, Trait.BROADCASTS)
 def brcb(site: Site, dst: Walk, src: Place, repeat: int) -> Instr:
     """Source element 8r + j fills block j of repeat r."""
     lanes = Lanes(site, lanes_of(dst.place), repeat)
@@ -293,7 +305,7 @@ def brcb(site: Site, dst: Walk, src: Place, repeat: int) -> Instr:
     return instr
 
 
-@operation(Side.VEC)
+@operation(Side.VEC, Trait.COPIES_BLOCKS)
 def ub_to_ub(site: Site, dst: Place, src: Place, bursts: int, blocks: int, dst_gap: int, src_gap: int) -> Instr:
     """`bursts` runs of `blocks` whole blocks."""
     site.check_counts(n_burst=bursts, burst_len=blocks, dst_stride=dst_gap, src_stride=src_gap)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._device import Device
-from .._program.machine import BLOCK_BYTES, DType, Pipe
-from .base import Access, Array, Effect, Instr, Site
+from .._isa.instr import Instr
+from .._isa.machine import BLOCK_BYTES, DType, Pipe
+from .._isa.memory import Access, Array, Effect
+from .base import Site
 
 _ACCESSES_PER_GROUP = 2  # in one cycle, reads and writes together
 

@@ -6,16 +6,18 @@ the length of that sequence; none has been measured.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Side, ceil_div
-from .._program.nodes import Operation
-from .base import Array, Instr, Memory, Place, Run, Site, operation
+from .._isa.instr import Instr, Operation
+from .._isa.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Side, ceil_div
+from .._isa.memory import Array, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site, operation
 from .casts import convert, scalar_as, widen
 from .picks import CompareMode
-from .region import Region
 from .vector import Formula, computed_instr, elementwise
 from .vector_cost import vector_instr
 from .walk import Lanes, Walk, lanes_of
@@ -46,7 +48,7 @@ def _sequence(name: str, function: Callable[..., Array], cost_class: str, instru
         instr.hold_cycles *= instructions
         return instr
 
-    return Operation(name, Side.VEC, resolve)
+    return replace(single, resolve=resolve)
 
 
 _SEQUENCES: dict[str, tuple[Callable[..., Array], str, int]] = {

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._program.machine import BLOCK_BYTES, REPEAT_BYTES, ceil_div
-from .base import Access, Array, Effect, Memory, Place, Run, Site
-from .region import Region
+from .._isa.machine import BLOCK_BYTES, REPEAT_BYTES, ceil_div
+from .._isa.memory import Access, Array, Effect, Memory, Place, Run
+from .._isa.region import Region
+from .base import Site
 
 FULL_MASK = (1 << 256) - 1
 MAX_REPEAT = 255

@@ -37,7 +37,9 @@ FORMS = {
     "to_float": "to_float({0})",
     "to_int": "to_int({0}, {1}, {2})",  # value, bits, signed
     "apply": "{0}({1})",  # a function of one number, for front ends with more mathematics
+    "look_up": "{0}({1})",  # the value of a scalar read, from a tensor that the kernel never writes
 }
+FREE = "copy", "look_up"  # these cost S nothing once compiled
 
 
 def truncated_div(a: int, b: int) -> int:

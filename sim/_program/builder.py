@@ -9,9 +9,11 @@ from typing import Any
 
 from .._device import Device
 from .._diagnostics import Diagnostic, KernelError, Location, kernel_error
+from .._isa.instr import Operation, Sync
+from .._isa.machine import ALIGNMENT_BYTES, DType, Side, Space, align
+from .._isa.memory import Buffer
 from .arithmetic import fold
-from .machine import ALIGNMENT_BYTES, DType, Side, Space, align
-from .nodes import Assign, Buffer, Call, Operation, Program, Scalar, Statement, Variable
+from .nodes import Assign, Call, Program, Scalar, Statement, Variable
 
 MAX_STATEMENTS = 500_000
 
@@ -47,7 +49,7 @@ class Builder:
         self.device = device
         self.program = Program(name, cores, [], [], [], [])
         self.blocks: list[list[Statement]] = [self.program.body]
-        self.region = 0
+        self.sync = Sync.MANUAL
         self.next_address = dict.fromkeys(ALIGNMENT_BYTES, 0)
         self._variables = 0
         self._statements = 0
@@ -97,7 +99,7 @@ class Builder:
         result: Variable | None = None,
         **args: Any,
     ) -> None:
-        self.append(Call(op, side or op.side, args, user_location(), data, result, self.region))
+        self.append(Call(op, side or op.side, args, user_location(), data, result, self.sync))
 
     def allocate(
         self, name: str, space: Space, dtype: DType, shape: tuple[int, ...], size_bytes: int, slots: int = 1

@@ -1,15 +1,18 @@
 """The recorded program. Scalars are three-address code over mutable variables."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from .._diagnostics import Diagnostic, Location
-from .machine import DType, Side, Space
+from .._isa.instr import Operation, Source, Sync
+from .._isa.machine import DType, Side
+from .._isa.memory import Buffer
+from .._isa.operands import Symbol, leaves
 
 
 @dataclass(eq=False, slots=True)
-class Variable:
+class Variable(Symbol):
     """A scalar cell. Each unit has its own copy, which starts at zero."""
 
     name: str
@@ -24,28 +27,6 @@ Scalar = Variable | int | float
 CORE = Variable("core")
 LANE = Variable("lane")
 IS_CUBE = Variable("is_cube")
-
-# The `Call.region` of code whose waits are placed by a compiler, not by an `auto_sync` that the user wrote.
-COMPILER_REGION = 1 << 30
-
-
-@dataclass(eq=False)
-class Buffer:
-    """A named piece of memory. On chip its `slots` lie side by side from `address`."""
-
-    name: str
-    space: Space
-    dtype: DType
-    shape: tuple[int, ...]
-    slot_bytes: int
-    location: Location
-    slots: int = 1
-    address: int = 0
-    argument: int | None = None  # position among the launch's tensors; None for a workspace or on chip
-
-    @property
-    def total_bytes(self) -> int:
-        return self.slots * self.slot_bytes
 
 
 class Bound(NamedTuple):
@@ -66,16 +47,6 @@ class Ref:
     offset_bytes: Scalar = 0
     slot: Scalar = 0
     bounds: tuple[Bound, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Operation:
-    """An entry of `_ops`; see `_ops.base.operation`."""
-
-    name: str
-    side: Side
-    resolve: Callable[..., Any]
-    refusal: Callable[..., str | None] | None = None
 
 
 @dataclass(eq=False)
@@ -101,7 +72,11 @@ class Call:
     location: Location
     data: tuple[Scalar, ...] = ()
     result: Variable | None = None  # receives what a scalar read returns
-    region: int = 0  # the enclosing `auto_sync` region: 0 outside any, negative if it leaves L0C alone
+    sync: Sync = Sync.MANUAL
+
+    @property
+    def source(self) -> Source:
+        return Source(self.op, self.side, self.location, self.sync)
 
     @property
     def refs(self) -> list[Ref]:
@@ -162,20 +137,17 @@ def calls(block: list[Statement]) -> Iterator[Call]:
     return (statement for statement in walk(block) if isinstance(statement, Call))
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
-
-
-def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
-    """`value` with each leaf replaced; named tuples keep their type."""
-    if not isinstance(value, tuple):
-        return change(value)
-    items = [map_leaves(item, change) for item in value]
-    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+def rewritten(block: list[Statement], change: Callable[[Call], list[Statement]]) -> list[Statement]:
+    """A copy of `block` in which each call has given way to what `change` makes of it."""
+    result: list[Statement] = []
+    for node in block:
+        if isinstance(node, Loop):
+            result.append(replace(node, body=rewritten(node.body, change)))
+        elif isinstance(node, Branch):
+            result.append(replace(node, then=rewritten(node.then, change), otherwise=rewritten(node.otherwise, change)))
+        else:
+            result += change(node) if isinstance(node, Call) else [node]
+    return result
 
 
 def reads(statement: Statement, *, data: bool = True) -> list[Variable]:

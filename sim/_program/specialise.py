@@ -5,24 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from .._isa.machine import Side
+from .._isa.operands import map_leaves
 from .arithmetic import fold
-from .machine import Side
-from .nodes import (
-    IS_CUBE,
-    LANE,
-    Assign,
-    Branch,
-    Call,
-    Jump,
-    Loop,
-    Program,
-    Ref,
-    Statement,
-    Variable,
-    map_leaves,
-    reads,
-    walk,
-)
+from .nodes import IS_CUBE, LANE, Assign, Branch, Call, Jump, Loop, Program, Ref, Statement, Variable, reads, walk
 
 _IDENTITIES = {"add": 0, "mul": 1}
 

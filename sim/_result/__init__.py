@@ -1,1 +1,1 @@
-"""What a run returns, and its saved form."""
+"""What a launch returns."""

@@ -5,38 +5,36 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .._device import Device
-from .._diagnostics import Diagnostic, Location, UsageError
+from .._diagnostics import Diagnostic, UsageError
 from .._files import StrPath, atomic_write
-from .._program.arguments import Placeholder
-from .._program.machine import Pipe
-from .._program.nodes import Program
+from .._isa.machine import Pipe
+from .._isa.placeholder import Placeholder
+from .._record import store
+from .._record.record import Record
 from .._views import html, perfetto, verdict
-from . import store, what_if
-from .record import Record
 from .tensors import to_numpy
+from .what_if import Variant
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Times a variant of the launch: the same arguments and options, on this program and device.
-Rerun = Callable[[Program, Device], "Result"]
+# Times a variant of the launch: the same arguments and options.
+Rerun = Callable[[Variant], "Result"]
 
 
 class Result:
     """One run of a kernel: its outputs, its time, and where that time went. `simulate` and `load` make it."""
 
-    def __init__(self, record: Record, outputs: tuple[Any, ...], live: tuple[Program, Rerun] | None = None) -> None:
+    def __init__(self, record: Record, outputs: tuple[Any, ...], live: tuple[Variant, Rerun] | None = None) -> None:
         self._record = record
         self._live = live
         self.outputs = outputs
 
     def __getstate__(self) -> dict[str, Any]:
-        # The program holds closures, which cannot be pickled; a copy is like a loaded run.
+        # The recording holds closures, which cannot be pickled; a copy is like a loaded run.
         return {"_record": self._record, "_live": None, "outputs": self.outputs}
 
     @property
@@ -135,17 +133,12 @@ class Result:
             raise UsageError('give what_if a change, such as faster="V" or extra_slot="name"')
         if not (isinstance(factor, Real) and 1e-3 <= factor <= 1e6):
             raise UsageError(f"factor must be a number from 0.001 to 1,000,000, not {factor!r}")
-        (program, rerun), device, record = self._live, self.device, self._record
+        variant, rerun = self._live
         if extra_slot is not None:
-            waits = verdict.reuse_waits(record, np.flatnonzero(record.rows["via"] >= 0))
-            guards = {record.instrs[via] for name, _, via in waits if name == extra_slot}
-            lines = {Location(wait.file, wait.line) for wait in guards if wait.flag}
-            program, device = what_if.with_extra_slot(program, device, extra_slot, lines)
+            variant = variant.with_extra_slot(extra_slot, self._record)
         if faster is not None:
-            program, device = what_if.sped_up(
-                program, device, faster.value if isinstance(faster, Pipe) else faster, factor
-            )
-        return rerun(program, device)
+            variant = variant.sped_up(faster.value if isinstance(faster, Pipe) else faster, factor)
+        return rerun(variant)
 
     def plot_timeline(
         self,

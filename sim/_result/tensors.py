@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._diagnostics import UsageError
-from .._observers.values import Bytes
+from .._isa.machine import DT
+from .._isa.memory import Buffer, Bytes
+from .._isa.placeholder import Placeholder, as_dtype
 from .._ops.casts import pack_int4, unpack_int4
-from .._program.arguments import Placeholder, as_dtype
-from .._program.machine import DT
-from .._program.nodes import Buffer
 
 
 def _is_torch(value: Any) -> bool:

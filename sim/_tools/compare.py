@@ -9,7 +9,7 @@ import pandas as pd
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
-from .._program.arguments import Placeholder
+from .._isa.placeholder import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
 from ..models._model import Evaluation

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
-from .._program.arguments import Placeholder
+from .._isa.placeholder import Placeholder
 from .._result.tensors import describe, is_tensor, to_bytes
 
 HEADER = {"format": "ascendsim sweep", "version": 1}

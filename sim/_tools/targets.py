@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from .._device import Device, load_device
 from .._device.loader import flatten_device
 from .._diagnostics import Diagnostic, KernelError, UsageError, unknown_name
+from .._isa.placeholder import Placeholder
 from .._launch.hooks import launch_hooks
 from .._launch.options import MODES, Options
 from .._launch.simulate import launch
-from .._program.arguments import Launchable, Placeholder
 from .._result.result import Result
+from .._workload.protocol import Launchable
 from ..models._model import Evaluation, split_options
 from ..models._registry import find_model
 

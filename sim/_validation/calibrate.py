@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from .predict import Prediction, Progress, predict_all, time_us
 from .reader import published_path, read_rows
 from .report import JSON_FORMAT, Comparison, Skipped
 from .validate import compare, require_rows, select
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 _FOLDS = 5
 _Run = tuple[int, tuple[tuple[str, float], ...]]  # a row's index, and the settings that can change its cycles
@@ -60,11 +57,6 @@ class Calibration:
             "keys": [key._asdict() for key in self.keys],
             "skipped": [skipped.to_json() for skipped in self.skipped],
         }
-
-    def __rich__(self) -> "RenderableType":
-        from .render import render_calibration
-
-        return render_calibration(self)
 
 
 def calibrate(

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +26,7 @@ def validate(
 ) -> None:
     """Compare predicted times with times measured on real chips."""
     from .._tools.progress import counting_bar
+    from .render import render_validation
     from .validate import require_rows
     from .validate import validate as run
 
@@ -33,9 +35,11 @@ def validate(
     with counting_bar("Predicting") as progress:
         report = run(file, device=device, ids=ids or None, jobs=jobs, progress=progress)
     require_rows(report.rows, report.skipped)
-    _show(report, as_json)
+    _show(report, render_validation, as_json)
     if out:
-        report.plot(out / "validation.png")
+        from .plot import plot_validation
+
+        plot_validation(report, out / "validation.png")
         with atomic_write(out / "validation.json") as stream:
             stream.write(f"{json.dumps(report.to_json(), indent=2)}\n".encode())
         typer.echo(f"Wrote validation.png and validation.json in {out}", err=True)
@@ -54,16 +58,17 @@ def calibrate(
     """Fit a device's guessed values to your own measurements."""
     from .._tools.progress import counting_bar
     from .calibrate import calibrate as run
+    from .render import render_calibration
 
     with counting_bar("Fitting") as progress:
         fit = run(file, device, out, ids=ids or None, jobs=jobs, progress=progress)
-    _show(fit, as_json)
+    _show(fit, render_calibration, as_json)
 
 
-def _show(report: Any, as_json: bool) -> None:
+def _show(report: Any, render: Callable[[Any], Any], as_json: bool) -> None:
     from rich.console import Console
 
     if as_json:
         typer.echo(json.dumps(report.to_json(), indent=2))
     else:
-        Console(width=None if sys.stdout.isatty() else 120).print(report)
+        Console(width=None if sys.stdout.isatty() else 120).print(render(report))

@@ -10,8 +10,8 @@ from joblib import Parallel, cpu_count, delayed
 
 from .._device import Device, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
-from .._program.machine import UNIT_NAMES
-from .._result.record import Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import Record
 from .rows import Launch
 
 # The model that builds each family, and the sizes that a row must state.

@@ -1,17 +1,14 @@
 """Validations and calibrations as text for a terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from .calibrate import Calibration
 from .report import ORDER_MARGIN, Comparison, Skipped, Summary, Validation
-
-if TYPE_CHECKING:
-    from .calibrate import Calibration
 
 _NOTABLE_ERROR = 0.15
 
@@ -82,7 +79,7 @@ def render_validation(report: Validation) -> RenderableType:
     return Group(*parts)
 
 
-def render_calibration(fit: "Calibration") -> RenderableType:
+def render_calibration(fit: Calibration) -> RenderableType:
     def note(after: float, low: float, high: float, rows: int) -> str:
         return "no row feels it" if not rows else "" if low < after < high else "at its bound"
 

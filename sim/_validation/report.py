@@ -5,16 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import permutations
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .._device import Device
-from .._files import StrPath
 from .predict import Prediction
 from .rows import Row
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from rich.console import RenderableType
 
 JSON_FORMAT = 1
 ORDER_MARGIN = 1.15  # two measured times closer than this are not a test of their order
@@ -111,20 +106,6 @@ class Validation:
             "rows": [_row_json(row) for row in self.rows],
             "skipped": [skipped.to_json() for skipped in self.skipped],
         }
-
-    def plot(self, path: StrPath | None = None) -> "Figure":
-        """Predicted against measured time on log axes, with each row's error below."""
-        from .plot import plot_validation
-
-        return plot_validation(self, path)
-
-    def __rich__(self) -> "RenderableType":
-        from .render import render_validation
-
-        return render_validation(self)
-
-    def __repr__(self) -> str:
-        return f"Validation({self.summary}, {len(self.skipped)} skipped)"
 
 
 def _row_json(compared: Comparison) -> dict[str, Any]:

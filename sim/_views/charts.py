@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from .._diagnostics import UsageError
 from .._files import StrPath
-from .._program.machine import UNIT_NAMES
-from .._result.record import PIPE_NAMES, Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import PIPE_NAMES, Record
 from .figures import axes_for, finish, plain
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, title
 from .timeline import WIDTH, Style, full_window

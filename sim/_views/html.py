@@ -9,7 +9,7 @@ import numpy as np
 
 from .._diagnostics import short_name
 from .._engine import trace
-from .._result.record import Record
+from .._record.record import Record
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, Cores, choose_cores, lay_out, op_colours, title
 from .verdict import judge
 from .waits import critical_rows, describe_wait

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._diagnostics import UsageError
-from .._program.machine import UNIT_NAMES
-from .._result.record import PIPE_NAMES, Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import PIPE_NAMES, Record
 
 Cores = Iterable[int] | int | None
 

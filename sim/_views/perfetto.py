@@ -8,8 +8,8 @@ import numpy as np
 
 from .._engine import trace
 from .._files import StrPath, atomic_write
-from .._program.machine import UNIT_NAMES
-from .._result.record import PIPE_NAMES, Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import PIPE_NAMES, Record
 from .lanes import Cores, choose_cores, lay_out, title
 from .waits import describe_wait
 

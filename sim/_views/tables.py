@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._engine.trace import CAUSES
-from .._program.machine import UNIT_NAMES
-from .._result.record import BufferInfo, InstrInfo, Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import BufferInfo, InstrInfo, Record
 from .waits import Wait, critical_rows, idle_by_wait
 
 

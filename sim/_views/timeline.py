@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from .._diagnostics import UsageError, unknown_name
 from .._engine.trace import CAUSES
 from .._files import StrPath
-from .._program.machine import UNIT_NAMES
-from .._result.record import Record
+from .._isa.machine import UNIT_NAMES
+from .._record.record import Record
 from .figures import axes_for, finish, new_figure, plain
 from .lanes import ITERATION_COLOURS, Cores, Lanes, choose_cores, lay_out, op_colours, title
 from .waits import critical_rows, idle_before

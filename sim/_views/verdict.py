@@ -16,8 +16,9 @@ import numpy as np
 
 from .._diagnostics import short_name
 from .._engine import trace
-from .._program.machine import UNIT_NAMES
-from .._result.record import PIPE_NAMES, PipeTotal, Record
+from .._isa.flags import Role
+from .._isa.machine import UNIT_NAMES
+from .._record.record import PIPE_NAMES, PipeTotal, Record
 from .waits import Path, critical_rows
 
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
@@ -148,8 +149,8 @@ def reuse_waits(record: Record, rows: "np.ndarray") -> list[tuple[str, int, int]
     read_on = {(name, instr.pipe) for instr in record.instrs for name in instr.reads if name in slots}
     found = []
     for instr, pred, via, cause in record.rows[["instr", "pred", "via", "cause"]][rows].tolist():
-        if cause == trace.MUTEX and record.instrs[via].flag.startswith("free()"):
-            found.append((record.instrs[via].flag.split("`")[1], record.instrs[via].mutex_depth, via))
+        if cause == trace.MUTEX and record.instrs[via].role == Role.FREE.value:
+            found.append((record.instrs[via].mutex, record.instrs[via].mutex_depth, via))
         elif cause in (trace.BUFFER, trace.FLAG, trace.MUTEX, trace.BARRIER) and pred >= 0:
             writer, earlier = record.instrs[instr], record.instrs[record.rows["instr"][pred]]
             if earlier.pipe == writer.pipe or set(earlier.writes) & set(writer.reads):

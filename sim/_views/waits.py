@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from .._engine import trace
 from .._engine.trace import CAUSES
-from .._program.machine import PIPES, UNIT_NAMES, Unit
-from .._result.record import PIPE_NAMES, InstrInfo, Record
+from .._isa.machine import PIPES, UNIT_NAMES, Unit
+from .._record.record import PIPE_NAMES, InstrInfo, Record
 
 
 class Wait(NamedTuple):

@@ -1,6 +1,6 @@
 import pytest
 
-from ascendsim._engine.estimate import driver
+from ascendsim._estimate import driver
 
 
 @pytest.fixture

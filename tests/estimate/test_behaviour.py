@@ -37,11 +37,19 @@ def test_a_loop_with_break_is_simulated_exactly(detail):
     assert note.locations[0].text == "for i in range(1 << 40):"
 
 
-def test_control_by_data_is_simulated_exactly(detail):
+def test_control_by_a_tensor_that_the_kernel_writes_is_simulated_exactly(detail):
     x = np.full((8, WIDTH), 700, np.float32)
-    estimated, exact = (simulate(kernels.steered, x, x, cores=1, mode=mode) for mode in ("estimate", "timing"))
+    estimated, exact = (simulate(kernels.steered, x, x, "y", cores=1, mode=mode) for mode in ("estimate", "timing"))
     assert estimated.cycles == exact.cycles
     assert "GetValueFrom" in notes(estimated)[0].locations[0].text
+
+
+def test_control_by_an_input_is_extrapolated(detail):
+    x = np.full((8, WIDTH), 700, np.float32)
+    estimated, exact = (simulate(kernels.steered, x, x, "x", cores=1, mode=mode) for mode in ("estimate", "timing"))
+    assert estimated.simulated_fraction < 0.5
+    assert estimated.cycles == pytest.approx(exact.cycles, rel=0.03)
+    assert not notes(estimated)
 
 
 def test_the_trace_is_what_was_simulated(detail):

@@ -11,10 +11,12 @@ import pytest
 
 import ascendsim
 import ascendsim.a2 as a2
-from ascendsim._ops.base import Memory, Place, Site
+from ascendsim._isa.machine import Space
+from ascendsim._isa.memory import Memory, Place
+from ascendsim._isa.operands import map_leaves
+from ascendsim._ops.base import Site
 from ascendsim._program.arithmetic import fold
-from ascendsim._program.machine import Space
-from ascendsim._program.nodes import Assign, Ref, Variable, map_leaves
+from ascendsim._program.nodes import Assign, Ref, Variable
 from ascendsim.a2 import DT, CompareMode, DualMode, GMTensor, Position, SelectMode, Tensor, Var, kernel
 
 MEMORY_BYTES = 1 << 17
@@ -116,11 +118,11 @@ def instructions(body, device):
         on_chip = leaf.buffer.space is not Space.GM
         return Place(leaf.buffer, leaf.dtype, on_chip * (leaf.buffer.address + concrete(leaf.offset_bytes)))
 
-    for node in kernel(body)._record(device, 1, (), {}).body:
+    for node in kernel(body)._record(device, 1, (), {}).program.body:
         if isinstance(node, Assign):
             values[node.target] = fold(node.op, map_leaves(node.operands, concrete))
             continue
-        instr = node.op.resolve(Site(device, node), **{k: map_leaves(v, concrete) for k, v in node.args.items()})
+        instr = node.op.resolve(Site(device, node.source), **{k: map_leaves(v, concrete) for k, v in node.args.items()})
         if instr.effect:
             in_gm = any(ref.buffer.space is Space.GM for ref in node.refs)
             yield node.op.name, instr, 0 if in_gm else map_leaves(node.data, concrete)

@@ -183,9 +183,9 @@ def until_limit(x: GMTensor, y: GMTensor, limit: Var):
 
 
 @kernel
-def steered(x: GMTensor, y: GMTensor):
+def steered(x: GMTensor, y: GMTensor, by: str):
     tiles, passes = row_buffers(), Var(0)
-    passes.GetValueFrom(x[0:1, 0:1])
+    passes.GetValueFrom((x if by == "x" else y)[0:1, 0:1])
     with auto_sync():
         for i in range(passes):
             scale_row(x, y, i % x.shape[0], tiles[i])

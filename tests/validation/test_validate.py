@@ -6,6 +6,7 @@ from rich.console import Console
 
 from ascendsim import Placeholder, UsageError, load_device
 from ascendsim._validation import commands
+from ascendsim._validation.render import render_validation
 from ascendsim._validation.rows import Launch
 from ascendsim._validation.validate import validate
 from ascendsim.models import add, matmul
@@ -93,7 +94,7 @@ def test_a_row_that_cannot_be_built_is_listed(table, row, reason):
     assert reason in skipped["reason"]
     console = Console(width=200)
     with console.capture() as text:
-        console.print(report)
+        console.print(render_validation(report))
     assert "[fine]" in text.get()
     assert "Left out: 1 of 2 rows." in text.get()
 

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from support.bound_kernels import multiply, stream
 
 from ascendsim import Placeholder, UsageError
-from ascendsim._views.outputs import write_outputs
+from ascendsim._result.outputs import write_outputs
 from ascendsim.models import flash_attention
 
 HOSTILE = "</script><script>window.hacked=1</script>"

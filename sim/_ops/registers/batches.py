@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._program.machine import DT
+from ..._isa.machine import DT
 from .routine import Instruction
 from .unroll import UNSET, Step
 

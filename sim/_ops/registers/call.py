@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
-from ..._program.machine import Pipe, Side
-from ..._program.nodes import Call, Operation
-from ..base import Access, Instr, Memory, Place, Run, Site
-from ..region import Region
+from ..._isa.instr import Args, Instr, Operation
+from ..._isa.machine import Pipe, Side
+from ..._isa.memory import Access, Memory, Place, Run
+from ..._isa.region import Region
+from ..base import Site
 from .cost import issue_cycles, most_live
 from .evaluate import Evaluator
 from .inspect import Inspector
@@ -21,7 +22,7 @@ class _Analysis:
     """All that calls share when they execute the same, whichever slots and scalars they are given."""
 
     def __init__(self, site: Site, routine: Routine, events: Sequence[Event], windows: Sequence[Window]) -> None:
-        device, registers, findings, where = site.device, site.device.registers, Findings(), site.call.location
+        device, registers, findings, where = site.device, site.device.registers, Findings(), site.source.location
         assert registers
         steps = unroll(routine, events, windows, device, findings)
         self.footprints = link_accesses(steps)
@@ -62,11 +63,11 @@ def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window
 def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: tuple[float, ...]) -> Instr:
     arenas, windows = _arenas(views)
     try:
-        key = routine.events(steering, site.call.location), windows
+        key = routine.events(steering, site.source.location), windows
         analysis = routine.analyses.get(key) or routine.analyses.setdefault(key, _Analysis(site, routine, *key))
     except KernelError as error:
         (inner,) = error.diagnostics
-        raise kernel_error(inner.code, inner.message, *inner.locations, site.call.location) from None
+        raise kernel_error(inner.code, inner.message, *inner.locations, site.source.location) from None
     site.findings += analysis.findings
     accesses = []
     for (view, dtype, writes), region in analysis.footprints.items():
@@ -90,7 +91,7 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
     )
 
 
-def _refusal(device: Device, _: Call) -> str | None:
+def _refusal(device: Device, _: Args) -> str | None:
     if device.registers and device.registers.enabled:
         return None
     return (
@@ -101,4 +102,4 @@ def _refusal(device: Device, _: Call) -> str | None:
 
 def function_call(name: str) -> Operation:
     """The operation for calls of the function `name`, which is also what the trace calls them."""
-    return Operation(name, Side.VEC, _resolve, _refusal)
+    return Operation(name, Side.VEC, _resolve, _refusal, targets=("views",))

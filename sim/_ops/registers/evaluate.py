@@ -12,8 +12,8 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import kernel_error
-from ..._program.machine import REPEAT_BYTES, DType
-from ..base import Array
+from ..._isa.machine import REPEAT_BYTES, DType
+from ..._isa.memory import Array
 from ..casts import convert, scalar_as, widen
 from .batches import FOLDS, Batch, batches
 from .lanes import RULES

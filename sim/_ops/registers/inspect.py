@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._diagnostics import Findings
-from ..._program.machine import DT
-from ..._program.nodes import Call
+from ..._isa.instr import Source
+from ..._isa.machine import DT
 from .evaluate import Evaluator
 from .patterns import BLOCKS
 from .routine import Instruction, Routine
@@ -49,7 +49,7 @@ class Inspector:
                 message = f"{instruction.name}: a sum does not fit {dtype} and {fate}. Cast to a wider type first"
                 findings.report("overflow", "warning", message, instruction.location)
 
-    def maker_of(self, test: np.ufunc, data: tuple[float, ...]) -> Call | None:
+    def maker_of(self, test: np.ufunc, data: tuple[float, ...]) -> Source | None:
         """The instruction that made a stored value for which `test` (isnan or isinf) holds.
 
         None if the function only passed such a value on, from UB or from a scalar.
@@ -77,5 +77,5 @@ class Inspector:
                 origin.scalar is not None and not math.isfinite(given := scalars[origin.scalar]) and test(given)
             )
             if number not in visited and not origin.transfer and not spelled_out:
-                return self._routine.calls[origin.instruction]
+                return self._routine.calls[origin.instruction].source
         return None

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._device import Device
-from ..._program.machine import DT, DType
-from ..base import Array
+from ..._isa.machine import DT, DType
+from ..._isa.memory import Array
 from ..casts import RoundMode, convert, widen
 from ..vector import FORMULAS, Formula, flush_subnormals, under_algo
 from .patterns import BLOCKS

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from enum import Enum
 
 from ..._diagnostics import Findings
-from ..._program.machine import DType
-from ..region import Region
+from ..._isa.machine import DType
+from ..._isa.region import Region
 from .patterns import INDEXED
 from .unroll import Step
 

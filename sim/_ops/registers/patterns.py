@@ -4,8 +4,8 @@ from enum import Enum
 
 import numpy as np
 
-from ..._program.machine import BLOCK_BYTES, DType
-from ..base import Array
+from ..._isa.machine import BLOCK_BYTES, DType
+from ..._isa.memory import Array
 
 BLOCKS = 8
 INDEXED = "indexed"  # the pattern of a gather or scatter: each lane has its own element index

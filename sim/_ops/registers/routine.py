@@ -1,27 +1,15 @@
 """A recorded register function, and the Python generators that run its scalar side."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from ..._diagnostics import Location, kernel_error
-from ..._program.arithmetic import FORMS, NAMESPACE
-from ..._program.machine import REPEAT_BYTES, DType, Side
-from ..._program.nodes import (
-    Assign,
-    Bound,
-    Branch,
-    Call,
-    Loop,
-    Operation,
-    Scalar,
-    Statement,
-    Variable,
-    calls,
-    reads,
-    walk,
-)
+from ..._isa.instr import Operation
+from ..._isa.machine import REPEAT_BYTES, DType, Side
+from ..._program.emitter import Emitter
+from ..._program.nodes import Assign, Bound, Branch, Call, Loop, Scalar, Statement, Variable, calls, reads, walk
 from ..._program.specialise import depends_on
 
 MAX_PASSES = (1 << 16) - 1
@@ -104,8 +92,8 @@ class Routine:
         inputs = dict.fromkeys(_read_before_set(body, set()))
         self.steering = tuple(v for v in inputs if v in steering)
         self.data = tuple(v for v in inputs if v in used - steering)
-        self._events = _Generator(body, self.steering, steering, self._event, marks_passes=True)
-        self.scalars = _Generator(body, self.steering + self.data, used, _scalar, marks_passes=False)
+        self._events = _Events(body, self, steering)
+        self.scalars = _Generator(body, self.steering + self.data, used)
 
     def events(self, steering: Sequence[float], where: Location) -> tuple[Event, ...]:
         """What a call executes, in order."""
@@ -118,22 +106,6 @@ class Routine:
     def steers(self, instruction: Instruction) -> bool:
         """Whether it makes a mask that decides which blocks a load or store touches."""
         return instruction.dst in self.steering_masks and instruction.name != "compare"
-
-    def _event(self, call: Call, text: Callable[[Any], str]) -> Iterator[str]:
-        instruction, address = call.args["instruction"], call.args.get("address")
-        detail = "None"
-        if call.data and self.steers(instruction):  # a count; clamped, so that more calls turn out alike
-            detail = f"min(max({text(call.data[0])}, 0), {instruction.dst.lanes})"
-        if address is not None:
-            for low, high, size, what in address.bounds:
-                sizes = [text(x) for x in (low, high, size)]
-                yield f"if not 0 <= {' <= '.join(sizes)}: outside({text(call.location)}, {what!r}, {', '.join(sizes)})"
-            detail = f"({', '.join(map(text, address[:4]))})"
-        yield f"yield {text(instruction)}, {detail}, {bool(call.data)}"
-
-
-def _scalar(call: Call, text: Callable[[Any], str]) -> Iterator[str]:
-    return (f"yield {text(value)}" for value in call.data)
 
 
 def _steering_masks(instructions: Collection[Instruction]) -> set[Register]:
@@ -172,61 +144,55 @@ def _outside(where: Location, what: str, low: int, high: int, size: int) -> NoRe
     raise kernel_error("out-of-bounds", message, where)
 
 
-class _Generator:
-    """A body as a Python generator that computes the `needed` variables."""
+class _Generator(Emitter):
+    """A body as a Python generator that computes the `needed` variables. It yields each call's scalars."""
 
-    def __init__(
-        self,
-        body: list[Statement],
-        inputs: Sequence[Variable],
-        needed: set[Variable],
-        lines_for: Callable[[Call, Callable[[Any], str]], Iterable[str]],
-        *,
-        marks_passes: bool,
-    ) -> None:
-        self._needed, self._lines_for = needed, lines_for
-        self._pass_line = "yield None" if marks_passes else "pass"
-        self._namespace: dict[str, Any] = NAMESPACE | {"passes": _passes, "outside": _outside}
-        self._lines = list(self._block(body, " "))
-        source = [f"def run({', '.join(map(str, inputs))}):", *(text for text, _ in self._lines), " yield from ()"]
-        try:
-            exec(compile("\n".join(source), "<ascendsim register function>", "exec"), self._namespace)
-        except SyntaxError:
-            message = "loops or branches are nested too deeply. Flatten some"
-            raise kernel_error("limit", message, self._lines[0][1]) from None
+    def __init__(self, body: list[Statement], inputs: Sequence[Variable], needed: set[Variable]) -> None:
+        super().__init__({"passes": _passes, "outside": _outside})
+        self._needed = needed
+        with self.under(f"def run({self.names(*inputs)})"):
+            self.block(body)
+            self.line("yield from ()")
+        self.define()
 
     def __call__(self, *inputs: float) -> Iterator[Any]:
-        try:
-            yield from self._namespace["run"](*inputs)
-        except ZeroDivisionError as error:
-            inner = error.__traceback__.tb_next  # type: ignore[union-attr]
-            where = self._lines[inner.tb_lineno - 2][1]  # type: ignore[union-attr]
-            raise kernel_error("operand", "a scalar is divided by zero. Guard the divisor", where) from None
+        return self.explained(self.namespace["run"](*inputs))
 
-    def _text(self, value: Any) -> str:
-        if isinstance(value, Variable) or type(value) is int:
-            return f"({value})"
-        name = f"k{len(self._namespace)}"
-        self._namespace[name] = value
-        return name
+    def assign(self, node: Assign) -> None:
+        if node.target in self._needed:
+            super().assign(node)
 
-    def _block(self, block: list[Statement], indent: str) -> Iterator[tuple[str, Location]]:
-        text, deeper = self._text, indent + " "
-        for node in block:
-            where = node.location
-            if isinstance(node, Assign):
-                if node.target in self._needed:
-                    yield f"{indent}{node.target} = {FORMS[node.op].format(*map(text, node.operands))}", where
-            elif isinstance(node, Call):
-                yield from ((indent + line, where) for line in self._lines_for(node, text))
-            elif isinstance(node, Loop):
-                bounds = ", ".join(map(text, (node.start, node.stop, node.step)))
-                yield f"{indent}for {node.index} in passes({text(where)}, {bounds}):", where
-                yield deeper + self._pass_line, where
-                yield from self._block(node.body, deeper)
-            elif isinstance(node, Branch):
-                for head, arm in ((f"if {text(node.condition)}:", node.then), ("else:", node.otherwise)):
-                    yield from ((indent + head, where), (deeper + "pass", where))
-                    yield from self._block(arm, deeper)
-            else:
-                yield indent + node.kind, where
+    def loop(self, node: Loop) -> None:
+        with self.under(f"for {node.index} in passes({self.names(node.location, node.start, node.stop, node.step)})"):
+            self.start_pass()
+            self.block(node.body)
+
+    def start_pass(self) -> None:
+        pass
+
+    def call(self, node: Call) -> None:
+        for value in node.data:
+            self.line(f"yield {self.name(value)}")
+
+
+class _Events(_Generator):
+    """Yields an `Event` for each instruction and loop pass."""
+
+    def __init__(self, body: list[Statement], routine: Routine, needed: set[Variable]) -> None:
+        self._steers = routine.steers
+        super().__init__(body, routine.steering, needed)
+
+    def start_pass(self) -> None:
+        self.line("yield None")
+
+    def call(self, node: Call) -> None:
+        instruction, address = node.args["instruction"], node.args.get("address")
+        detail = "None"
+        if node.data and self._steers(instruction):  # a count; clamped, so that more calls turn out alike
+            detail = f"min(max({self.name(node.data[0])}, 0), {instruction.dst.lanes})"
+        if address is not None:
+            for *sizes, what in address.bounds:
+                test = " <= ".join(map(self.name, (0, *sizes)))
+                self.line(f"if not {test}: outside({self.names(node.location, what, *sizes)})")
+            detail = f"({self.names(*address[:4])})"
+        self.line(f"yield {self.name(instruction)}, {detail}, {bool(node.data)}")

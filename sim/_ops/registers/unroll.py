@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
-from ..._program.machine import BLOCK_BYTES
-from ..base import Array
+from ..._isa.machine import BLOCK_BYTES
+from ..._isa.memory import Array
 from .lanes import RULES
 from .patterns import INDEXED, SINGLE, active_blocks, pieces
 from .routine import Event, Instruction, Register, Routine

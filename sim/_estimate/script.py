@@ -1,0 +1,156 @@
+"""The shortened program, written out for each unit before it is timed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._engine.wiring import Wire, Wiring
+from .._isa.instr import SIGNAL, Instr
+from .._isa.machine import Side, Unit
+from .._program.nodes import Loop
+from .._streams.codegen import StreamEmitter
+from .._streams.host import Host, IterationBudget
+from .._streams.workload import ProgramWorkload
+from .plan import Plan, Role, Rule
+from .skim import Scalars, Unsafe
+from .work import Census
+
+
+@dataclass(eq=False, slots=True)
+class Stretch:
+    """Consecutive passes of a shortened loop on one unit."""
+
+    rule: Rule
+    loop: Loop
+    role: Role
+    first_pass: int
+    indices: range
+    start: int  # its place among the script's items
+    stop: int = 0
+    end: int = 0  # the number of the first stretch that comes after it and those inside it
+    count: int = 0  # its work, with that of the passes skipped inside it
+    scalars: Scalars | None = None  # at its start, if it is skipped
+
+    @property
+    def is_skip(self) -> bool:
+        return self.role is Role.SKIP
+
+
+class Script(Host):
+    """One unit's instructions, and the stretches that were measured or left out."""
+
+    def __init__(
+        self, workload: ProgramWorkload, unit: Unit, budget: IterationBudget, census: Census, plan: Plan
+    ) -> None:
+        super().__init__(unit, workload.open_loops, budget, lambda _: 0)
+        self.unit = unit
+        self.items: list[tuple[Instr, Any]] = []
+        self.stretches: list[Stretch] = []
+        self._skim = census.skims[unit.side]
+        self._plan = plan
+        self._instrs = workload.instrs
+        self._entries: Counter[Loop] = Counter()
+
+    @property
+    def skips(self) -> list[Stretch]:
+        return [stretch for stretch in self.stretches if stretch.is_skip]
+
+    @cached_property
+    def numbers(self) -> NDArray[np.int64]:
+        """Each item's place in `Workload.instrs`; -1 for those that only pace S."""
+        return np.array([instr.number for instr, _ in self.items], np.int64)
+
+    @cached_property
+    def joins(self) -> list[int]:
+        """The places of the signals and waits between groups."""
+        numbers = [instr.number for instr in self._instrs if self._plan.is_join(instr)]
+        return np.flatnonzero(np.isin(self.numbers, numbers)).tolist() if numbers else []
+
+    def shortened(self, loop: Loop, start: int, stop: int, step: int) -> Iterator[tuple[int, int, Stretch | None]]:
+        """The number and index of each simulated pass. The stream must `enter` a stretch that comes with one."""
+        rule, indices = self._plan.rules[loop], range(start, stop, step)
+        self._entries[loop] += 1
+        for role, first, last in rule.stretches(len(indices), self._entries[loop]):
+            stretch = None
+            if role is not Role.RUN:
+                stretch = Stretch(rule, loop, role, first, indices[first:last], len(self.items))
+                self.stretches.append(stretch)
+            yield first, indices[first], stretch
+            if role is not Role.SKIP:
+                for number in range(first + 1, last):
+                    yield number, indices[number], None
+            if stretch:
+                stretch.stop, stretch.end = len(self.items), len(self.stretches)
+
+    def enter(self, stretch: Stretch, scalars: Scalars) -> Scalars | None:
+        """Counts a stretch's work. If it is skipped, returns the scalars as it would leave them."""
+        stretch.count, changed = self._skim.run(stretch.loop, stretch.indices, scalars)
+        if not stretch.is_skip:
+            return None
+        stretch.scalars = dict(scalars)
+        return changed
+
+
+class _ShortEmitter(StreamEmitter):
+    def __init__(self, workload: ProgramWorkload, side: Side, census: Census, plan: Plan) -> None:
+        super().__init__(workload.bodies[side], workload.cache_for)
+        self._states = census.outlines[side].states
+        self._rules = plan.rules
+
+    def loop(self, node: Loop) -> None:
+        if node not in self._rules:
+            super().loop(node)
+            return
+        bounds = self.names(node, node.start, node.stop, node.step)
+        with self.under(f"for {node.index}_pass, {node.index}, stretch in host.shortened({bounds})"):
+            with self.under("if stretch and (changed := host.enter(stretch, locals())) is not None"):
+                for variable in (*self._states[node].counters, *self._states[node].others):
+                    self.line(f"{variable} = changed['{variable}']")
+                self.line("continue")
+            self.one_pass(node, "1")
+
+
+def write_scripts(workload: ProgramWorkload, census: Census, plan: Plan, max_passes: int) -> dict[Unit, Script]:
+    functions = {side: _ShortEmitter(workload, side, census, plan).compile() for side in census.outlines}
+    budget = IterationBudget(max_passes)
+    scripts = {unit: Script(workload, unit, budget, census, plan) for unit in workload.units}
+    for unit, script in scripts.items():
+        append = script.items.append  # one by one, since the script notes its length as it goes
+        for item in functions[unit.side](unit, script):
+            append(item)
+    return scripts
+
+
+def check_balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores: int) -> None:
+    """Units that work together must skip the same passes, and in them take as many tokens as they give."""
+    ledger, wiring = census.ledger, Wiring(cores, lambda wire: wire)
+    mask = ledger.mask(ledger.flags)
+    for group in plan.groups:
+        shapes = [[(s.rule, s.role, s.first_pass, len(s.indices)) for s in scripts[u].stretches] for u in group]
+        if any(shape != shapes[0] for shape in shapes):
+            loop = next(s.loop for unit in group for s in scripts[unit].stretches)
+            raise Unsafe("units that wait for each other go through this loop in different ways", loop.location)
+        balanced = set()
+        for skips in zip(*(scripts[unit].skips for unit in group), strict=True):
+            if (counts := tuple(skip.count & mask for skip in skips)) in balanced:
+                continue
+            tokens: Counter[Wire] = Counter()
+            for unit, count in zip(group, counts, strict=True):
+                for name, instr in ledger.flags.items():
+                    if times := ledger.field(count, name):
+                        tokens.update(dict.fromkeys(wiring.of(unit, instr), times if instr.kind == SIGNAL else -times))
+            if wire := next((wire for wire, left in tokens.items() if left), None):
+                raise Unbalanced(skips[0].rule, wire)
+            balanced.add(counts)
+
+
+class Unbalanced(Unsafe):
+    def __init__(self, rule: Rule, wire: Wire) -> None:
+        reason = f"this loop's passes do not wait for {wire.flag.label} as often as they signal it"
+        super().__init__(reason, *(loop.location for loop in rule.loops.values()))
+        self.rule = rule

@@ -1,0 +1,334 @@
+"""UB-to-UB operations, with the language's default repeats and strides."""
+
+import builtins
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ..._isa.machine import DT, DTYPES, REPEAT_BYTES, DType, Space
+from ..._ops import vector as ops
+from ..._ops.casts import RoundMode
+from ..._ops.vector import Algo
+from ..._ops.walk import FULL_MASK, Walk
+from ..._program.builder import error_here, user_location
+from ..._program.nodes import Variable
+from .moves import Optional, block_bursts, emit
+from .recorder import misuse, recorder
+from .scalars import Number, Size, Var, folded, scalar, whole
+from .tensors import Tensor, expect, given, same_dtype
+
+FLOATS = (DT.half, DT.float)
+ARITHMETIC = (*FLOATS, DT.int, DT.int16)
+INTEGERS = tuple(dtype for dtype in DTYPES.values() if dtype.numpy is not None and not dtype.is_float)
+ANY = tuple(dtype for dtype in DTYPES.values() if dtype.numpy is not None)
+
+
+class VectorFunction(Protocol):
+    def __call__(self, dst: Tensor, *args: Any, **kwargs: Any) -> None: ...
+
+
+def lanes(dtype: DType) -> int:
+    return REPEAT_BYTES * 8 // dtype.bits
+
+
+def walk(view: Tensor, blk_stride: Optional = None, rep_stride: Optional = None) -> Walk:
+    """Default strides go by the span's width, and only if that is a plain int."""
+    (rows, cols), C0 = view.span, view.dtype.C0
+    blk, rep = 1, 8
+    if isinstance(cols, int) and cols in (C0, 8 * C0):
+        blk, rep = int(cols != C0), 0 if isinstance(rows, int) and rows == 1 else view._cols // C0
+    return _walk(view, blk_stride, rep_stride, blk, rep)
+
+
+def _walk(view: Tensor, blk_stride: Optional, rep_stride: Optional, blk: int, rep: int) -> Walk:
+    rows, cols = view.span
+    inferred = blk_stride is None and rep_stride is None
+    # A Var goes into the instruction's key, so it is passed only where the dense default can miss elements.
+    may_miss = isinstance(cols, Var) and not (isinstance(rows, int) and rows == 1)
+    known = may_miss or (isinstance(rows, int) and isinstance(cols, int))
+    span: Any = (scalar(rows), scalar(cols), view._cols) if inferred and known else None
+    strides = given(blk_stride, blk, "a stride"), given(rep_stride, rep, "a stride")
+    return Walk(view._ref, scalar(strides[0]), scalar(strides[1]), span)
+
+
+def repeats(view: Tensor, repeat: Optional, width: int = 0) -> Size:
+    return given(repeat, lambda: folded("ceil_div", view.span[0] * view.span[1], width or lanes(view.dtype)), "repeat")
+
+
+def check_operands(name: str, types: Sequence[DType], *views: Any) -> None:
+    for view in views:
+        expect(view, f"an operand of {name}", Space.UB)
+    same_dtype(name, *views)
+    if views[0].dtype not in types:
+        takes = ", ".join(dtype.name for dtype in types)
+        raise error_here(
+            "unsupported", f"{name} takes {takes}, but `{views[0].name}` is {views[0].dtype}. Cast it first"
+        )
+
+
+def extent(view: Tensor, repeat: Optional, count: Optional, count_per_rep: Optional, width: int = 0) -> dict[str, Any]:
+    """The arguments that say which elements are active. Either count leaves the mask fully set."""
+    rec = recorder()
+    if count is not None and count_per_rep is not None:
+        raise misuse("give count or count_per_rep, not both")
+    if count is None and count_per_rep is None:
+        return {"repeat": repeats(view, repeat, width), "mask": rec.mask}
+    rec.assign(rec.mask, "copy", FULL_MASK)
+    if count is not None:
+        return {"count": whole(count, "count")}
+    return {"repeat": repeats(view, repeat, width), "mask": _prefix(count_per_rep)}
+
+
+def _prefix(count: Any) -> Any:
+    bits = folded("min", folded("max", whole(count, "a mask count"), 0), 256)
+    return folded("shift_left", 1, bits) - 1
+
+
+def _algo(name: str, dtype: DType, algo: Algo | None) -> dict[str, Algo]:
+    if algo is None:
+        return {}
+    if not (isinstance(algo, Algo) and ops.FORMULAS[name].flushes):
+        raise misuse("algo= takes a member of Algo, and only on exp, ln, rec, sqrt, rsqrt and div")
+    if complaint := algo.complaint(name, dtype):
+        raise error_here("unsupported", complaint)
+    return {"algo": algo}
+
+
+def _named(function: Any, name: str) -> VectorFunction:
+    function.__name__ = function.__qualname__ = name
+    return function  # type: ignore[no-any-return]
+
+
+def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
+    def function(
+        dst: Tensor,
+        src1: Tensor,
+        src2: Tensor,
+        repeat: Optional = None,
+        dst_blk_stride: Optional = None,
+        src1_blk_stride: Optional = None,
+        src2_blk_stride: Optional = None,
+        dst_rep_stride: Optional = None,
+        src1_rep_stride: Optional = None,
+        src2_rep_stride: Optional = None,
+        *,
+        count: Optional = None,
+        count_per_rep: Optional = None,
+        algo: Algo | None = None,
+    ) -> None:
+        check_operands(name, types, dst, src1, src2)
+        srcs = walk(src1, src1_blk_stride, src1_rep_stride), walk(src2, src2_blk_stride, src2_rep_stride)
+        target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
+        emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, dst.dtype, algo))
+
+    return _named(function, name)
+
+
+def _one_source(name: str, types: Sequence[DType], data: tuple[Any, ...], dst: Tensor, src: Tensor, *rest: Any) -> None:
+    repeat, dst_blk, src_blk, dst_rep, src_rep, count, count_per_rep, algo = rest
+    check_operands(name, types, dst, src)
+    if not dst.dtype.is_float and any(isinstance(value, float) and not value.is_integer() for value in data):
+        raise misuse(f"{name} on {dst.dtype} takes a whole number, not {data[0]}. Cast the tensor to float first")
+    walks = {"dst": walk(dst, dst_blk, dst_rep), "srcs": (walk(src, src_blk, src_rep),)}
+    emit(
+        ops.ELEMENTWISE[name],
+        data=data,
+        **walks,
+        **extent(dst, repeat, count, count_per_rep),
+        **_algo(name, dst.dtype, algo),
+    )
+
+
+def _unary(name: str, types: Sequence[DType]) -> VectorFunction:
+    def function(
+        dst: Tensor,
+        src: Tensor,
+        repeat: Optional = None,
+        dst_blk_stride: Optional = None,
+        src_blk_stride: Optional = None,
+        dst_rep_stride: Optional = None,
+        src_rep_stride: Optional = None,
+        *,
+        count: Optional = None,
+        count_per_rep: Optional = None,
+        algo: Algo | None = None,
+    ) -> None:
+        strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
+        _one_source(name, types, (), dst, src, repeat, *strides, count, count_per_rep, algo)
+
+    return _named(function, name)
+
+
+def _with_scalar(name: str, types: Sequence[DType]) -> VectorFunction:
+    def function(
+        dst: Tensor,
+        src: Tensor,
+        val: Number,
+        repeat: Optional = None,
+        dst_blk_stride: Optional = None,
+        src_blk_stride: Optional = None,
+        dst_rep_stride: Optional = None,
+        src_rep_stride: Optional = None,
+        *,
+        count: Optional = None,
+        count_per_rep: Optional = None,
+    ) -> None:
+        strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
+        _one_source(name, types, (scalar(val),), dst, src, repeat, *strides, count, count_per_rep, None)
+
+    return _named(function, name)
+
+
+def _reduction(name: str) -> VectorFunction:
+    def function(
+        dst: Tensor,
+        src: Tensor,
+        repeat: Optional = None,
+        dst_rep_stride: Size = 1,
+        src_blk_stride: Optional = None,
+        src_rep_stride: Optional = None,
+        *,
+        count_per_rep: Optional = None,
+    ) -> None:
+        check_operands(name, FLOATS, dst, src)
+        source, active = walk(src, src_blk_stride, src_rep_stride), extent(src, repeat, None, count_per_rep)
+        emit(ops.REDUCTIONS[name], dst=dst, src=source, dst_stride=given(dst_rep_stride, 1), **active)
+
+    return _named(function, name)
+
+
+add, sub, mul, vmax, vmin, muladddst = (
+    _binary(n, ARITHMETIC) for n in ("add", "sub", "mul", "vmax", "vmin", "muladddst")
+)
+div, vand, vor = _binary("div", FLOATS), _binary("vand", INTEGERS), _binary("vor", INTEGERS)
+exp, ln, rec, sqrt, rsqrt = (_unary(n, FLOATS) for n in ("exp", "ln", "rec", "sqrt", "rsqrt"))
+_abs, relu, vnot = _unary("abs", ARITHMETIC), _unary("relu", ARITHMETIC), _unary("vnot", INTEGERS)
+adds, muls, vmaxs, vmins = (_with_scalar(n, ARITHMETIC) for n in ("adds", "muls", "vmaxs", "vmins"))
+lrelu, axpy = _with_scalar("lrelu", FLOATS), _with_scalar("axpy", FLOATS)
+shiftls, _shiftrs, _shiftrs_round = (_with_scalar(n, INTEGERS) for n in ("shiftls", "shiftrs", "shiftrs_round"))
+cmax, cmin, cadd, cgmax, cgmin, cgadd, cpadd = map(
+    _reduction, ("cmax", "cmin", "cadd", "cgmax", "cgmin", "cgadd", "cpadd")
+)
+
+
+def abs(*args: Any, **kwargs: Any) -> Any:
+    """`abs(dst, src, ...)` on UB. With one argument it is Python's own, which a star import hides."""
+    return builtins.abs(args[0]) if len(args) == 1 and not kwargs else _abs(*args, **kwargs)
+
+
+def shiftrs(dst: Tensor, *args: Any, round_en: bool = False, **kwargs: Any) -> None:
+    """Signed types keep their sign, and with `round_en` add the last bit shifted out."""
+    rounds = round_en and not expect(dst, "an operand of shiftrs", Space.UB).dtype.name.startswith("u")
+    (_shiftrs_round if rounds else _shiftrs)(dst, *args, **kwargs)
+
+
+def dup(
+    dst: Tensor,
+    value: Number,
+    repeat: Optional = None,
+    dst_blk_stride: Optional = None,
+    dst_rep_stride: Optional = None,
+    *,
+    count: Optional = None,
+    count_per_rep: Optional = None,
+) -> None:
+    """Fills `dst` with one value."""
+    check_operands("dup", ANY, dst)
+    target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
+    emit(ops.ELEMENTWISE["dup"], data=(scalar(value),), dst=target, srcs=(), **active)
+
+
+def brcb(
+    dst: Tensor,
+    src: Tensor,
+    dst_blk_stride: Optional = None,
+    dst_rep_stride: Optional = None,
+    repeat: Optional = None,
+) -> None:
+    """Spreads each source element over one block. For an [M, 8] result pass strides 1 and 8."""
+    check_operands("brcb", ANY, dst, src)
+    emit(ops.brcb, dst=walk(dst, dst_blk_stride, dst_rep_stride), src=src, repeat=repeats(src, repeat, 8))
+
+
+def cast(
+    dst: Tensor,
+    src: Tensor,
+    repeat: Optional = None,
+    dst_blk_stride: Optional = None,
+    src_blk_stride: Optional = None,
+    dst_rep_stride: Optional = None,
+    src_rep_stride: Optional = None,
+    round_mode: RoundMode | None = None,
+    *,
+    count: Optional = None,
+    count_per_rep: Optional = None,
+) -> None:
+    """Converts between types, by default with ties away from zero. The default strides are dense."""
+    for view in (dst, src):
+        check_operands("cast", (*ANY, DT.int4), view)
+    if DT.int4 in (dst.dtype, src.dtype) and DT.half not in (dst.dtype, src.dtype):
+        raise error_here("unsupported", "int4 is cast to and from half only. Go through a half tensor")
+    to_whole = dst.dtype is src.dtype is DT.float and round_mode not in (None, RoundMode.NONE)
+    round_mode = RoundMode.AWAY_FROM_ZERO if round_mode is None else round_mode
+    if not isinstance(round_mode, RoundMode):
+        raise misuse(f"round_mode must come from RoundMode, not be {round_mode!r}")
+    wide_bits = max(dst.dtype.bits, src.dtype.bits)
+
+    def dense(view: Tensor, blk: Optional, rep: Optional) -> Walk:
+        return _walk(view, blk, rep, 1, 8 * view.dtype.bits // wide_bits)
+
+    walks = {
+        "dst": dense(dst, dst_blk_stride, dst_rep_stride),
+        "src": dense(src, src_blk_stride, src_rep_stride),
+    }
+    emit(
+        ops.cast,
+        mode=round_mode,
+        to_whole=to_whole,
+        **walks,
+        **extent(dst, repeat, count, count_per_rep, REPEAT_BYTES * 8 // wide_bits),
+    )
+
+
+def ub_to_ub(
+    dst: Tensor,
+    src: Tensor,
+    n_burst: Optional = None,
+    burst_len: Optional = None,
+    src_stride: Optional = None,
+    dst_stride: Optional = None,
+) -> None:
+    """Copies whole blocks; lengths and gaps are in blocks."""
+    check_operands("ub_to_ub", tuple(DTYPES.values()), dst, src)
+    bursts, blocks, src_gap, dst_gap = block_bursts(dst, src, n_burst, burst_len, src_stride, dst_stride)
+    emit(ops.ub_to_ub, dst=dst, src=src, bursts=bursts, blocks=blocks, dst_gap=dst_gap, src_gap=src_gap)
+
+
+def set_mask(mask_high: Size, mask_low: Size) -> None:
+    """Sets mask bits 64 to 127 and 0 to 63."""
+    high, low = (folded("bit_and", whole(word, "a mask word"), (1 << 64) - 1) for word in (mask_high, mask_low))
+    _set_mask(folded("bit_or", folded("bit_or", folded("shift_left", high, 64), low), FULL_MASK >> 128 << 128))
+
+
+def set_mask_by_count(count: Size) -> None:
+    """Enables the first `count` elements of each repeat."""
+    _set_mask(_prefix(count))
+
+
+def reset_mask() -> None:
+    _set_mask(FULL_MASK)
+
+
+def _set_mask(bits: Var | int) -> None:
+    rec = recorder()
+
+    def check_at_exit() -> tuple[Variable, ops.MaskSetters]:
+        setter, setters = rec.variable(), ops.MaskSetters()
+        with rec.inside(rec.epilogue):
+            emit(ops.leave_mask, mask=rec.mask, setter=setter, setters=setters)
+        return setter, setters
+
+    rec.assign(rec.mask, "copy", scalar(bits))
+    if isinstance(bits, Var) or bits != FULL_MASK:
+        setter, setters = rec.state(_set_mask, check_at_exit)
+        rec.assign(setter, "copy", len(setters.lines))
+        setters.lines.append(user_location())

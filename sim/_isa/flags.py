@@ -1,0 +1,47 @@
+"""Flags: the counters by which pipes and units wait for each other."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+
+class Scope(Enum):
+    """Who signals a flag, and who waits for it."""
+
+    UNIT = "unit"
+    CUBE_TO_VEC = "cube to vec"
+    VEC_TO_CUBE = "vec to cube"
+    ALL_CUBES = "all cubes"
+    ALL_VECS = "all vecs"
+    CORE_VECS = "both vecs"
+
+
+CHIP_SCOPES = Scope.ALL_CUBES, Scope.ALL_VECS
+
+
+class Mutex(NamedTuple):
+    """A pair of flags that hands `depth` slots from a producer to a consumer."""
+
+    name: str  # as `what_if` takes it
+    title: str  # for messages: "CvMutex `scores`"
+    depth: int
+
+
+class Role(Enum):
+    """What a mutex's flag says of a slot."""
+
+    FILLED = "filled"
+    FREE = "free"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A counter of tokens. Two flags are the same counter when scope and key agree."""
+
+    scope: Scope
+    key: Any
+    label: str = field(compare=False)  # for messages: "event `ready` (MTE2 to V)"
+    capacity: int = field(default=0, compare=False)  # tokens that an in-unit flag holds
+    preset: int = field(default=0, compare=False)  # tokens that it starts with, and may end with
+    mutex: Mutex | None = field(default=None, compare=False)  # that owns it
+    role: Role | None = field(default=None, compare=False)

@@ -1,0 +1,131 @@
+"""Operations, their uses in a kernel, and the instructions that those resolve to."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from .._device import Device
+from .._diagnostics import Diagnostic, Location
+from .flags import Flag
+from .machine import Pipe, Side
+from .memory import Access, Effect, GmTransfer
+from .region import Region
+
+Args = Mapping[str, Any]
+# Says what a device lacks for a use with these arguments, and the way round; or None.
+Refusal = Callable[[Device, Args], str | None]
+
+
+class Trait(Enum):
+    """What the checks know an operation by. They never go by its name."""
+
+    ELEMENTWISE = auto()  # each result comes from the same lane of sources of its own type
+    REDUCES = auto()  # leaves one scalar for each repeat
+    SUMS = auto()
+    FILLS = auto()
+    BROADCASTS = auto()  # spreads each source element over a block
+    COPIES_BLOCKS = auto()
+    READS_SCALAR = auto()  # its effect returns a value to the kernel
+    SIGNALS = auto()  # this and the next take `flag`, and may take the `number` that picks one of its family
+    WAITS = auto()
+    WATCHES = auto()
+
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """An entry of `_ops`; see `_ops.base.operation`."""
+
+    name: str
+    side: Side
+    resolve: Callable[..., "Instr"]
+    refusal: Refusal | None = None
+    traits: tuple[Trait, ...] = ()
+    targets: tuple[str, ...] = ("dst",)  # the arguments that it may write
+    exact: Callable[..., Any] | None = None  # its formula, if an integer result can wrap
+
+
+class Sync(Enum):
+    """Who orders an instruction against the others of its unit."""
+
+    MANUAL = auto()  # the author's flags and barriers
+    AUTO = auto()  # an `auto_sync` region, by footprints
+    AUTO_BUT_L0C = auto()
+    COMPILER = auto()  # as AUTO, in a language whose authors write no flags
+
+    __hash__ = object.__hash__
+
+
+class Source(NamedTuple):
+    """Where an instruction comes from."""
+
+    op: Operation
+    side: Side
+    location: Location
+    sync: Sync = Sync.MANUAL
+
+
+class Use(NamedTuple):
+    """An operation with its arguments. Numbers that are not yet known are `Symbol`s.
+
+    An operand is a `Place`, or before that anything else with its `buffer`, `dtype` and `offset_bytes`.
+    """
+
+    source: Source
+    args: Args
+
+
+# Instruction kinds. Plain numbers, because the engine compares them for every instruction.
+WORK, SIGNAL, WAIT, BARRIER, SCALARS, ITERATION = range(6)
+
+
+@dataclass(eq=False, slots=True)
+class Instr:
+    """A resolved instruction.
+
+    It holds its pipe for `hold_cycles` and is complete `latency_cycles` later; an independent successor
+    need not wait for the latency. WORK with no cycles at all is a no-op and leaves no trace row.
+    """
+
+    pipe: Pipe
+    hold_cycles: float = 0
+    latency_cycles: float = 0
+    accesses: tuple[Access, ...] = ()
+    effect: Effect | None = None
+    size_bytes: int = 0
+    flops: int = 0
+    gm: GmTransfer | None = None
+    kind: int = WORK
+    flag: Flag | None = None
+    streams: bool = False  # unit flag: ordered against other such instructions, block by block
+    defined: Region | None = None  # the part of what it writes that is not junk on the chip, if less than all
+    detail: Any = None  # for the checks that know this kind of operation
+
+    # Filled in by the resolver.
+    source: Source = field(init=False)
+    number: int = -1
+    findings: tuple[Diagnostic, ...] = ()
+    is_work: bool = False
+    last_offset: float = math.inf  # the highest GM offset at which it stays inside its tensor
+    marks: tuple[int, ...] = ()
+    waits_for: Any = None
+    ordered_after: Any = None
+
+    @property
+    def name(self) -> str:
+        return self.source.op.name
+
+    @property
+    def location(self) -> Location:
+        return self.source.location
+
+    @property
+    def traits(self) -> tuple[Trait, ...]:
+        return self.source.op.traits
+
+
+# Not instructions, but word to S. Their payloads are the scalar operations done, and the pass of a main loop.
+SCALAR_WORK, NEW_PASS = Instr(Pipe.S, kind=SCALARS), Instr(Pipe.S, kind=ITERATION)

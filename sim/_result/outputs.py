@@ -1,0 +1,30 @@
+"""The files that `--out` writes."""
+
+from pathlib import Path
+
+from .._files import StrPath
+from .._views.csv import write_csv
+from .._views.html import cores_within
+from .._views.timeline import plot_overview
+from .result import Result
+
+_PERFETTO_ROWS = 300_000  # about 100 MB of JSON
+
+
+def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool = True) -> list[Path]:
+    """Writes the saved run and, if it has a trace, its timelines and tables. Returns the paths."""
+    record, written = result._record, []
+
+    def path(name: str) -> Path:
+        written.append(Path(folder) / (f"{stem}.{name}" if stem else name))
+        return written[-1]
+
+    if save:
+        result.save(path("run.ascendsim"))
+    if len(record.rows):
+        plot_overview(record, path("timeline.png"))
+        result.to_html(path("timeline.html"))
+        result.to_perfetto(path("perfetto.json"), cores=record.traced_cores[: cores_within(record, _PERFETTO_ROWS)])
+        write_csv(result.stalls(), path("stalls.csv"))
+        write_csv(result.lines(), path("lines.csv"))
+    return written

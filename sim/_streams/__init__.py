@@ -1,0 +1,1 @@
+"""A recorded program as a workload."""

@@ -1,0 +1,100 @@
+"""From a kernel to what runs: a `Launchable` makes a `Recording`, and that makes a `Workload` for each timing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from .._device import Device
+from .._diagnostics import Diagnostic, Findings, KernelError, Location, UsageError, kernel_error
+from .._isa.instr import Instr, Use
+from .._isa.machine import Space, Unit
+from .._isa.memory import Buffer, Bytes
+from .facts import Facts
+from .resolver import Resolver
+
+# Instructions in program order, each with its payload: the GM offset of a move, the scalars that change only
+# its values as a tuple, or both in one tuple with the offset first.
+Stream = Iterator[tuple[Instr, Any]]
+# The value of the scalar read that a unit's stream has just yielded.
+Reader = Callable[[Unit], Any]
+Reads = Mapping[Unit, Sequence[Any]]
+# The bytes that the caller passed for a GM buffer; None for a workspace or a Placeholder.
+Inputs = Callable[[Buffer], Bytes | None]
+
+
+class Workload(ABC):
+    """All that the engine, the observers and the record may see of a launch."""
+
+    name: str
+    cores: int
+    units: Sequence[Unit]  # those that have work
+    buffers: Sequence[Buffer]  # on-chip ones may be added as the streams run
+    outputs: Sequence[Buffer]
+    diagnostics: Sequence[Diagnostic]  # found while recording
+    facts: Facts
+
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver = resolver
+
+    @property
+    def device(self) -> Device:
+        return self.resolver.device
+
+    @property
+    def findings(self) -> Findings:
+        return self.resolver.findings
+
+    @property
+    def instrs(self) -> Sequence[Instr]:
+        """The distinct instructions that the streams have yielded so far, by number."""
+        return self.resolver.instrs
+
+    @abstractmethod
+    def uses(self) -> Iterable[Use]:
+        """What is known before the run to be in the kernel, whether it runs or not."""
+
+    @abstractmethod
+    def open(self, read: Reader) -> Mapping[Unit, Stream]:
+        """Fresh streams for one pass. A stream may raise `KernelError`."""
+
+
+class Recording(ABC):
+    """One launch of a kernel, as its front end recorded it."""
+
+    @abstractmethod
+    def workload(self, resolver: Resolver, inputs: Inputs, max_iterations: int) -> Workload: ...
+
+    def with_extra_slot(self, device: Device, name: str, guards: Collection[Location]) -> tuple["Recording", Device]:
+        """The launch with one more slot in a buffer or mutex, and a chip with room for that.
+
+        `guards` are the lines of the waits that protect the buffer's reuse.
+        """
+        raise UsageError("this kernel works out its own slots as it runs. Add the slot in its source, and run it again")
+
+
+class Launchable(ABC):
+    """A kernel of any front end."""
+
+    @abstractmethod
+    def _defaults(self) -> tuple[str, int | None]:
+        """The device, and the core count or None for all, when the caller names no device."""
+
+    @abstractmethod
+    def _record(self, device: Device, cores: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording:
+        """Records one launch. Tensors come as Placeholders; `Buffer.argument` counts them in order."""
+
+
+def replaying(reads: Reads) -> Reader:
+    """Gives again what each unit's scalar reads returned in an earlier pass, or 0 if there was none."""
+    values = {unit: iter(own) for unit, own in reads.items()}
+    return lambda unit: next(values[unit], 0) if values else 0
+
+
+def outside_tensor(instr: Instr, offset: int, unit: Unit) -> KernelError:
+    """What a stream raises in place of an execution whose GM offset is not in 0 to `instr.last_offset`."""
+    access = next(access for access in instr.accesses if access.place.space is Space.GM)
+    message = (
+        f"{instr.name}: touches bytes {offset} to {offset + access.region.high} of `{access.place.name}` on "
+        f"{unit}, but it has {access.place.buffer.slot_bytes}. Check the sizes and strides"
+    )
+    return kernel_error("out-of-bounds", message, instr.location)

@@ -1,0 +1,71 @@
+"""Turns uses of operations into instructions. Every front end goes through here, and so through the same rules."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._device import Device
+from .._diagnostics import Diagnostic, Findings, KernelError
+from .._isa.instr import WORK, Args, Instr, Source, Use
+from .._isa.machine import Pipe, Side, Space
+from .._isa.operands import operands
+from .._ops.base import Site
+from .hazards import Hazards
+
+# How many times as fast some pipes are than the device says. Their latencies stay.
+Speedups = Mapping[Pipe, float]
+
+
+class Resolver:
+    """One for a launch. It settles an instruction's legality, cost, footprint, effect and hazards, once."""
+
+    def __init__(self, device: Device, speedups: Speedups | None = None) -> None:
+        self.device = device
+        self.findings = Findings()
+        self.instrs: list[Instr] = []
+        self.uses: list[Use] = []  # that each of `instrs` came from
+        self.hazards = {side: Hazards() for side in (Side.CUBE, Side.VEC)}
+        self._speedups = speedups or {}
+        self._known: dict[tuple[Any, ...], Instr] = {}
+
+    def instr(self, source: Source, args: Args) -> Instr:
+        """Equal inputs give the same object. `source` names one side, and a GM operand has address 0."""
+        key = source, *args.items()
+        return self._known.get(key) or self._known.setdefault(key, self._add(source, args))
+
+    def objections(self, source: Source, args: Args) -> Iterator[Diagnostic]:
+        """What the device has against a use. Its sizes and addresses need not be known."""
+        op = source.op
+        if op.refusal and (reason := op.refusal(self.device, args)):
+            yield Diagnostic("unsupported", "error", f"{op.name}: {reason}", (source.location,))
+
+    def costed(self, source: Source, args: Args) -> Instr:
+        """An instruction that is only looked at: it gets no number, and what it finds is not reported."""
+        site = Site(self.device, source)
+        instr = source.op.resolve(site, **args)
+        instr.source, instr.findings = source, tuple(site.findings)
+        instr.hold_cycles = math.ceil(instr.hold_cycles / self._speedups.get(instr.pipe, 1))
+        instr.latency_cycles = math.ceil(instr.latency_cycles)
+        instr.is_work = instr.kind == WORK and bool(instr.hold_cycles or instr.latency_cycles)
+        return instr
+
+    def end_pass(self) -> None:
+        for hazards in self.hazards.values():
+            hazards.release()
+
+    def _add(self, source: Source, args: Args) -> Instr:
+        if refused := list(self.objections(source, args)):
+            raise KernelError(refused)
+        instr = self.costed(source, args)
+        targets = [operand.buffer for operand in operands(*map(args.get, source.op.targets))]
+        for place, region, writes, _ in instr.accesses:
+            assert not writes or place.buffer in targets, f"{instr.name} writes an argument that is not a target"
+            if place.space is Space.GM:
+                instr.last_offset = place.buffer.slot_bytes - region.high
+        for finding in instr.findings:
+            self.findings.add(finding)
+        instr.number = len(self.instrs)
+        self.instrs.append(instr)
+        self.uses.append(Use(source, args))
+        self.hazards[source.side].add(instr)
+        return instr
