@@ -11,7 +11,7 @@ from functools import partial
 from estimate_kernels import run_experts, run_merge_passes, run_stencil
 
 from ascendsim import Result
-from ascendsim.models._registry import find_model
+from ascendsim._tools.finder import find_model
 
 TOLERANCE = 0.03
 Case = Callable[[str, str], Result]  # (device, mode)

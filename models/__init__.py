@@ -1,6 +1,7 @@
 """Ready-made kernels, each with its host code and a numpy reference. They are also examples to copy.
 
-Each module has `run(*inputs, device=, mode=, **schedule)` and `reference(*inputs)`.
+Each module has `run(*inputs, device=, mode=, **schedule)` and `reference(*inputs)`, and describes itself in
+`MODEL`. They import public names only: docs/modelling.md says how to make one of your own.
 """
 
 import importlib as _importlib

@@ -7,8 +7,6 @@ from typing import Any, Literal
 import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._device import DeviceLike
-from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     GetVecIdx,
@@ -28,11 +26,27 @@ from ascendsim.a2 import (
     kernel,
     range,
 )
+from ascendsim.modelling import (
+    DeviceLike,
+    DType,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    Size,
+    as_float64,
+    ceil_div,
+    empty_like,
+    epsilon,
+    reshaped,
+    round_up,
+    spans,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
 
-from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import Size, as_float64, ceil_div, epsilon, reshaped, round_up, spans, usable_cores
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _DTYPES = DT.half, DT.bfloat16, DT.float, DT.int16, DT.int
 _REPEAT_BYTES = 256
@@ -152,7 +166,7 @@ def _tolerance(_: _Problem, expected: np.ndarray[Any, Any], dtype: DType) -> flo
     return epsilon(dtype) * float(np.abs(expected).max()) if dtype.is_float else 0.0
 
 
-_MODEL = Model(
+MODEL = Model(
     name="add",
     summary="x + y, streamed through UB by every vector core",
     problem=_Problem,

@@ -11,7 +11,6 @@ import numpy as np
 from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, simulate
-from ascendsim._device import DeviceLike
 from ascendsim.a2 import (
     DT,
     CvMutex,
@@ -43,11 +42,21 @@ from ascendsim.a2 import (
     sub,
     vmax,
 )
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    as_float64,
+    ceil_div,
+    empty_like,
+    epsilon,
+    split_options,
+    tensor_spec,
+)
 
-from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import as_float64, ceil_div, epsilon
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _TILE = 128  # queries, and keys
 _HALF = 64  # the queries of one vec sub-block, and the floats in a repeat
@@ -149,7 +158,7 @@ def reference(q: Any, k: Any) -> np.ndarray[Any, Any]:
     return np.concatenate([np.exp(tile - tile.max(axis=-1, keepdims=True)) for tile in tiles], axis=-1)
 
 
-_MODEL = Model(
+MODEL = Model(
     name="attention_scores",
     summary="exp(Q K^T / sqrt(D) - max) by tiles: the cube feeds the vec side through a ping-pong workspace",
     problem=_Problem,

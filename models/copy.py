@@ -10,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._device import DeviceLike
 from ascendsim.a2 import (
     DT,
     GetCubeIdx,
@@ -27,11 +26,24 @@ from ascendsim.a2 import (
     matmul,
     range,
 )
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    Size,
+    as_float64,
+    ceil_div,
+    empty_like,
+    round_up,
+    spans,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
 
-from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import Size, as_float64, ceil_div, round_up, spans, usable_cores
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _DTYPES = DT.half, DT.bfloat16, DT.float, DT.int8, DT.e4m3, DT.e5m2, DT.int16, DT.int
 _PIECE_ROWS, _PIECE_COLS = 128, 32  # what the cube hands back at a time
@@ -147,7 +159,7 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(as_float64(x))
 
 
-_MODEL = Model(
+MODEL = Model(
     name="copy",
     summary="loads a matrix into UB or L1: what GM delivers for a tile shape",
     problem=_Problem,

@@ -13,7 +13,6 @@ import numpy as np
 from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._device import DeviceLike
 from ascendsim.a2 import (
     DT,
     GetVecIdx,
@@ -46,11 +45,26 @@ from ascendsim.a2 import (
     unroll,
     vmax,
 )
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    Size,
+    as_float64,
+    ceil_div,
+    empty_like,
+    epsilon,
+    reshaped,
+    round_up,
+    spans,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
 
-from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import Size, as_float64, ceil_div, epsilon, reshaped, round_up, spans, usable_cores
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _BAND = 64  # floats in a repeat
 _BLOCK = 8  # floats
@@ -229,7 +243,7 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-_MODEL = Model(
+MODEL = Model(
     name="softmax",
     summary="softmax along rows, on every vec sub-block",
     problem=_Problem,

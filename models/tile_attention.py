@@ -1,25 +1,40 @@
 """Flash attention in the tile language. Each vec sub-block keeps the running softmax of half the query rows."""
 
-from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from ascendsim import Result, load_device, simulate, tile
-from ascendsim._device import DeviceLike
+from ascendsim import Result, UsageError, load_device, simulate, tile
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    empty_like,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
+from ascendsim.models import flash_attention
 from ascendsim.tile import ConstExpr, GlobalAddress, GlobalTensor, LocalTensor
 
-from . import flash_attention
-from ._model import Params, Positive, empty_like, split_options
-from ._tiling import usable_cores
-from .flash_attention import reference
-from .flash_attention._plan import Shape
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _MASKED = -1e30
 _NO_KEY_YET = -1e29  # above _MASKED, so that a row which sees no key gets weights of zero
+
+
+class _Problem(Params):
+    B: Positive = 1
+    H: Positive = 4
+    Hkv: Positive | None = None
+    Sq: Positive = 1024
+    Skv: Positive = 1024
+    D: Positive = 128
+    causal: bool = False
+    dtype: DTypeName = "fp16"
 
 
 class _Schedule(Params):
@@ -66,14 +81,14 @@ def _tile_attention(
     v_ptr: GlobalAddress,
     counting_ptr: GlobalAddress,
     out_ptr: GlobalAddress,
-    shape: Annotated[Shape, ConstExpr],
+    shape: Annotated[_Problem, ConstExpr],
     tile_q: Annotated[int, ConstExpr],
     tile_kv: Annotated[int, ConstExpr],
     group: Annotated[int, ConstExpr],
 ) -> None:
-    heads, step = shape.B * shape.H, group * tile_kv
+    heads, kv_heads, step = shape.B * shape.H, shape.Hkv or shape.H, group * tile_kv
     q, out = (tile.global_tensor(pointer, [heads, shape.Sq, shape.D]) for pointer in (q_ptr, out_ptr))
-    k, v = (tile.global_tensor(pointer, [shape.B * shape.Hkv, shape.Skv, shape.D]) for pointer in (k_ptr, v_ptr))
+    k, v = (tile.global_tensor(pointer, [shape.B * kv_heads, shape.Skv, shape.D]) for pointer in (k_ptr, v_ptr))
     counting = tile.global_tensor(counting_ptr, [max(tile_q, tile_kv)])
     rows, columns = tile.copy_in(counting, [0], [tile_q]).expand_dims(1), tile.copy_in(counting, [0], [tile_kv])
     q_tiles, blocks = tile.ceildiv(shape.Sq, tile_q), tile.block_num()
@@ -82,7 +97,7 @@ def _tile_attention(
         wave = turn / blocks
         task = wave * blocks + min((wave + 1) * blocks, heads * q_tiles) - 1 - turn if wave % 2 else turn
         head, first = task % heads, (q_tiles - 1 - task / heads) * tile_q
-        kv_head = head / (shape.H // shape.Hkv)
+        kv_head = head / (shape.H // kv_heads)
         queries = tile.copy_in(q, [head, first, 0], [tile_q, shape.D], "L1", pad_value=0)
         seen = first + 1 + shape.Skv - shape.Sq if shape.causal else shape.Skv  # keys that the first row sees
 
@@ -111,7 +126,7 @@ def run(
 ) -> Result:
     """As `flash_attention.run`, with the schedule keys of docs/tile.md."""
     options, keys = split_options(keywords)
-    plan, shape, chip = _Schedule.parse(keys), flash_attention._shape(q, k, v, causal), load_device(device)
+    plan, shape, chip = _Schedule.parse(keys), _shape(q, k, v, causal), load_device(device)
     tile_q, tile_kv = (size or (128 if shape.D <= 128 else 64) for size in (plan.tile_q, plan.tile_kv))
     options["cores"] = min(usable_cores(chip, options), shape.B * shape.H * tile.ceildiv(shape.Sq, tile_q))
     counting = np.arange(max(tile_q, tile_kv), dtype=np.float32)
@@ -119,11 +134,38 @@ def run(
     return simulate(_tile_attention, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
 
 
-_MODEL = replace(
-    flash_attention._MODEL,
+def _shape(q: Any, k: Any, v: Any, causal: Any) -> _Problem:
+    (B, H, Sq, D), dtype = tensor_spec(q, "q", "B H Sq D", tile.float16, tile.bfloat16)
+    _, Hkv, Skv, _ = tensor_spec(k, "k", "B Hkv Skv D", dtype)[0]
+    for name, tensor in (("k", k), ("v", v)):
+        if (shape := tensor_spec(tensor, name, None, dtype)[0]) != (B, Hkv, Skv, D):
+            raise UsageError(f"q is {[B, H, Sq, D]}, so {name} must be {[B, Hkv, Skv, D]}, not {list(shape)}")
+    if H % Hkv:
+        raise UsageError(f"H={H} query heads cannot be shared evenly among Hkv={Hkv} KV heads")
+    if D % 16 or D > 256:
+        raise UsageError(f"D={D}: the head size must be a multiple of 16, up to 256")
+    return _Problem.parse({"B": B, "H": H, "Hkv": Hkv, "Sq": Sq, "Skv": Skv, "D": D, "causal": causal})
+
+
+def reference(q: Any, k: Any, v: Any, causal: bool = False) -> np.ndarray[Any, Any]:
+    """The same attention in float64."""
+    return np.asarray(flash_attention.reference(q, k, v, causal))
+
+
+def _as_flash(problem: _Problem) -> Any:
+    return flash_attention.MODEL.problem.parse(problem.model_dump())
+
+
+MODEL = Model(
     name="tile_attention",
     summary="flash attention in the tile language, the softmax split between the vec sub-blocks",
+    problem=_Problem,
     schedule=_Schedule,
+    inputs=lambda p: flash_attention.MODEL.inputs(_as_flash(p)),
     run=run,
+    reference=reference,
+    flops=lambda p: flash_attention.MODEL.flops(_as_flash(p)),
+    tolerance=lambda p, *_: 3.2e-2 if p.dtype == "bf16" else 4e-3,  # bfloat16 has three bits fewer than half
+    keywords=lambda p: {"causal": p.causal},
     default_device="351x",
 )

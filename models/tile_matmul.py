@@ -1,23 +1,33 @@
 """activation(A @ B + bias) in the tile language. Each vec sub-block finishes half of every tile of C."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate, tile
-from ascendsim._device import DeviceLike
-from ascendsim._isa.placeholder import as_dtype
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    as_dtype,
+    as_float64,
+    empty_like,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
+from ascendsim.models import matmul
 from ascendsim.tile import ConstExpr, GlobalAddress, LocalTensor
 
-from . import matmul
-from ._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from ._tiling import as_float64, usable_cores
-from .matmul._epilogues import GELU_CUBIC, GELU_LINEAR
-
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _FLOATS = tile.float16, tile.bfloat16, tile.float32
+_GELU_LINEAR = math.sqrt(8 / math.pi)
+_GELU_CUBIC = _GELU_LINEAR * 0.044715
 _SPLITS = {"m": tile.SplitMode.SplitByM, "n": tile.SplitMode.SplitByN}
 
 
@@ -41,7 +51,7 @@ class _Schedule(Params):
 def _activate(x: LocalTensor, epilogue: str) -> Any:
     if epilogue == "gelu":
         # x / 2 * (1 + tanh(y / 2)) is x / (1 + exp(-y)). The bound keeps exp finite.
-        return x / (tile.exp(tile.minimum((x * x * -GELU_CUBIC - GELU_LINEAR) * x, 80)) + 1)
+        return x / (tile.exp(tile.minimum((x * x * -_GELU_CUBIC - _GELU_LINEAR) * x, 80)) + 1)
     return tile.relu(x) if epilogue == "relu" else x
 
 
@@ -89,7 +99,10 @@ def run(
     options, keys = split_options(keywords)
     plan, chip = _Schedule.parse(keys), load_device(device)
     epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
-    m, n, k, dtype = matmul._sizes(a, b, *_FLOATS)
+    (m, k), dtype = tensor_spec(a, "a", "M K", *_FLOATS)
+    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
+    if b_rows != k:
+        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
     if bias is not None and tensor_spec(bias, "bias", "N", *_FLOATS)[0] != (n,):
         raise UsageError(f"bias must have shape [{n}], not {list(bias.shape)}")
     options["cores"] = min(usable_cores(chip, options), tile.ceildiv(m, plan.tile_m) * tile.ceildiv(n, plan.tile_n))
@@ -104,7 +117,7 @@ def reference(a: Any, b: Any, bias: Any = None, epilogue: str = "gelu") -> np.nd
     return matmul.reference(a, b, epilogue)
 
 
-_MODEL = Model(
+MODEL = Model(
     name="tile_matmul",
     summary="activation(A @ B + bias) in the tile language, the epilogue split between the vec sub-blocks",
     problem=_Problem,
@@ -113,7 +126,7 @@ _MODEL = Model(
     run=run,
     reference=reference,
     flops=lambda p: 2 * p.M * p.N * p.K,
-    tolerance=lambda p, *rest: matmul._MODEL.tolerance(matmul._Problem(K=p.K), *rest),
+    tolerance=matmul.MODEL.tolerance,
     keywords=lambda p: {"epilogue": p.epilogue},
     default_device="351x",
 )

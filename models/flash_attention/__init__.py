@@ -9,15 +9,25 @@ from typing import Any
 import numpy as np
 
 from ascendsim import KernelError, Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._device import DeviceLike
 from ascendsim.a2 import DT
+from ascendsim.modelling import (
+    DeviceLike,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    as_float64,
+    ceil_div,
+    empty_like,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
 
-from .._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from .._tiling import as_float64, ceil_div, usable_cores
 from ._kernel import flash_attention as _kernel
 from ._plan import FLOAT_TYPES, Schedule, Shape, plans
 
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _REFERENCE_SCORES = 1 << 22  # the reference holds about this many at a time
 
@@ -104,7 +114,7 @@ def _flops(problem: _Problem) -> float:
     return 4.0 * problem.B * problem.H * pairs * problem.D
 
 
-_MODEL = Model(
+MODEL = Model(
     name="flash_attention",
     summary="softmax(Q K^T / sqrt(D)) V with online softmax, the cube and vec sides overlapped",
     problem=_Problem,

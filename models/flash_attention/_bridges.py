@@ -15,7 +15,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     CvMutex,
@@ -35,8 +34,8 @@ from ascendsim.a2 import (
     split_workspace,
     unroll,
 )
+from ascendsim.modelling import DType, Size
 
-from .._tiling import Size
 from ._plan import FLOAT_TYPES, FLOATS_PER_REPEAT, Plan
 from ._tasks import Tile
 

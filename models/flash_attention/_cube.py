@@ -13,8 +13,8 @@ from ascendsim.a2 import (
     mmad,
     set_constant_to_l1,
 )
+from ascendsim.modelling import Size
 
-from .._tiling import Size
 from ._bridges import Bridges, Pool
 from ._plan import Plan
 from ._tasks import Task, Tile

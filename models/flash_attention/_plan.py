@@ -10,9 +10,7 @@ from pydantic import Field, field_validator
 
 from ascendsim import Device, UsageError
 from ascendsim.a2 import DT
-
-from .._model import DTypeName, Params
-from .._tiling import ceil_div, round_up
+from ascendsim.modelling import DTypeName, Params, ceil_div, round_up
 
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 FLOATS_PER_REPEAT = 64  # also the lanes of a register

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ascendsim.a2 import CeilDiv, GMTensor, If, Max, Min, Var, range, unroll
+from ascendsim.modelling import Size, ceil_div
 
-from .._tiling import Size, ceil_div
 from ._plan import Plan
 
 

@@ -7,8 +7,8 @@ sum of values. A tile that raises m shrinks what went before by exp(old m - new 
 from abc import ABC, abstractmethod
 
 from ascendsim.a2 import DT, GetSubBlockIdx, GMTensor, Min, Position, SlotBuffer, Tensor, Var, func
+from ascendsim.modelling import round_up
 
-from .._tiling import round_up
 from ._bridges import Bridges, Pool
 from ._plan import FLOATS_PER_REPEAT, Plan
 from ._tasks import Task, Tile

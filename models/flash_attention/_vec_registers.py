@@ -26,8 +26,8 @@ from ascendsim.a5 import (
     unroll,
     vf,
 )
+from ascendsim.modelling import Size
 
-from .._tiling import Size
 from ._plan import FLOATS_PER_REPEAT as LANES
 from ._tasks import Task, Tile
 from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages

@@ -10,19 +10,30 @@ from typing import Any, Literal
 import numpy as np
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
-from ascendsim._device import DeviceLike
-from ascendsim._isa.machine import DType
-from ascendsim._isa.placeholder import as_dtype
 from ascendsim.a2 import DT, GMTensor, auto_sync, kernel
+from ascendsim.modelling import (
+    DeviceLike,
+    DType,
+    DTypeName,
+    Model,
+    Params,
+    Positive,
+    as_dtype,
+    as_float64,
+    ceil_div,
+    empty_like,
+    epsilon,
+    split_options,
+    tensor_spec,
+    usable_cores,
+)
 
-from .._model import DTypeName, Model, Params, Positive, empty_like, split_options, tensor_spec
-from .._tiling import as_float64, ceil_div, epsilon, usable_cores
 from ._epilogues import GELU_CUBIC, GELU_LINEAR, ROUTES, store_from_cube
 from ._main_loop import MainLoop
 from ._orders import tiles
 from ._schedule import Plan, Schedule, make_plan
 
-__all__ = ["reference", "run"]
+__all__ = ["MODEL", "reference", "run"]
 
 _FLOATS = DT.half, DT.bfloat16, DT.float
 _INPUTS = *_FLOATS, DT.int8, DT.e4m3, DT.e5m2
@@ -126,7 +137,7 @@ def _tolerance(problem: _Problem, expected: np.ndarray[Any, Any], dtype: DType) 
     return epsilon(dtype) * largest + 2.0**-21 * (problem.K + largest)
 
 
-_MODEL = Model(
+MODEL: Model[Any] = Model(
     name="matmul",
     summary="A @ B in tiles through L1 and L0, with an optional activation",
     problem=_Problem,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ascendsim._isa.machine import DType
 from ascendsim.a2 import (
     DT,
     CeilDiv,
@@ -32,6 +31,7 @@ from ascendsim.a2 import (
     split_workspace,
     vmins,
 )
+from ascendsim.modelling import DType
 
 from ._orders import Tile
 from ._schedule import Plan

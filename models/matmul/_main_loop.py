@@ -18,8 +18,8 @@ from ascendsim.a2 import (
     range,
     unroll,
 )
+from ascendsim.modelling import Size, ceil_div
 
-from .._tiling import Size, ceil_div
 from ._orders import Tile
 from ._schedule import Plan
 

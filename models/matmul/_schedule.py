@@ -7,10 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from ascendsim import Device, UsageError
-from ascendsim._isa.machine import DType
-
-from .._model import DTypeName, Params, Positive
-from .._tiling import ceil_div, round_up
+from ascendsim.modelling import DType, DTypeName, Params, Positive, ceil_div, round_up
 
 _FRACTAL = 16
 _TILE_SIDES = (256, 128, 64, 32, 16)

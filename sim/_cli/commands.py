@@ -304,7 +304,8 @@ def models(
     name: Annotated[str | None, typer.Argument(help="Show this model's keys.")] = None, as_json: Json = False
 ) -> None:
     """List the models, or one model's keys."""
-    from ..models._registry import MODEL_NAMES, find_model
+    from .._tools.finder import find_model
+    from ..models import __all__ as MODEL_NAMES
 
     chosen = [find_model(each) for each in ([name] if name else MODEL_NAMES)]
     entries = [{"name": model.name, "summary": model.summary, "keys": model.keys()} for model in chosen]

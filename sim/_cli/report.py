@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .._result.result import Result
-    from ..models._model import Evaluation
+    from ..modelling import Evaluation
 
 _BAR_CELLS = 30
 

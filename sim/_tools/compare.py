@@ -12,7 +12,7 @@ from .._files import StrPath
 from .._isa.placeholder import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
-from ..models._model import Evaluation
+from ..modelling import Evaluation
 from .targets import Target, TargetLike, checked_mode, figures, refusal, split_config
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from .._launch.options import MODES, Options
 from .._launch.simulate import launch
 from .._result.result import Result
 from .._workload.protocol import Launchable
-from ..models._model import Evaluation, split_options
-from ..models._registry import find_model
+from ..modelling import Evaluation, split_options
+from .finder import find_model
 
 TargetLike = str | ModuleType | Launchable | Callable[..., Result]
 
@@ -105,14 +105,14 @@ class Target:
             blank = any(isinstance(arg, Placeholder) for arg in self.args)
             return self.run(params, device, "estimate" if blank else "full")
         model = find_model(self.subject)
-        inputs = model.inputs(model.parse(split_options(params)[1])[0])
+        input_bytes = model.input_bytes(model.parse(split_options(params)[1])[0])
         sized = self.run({**params, "strict": False}, device, "estimate")
         record = sized.result._record
         if (
             record.instructions <= _FULL_INSTRUCTIONS
             and sized.flops <= _FULL_FLOPS
             and record.traffic.read_bytes + record.traffic.write_bytes <= _FULL_GM_BYTES
-            and sum(spec.size * spec.dtype.itemsize for spec in inputs) <= _FULL_INPUT_BYTES
+            and input_bytes <= _FULL_INPUT_BYTES
         ):
             return self.run(params, device, "full")
         if record.instructions <= _TIMING_INSTRUCTIONS:
@@ -143,7 +143,7 @@ def call_host(
 
 def evaluation_of(result: Result) -> Evaluation:
     """For a kernel that is not a model, the FLOPs are those that its mmads perform."""
-    return Evaluation(result, result._record.flops, None, None)
+    return Evaluation(result, result._record.flops)
 
 
 def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

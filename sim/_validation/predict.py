@@ -12,6 +12,7 @@ from .._device import Device, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
 from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
+from .._tools.finder import find_model
 from .rows import Launch
 
 # The model that builds each family, and the sizes that a row must state.
@@ -65,7 +66,6 @@ def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, An
 
 
 def predict(launch: Launch, device: Device) -> Prediction:
-    from ascendsim.models._registry import find_model  # the models import this package's top level
 
     families = _FAMILIES | {entry[0]: entry for entry in _FAMILIES.values()}
     if launch.family not in families:

@@ -6,7 +6,7 @@ import pytest
 from support import looping_kernels as kernels
 
 from ascendsim import load_device
-from ascendsim.models._registry import find_model
+from ascendsim._tools.finder import find_model
 
 DEVICES = ["a2", "351x"]
 

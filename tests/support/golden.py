@@ -9,7 +9,7 @@ import numpy as np
 from support import tiny_kernels
 
 import ascendsim
-from ascendsim.models._registry import find_model
+from ascendsim._tools.finder import find_model
 
 FOLDER = Path(__file__).parents[1] / "golden"
 DEVICES = "a2", "351x"

@@ -9,7 +9,7 @@ import typer.main
 
 import ascendsim
 from ascendsim._cli.commands import app
-from ascendsim.models._registry import find_model
+from ascendsim._tools.finder import find_model
 
 
 def parameters(function):
@@ -35,7 +35,7 @@ def members(kind):
 
 
 def public_objects():
-    modules = ["ascendsim", "ascendsim.a2", "ascendsim.a5", "ascendsim.tile", "ascendsim.models"]
+    modules = ["ascendsim", "ascendsim.a2", "ascendsim.a5", "ascendsim.tile", "ascendsim.modelling", "ascendsim.models"]
     for module in map(
         importlib.import_module, [*modules, *(f"ascendsim.models.{n}" for n in ascendsim.models.__all__)]
     ):

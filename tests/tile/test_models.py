@@ -19,7 +19,7 @@ pytestmark = pytest.mark.parametrize("device", DEVICES)
     ],
 )
 def test_matmul(keys, device):
-    assert tile_matmul._MODEL.evaluate(keys, device, strict=True, cores=2).correct
+    assert tile_matmul.MODEL.evaluate(keys, device, strict=True, cores=2).correct
 
 
 def test_matmul_without_a_bias(device):
@@ -40,4 +40,4 @@ def test_matmul_without_a_bias(device):
     ],
 )
 def test_attention(keys, device):
-    assert tile_attention._MODEL.evaluate(keys, device, strict=True, cores=2).correct
+    assert tile_attention.MODEL.evaluate(keys, device, strict=True, cores=2).correct

@@ -112,7 +112,7 @@ def test_a_wrong_result_is_status_1(cli, monkeypatch):
 
     from ascendsim.models import add
 
-    monkeypatch.setitem(vars(add._MODEL), "reference", lambda a, b, **_: np.subtract(a, b, dtype=np.float64))
+    monkeypatch.setitem(vars(add.MODEL), "reference", lambda a, b, **_: np.subtract(a, b, dtype=np.float64))
     ran = cli("run", "add", "rows=8", "cols=64")
     assert ran.status == 1 and "WRONG" in ran.out
 

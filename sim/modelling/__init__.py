@@ -1,0 +1,36 @@
+"""What it takes to make a model: a kernel with its host code, keys, inputs and reference. See docs/modelling.md.
+
+The models of `ascendsim.models` use nothing else that a user cannot, so any of them can be copied and changed.
+"""
+
+from .._device import DeviceLike
+from .._isa.machine import DType
+from .._isa.placeholder import as_dtype
+from .._result.tensors import empty_like
+from ._host import as_float64, epsilon, reshaped, split_options, tensor_spec, usable_cores
+from ._model import Evaluation, Model, OutputError
+from ._params import DTypeName, Params, Positive
+from ._tiling import Size, ceil_div, round_up, spans
+
+__all__ = [
+    "DType",
+    "DTypeName",
+    "DeviceLike",
+    "Evaluation",
+    "Model",
+    "OutputError",
+    "Params",
+    "Positive",
+    "Size",
+    "as_dtype",
+    "as_float64",
+    "ceil_div",
+    "empty_like",
+    "epsilon",
+    "reshaped",
+    "round_up",
+    "spans",
+    "split_options",
+    "tensor_spec",
+    "usable_cores",
+]

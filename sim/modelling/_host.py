@@ -1,0 +1,51 @@
+"""Helpers for a model's host code: its arguments, its outputs and its reference."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+
+from .._device import Device
+from .._diagnostics import UsageError
+from .._isa.machine import DType
+from .._isa.placeholder import Placeholder, as_dtype
+from .._launch.options import OPTION_NAMES, Options
+from .._result.tensors import describe
+
+
+def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of a model's `run` that are for `simulate`, and the rest, which are its schedule."""
+    options = {key: value for key, value in keywords.items() if key in OPTION_NAMES}
+    return options, {key: value for key, value in keywords.items() if key not in options}
+
+
+def tensor_spec(tensor: Any, name: str, axes: str | None, *dtypes: DType) -> tuple[tuple[int, ...], DType]:
+    """The shape and dtype of a model's input, checked against `axes` such as "B H S D" and `dtypes`."""
+    spec = describe(tensor, name)
+    if axes is not None and spec.ndim != len(axes.split()):
+        raise UsageError(f"{name} must have shape [{', '.join(axes.split())}], not {list(spec.shape)}")
+    if not spec.size:
+        raise UsageError(f"{name} is empty: its shape is {list(spec.shape)}")
+    if as_dtype(spec.dtype) not in dtypes:
+        raise UsageError(f"{name} must be {' or '.join(dtype.storage.name for dtype in dtypes)}, not {spec.dtype}")
+    return spec.shape, as_dtype(spec.dtype)
+
+
+def usable_cores(device: Device, options: dict[str, Any]) -> int:
+    """The caller's `cores`, or else all of the chip's."""
+    return Options(**options).cores_on(device)
+
+
+def reshaped(tensor: Any, shape: tuple[int, ...]) -> Any:
+    """The tensor or `Placeholder` in another shape."""
+    return Placeholder(shape, tensor.dtype) if isinstance(tensor, Placeholder) else tensor.reshape(shape)
+
+
+def as_float64(tensor: Any) -> Any:
+    """A numpy array, from numpy or torch."""
+    return tensor.detach().cpu().double().numpy() if hasattr(tensor, "detach") else tensor.astype("float64")
+
+
+def epsilon(dtype: DType) -> float:
+    """The gap between 1 and the next value of a float type."""
+    return float(ml_dtypes.finfo(dtype.storage).eps)  # type: ignore[no-untyped-call]

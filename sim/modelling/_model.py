@@ -1,0 +1,169 @@
+"""A model as the tools see it: keys in, and a checked run out."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._device import DeviceLike, load_device
+from .._diagnostics import UsageError, unknown_name
+from .._isa.machine import DType
+from .._isa.placeholder import Placeholder, as_dtype
+from .._launch.options import Options
+from .._result.result import Result
+from ._host import as_float64
+from ._params import Params
+
+_KINDS = {"integer": "a whole number", "number": "a number", "boolean": "0, 1"}
+
+P = TypeVar("P", bound=Params)
+Array = np.ndarray[Any, Any]
+Tolerance = Callable[[P, Array, DType], float]
+
+
+class OutputError(NamedTuple):
+    """The largest distance of one output from its reference, and the most that rounding explains."""
+
+    max_error: float
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's run, with what the model knows about it."""
+
+    result: Result
+    flops: float  # useful ones: padding and masked-off work do not count
+    errors: tuple[OutputError, ...] = ()  # one for each output; none if no values were computed
+
+    @property
+    def _worst(self) -> OutputError | None:
+        def share(error: OutputError) -> float:
+            return error.max_error / error.tolerance if error.tolerance else math.inf if error.max_error else 0.0
+
+        return max(self.errors, key=share, default=None)
+
+    @property
+    def max_error(self) -> float | None:
+        """That of the output which uses most of its tolerance."""
+        return self._worst.max_error if self._worst else None
+
+    @property
+    def tolerance(self) -> float | None:
+        """That of the same output."""
+        return self._worst.tolerance if self._worst else None
+
+    @property
+    def correct(self) -> bool | None:
+        """Whether every output is within its tolerance. None if no values were computed."""
+        return all(error.max_error <= error.tolerance for error in self.errors) if self.errors else None
+
+
+@dataclass(frozen=True)
+class Model(Generic[P]):
+    """A host function, described so that `run`, `compare`, `sweep` and `validate` can drive it from keys alone.
+
+    problem: the keys that say what is computed, such as sizes and `dtype`.
+    schedule: the keys that say how. They go to `run` as keywords.
+    inputs: the positional arguments of `run` for a problem. A `Placeholder` is a tensor whose values do not matter
+        to the time, and `full` mode fills it at random. Anything else is passed as it is in every mode: use real
+        arrays for tensors that steer the kernel, such as lengths and block tables.
+    run: `(*inputs, device=, mode=, **keywords)`, which returns the `Result` of its launch.
+    reference: `(*inputs, **keywords)` in float64: an array, or a tuple with one for each output.
+    flops: the useful operations of a problem.
+    tolerance: `(problem, an output's reference, its dtype)` gives the largest error that rounding explains.
+        A sequence of such functions gives each output its own.
+    keywords: the part of the problem that `inputs` does not show, for both `run` and `reference`. Tensors among
+        them are treated as those of `inputs`.
+    prepare: `(problem, *random inputs)` gives the inputs to use in `full` mode, for those that must lie in a range
+        or agree with each other, such as the output and log-sum-exp that a backward pass takes.
+    """
+
+    name: str
+    summary: str
+    problem: type[P]
+    schedule: type[Params]
+    inputs: Callable[[P], Sequence[Any]]
+    run: Callable[..., Result]
+    reference: Callable[..., Array | tuple[Array, ...]]
+    flops: Callable[[P], float]
+    tolerance: Tolerance[P] | Sequence[Tolerance[P]]
+    keywords: Callable[[P], dict[str, Any]] = lambda _: {}
+    default_device: str = "a2"
+    prepare: Callable[..., Sequence[Any]] = lambda _, *inputs: inputs
+
+    def keys(self) -> dict[str, dict[str, Any]]:
+        """Each key's default, None where the device or the other keys decide, and the values that it takes."""
+        found = {}
+        for params in (self.problem, self.schedule):
+            for key, schema in params.model_json_schema()["properties"].items():
+                form = schema.get("anyOf", [schema])[0]
+                choices = form.get("enum") or [form.get("const", _KINDS.get(form.get("type"), "a dtype"))]
+                found[key] = {"default": schema.get("default"), "takes": ", ".join(map(str, choices))}
+        return found
+
+    def parse(self, params: Mapping[str, Any]) -> tuple[P, dict[str, Any]]:
+        """The problem, and the schedule keys that were given."""
+        problem_keys = {name.lower() for name in self.problem.model_fields}
+        known = [*self.problem.model_fields, *self.schedule.model_fields]
+        for key in params:
+            if key.lower() not in map(str.lower, known):
+                raise unknown_name(f"key for {self.name}", key, known)
+        problem = self.problem.parse({k: v for k, v in params.items() if k.lower() in problem_keys})
+        return problem, {k: v for k, v in params.items() if k.lower() not in problem_keys}
+
+    def input_bytes(self, problem: P) -> int:
+        """The size of the problem's tensors."""
+        given = *self.inputs(problem), *self.keywords(problem).values()
+        return sum(x.size * x.dtype.itemsize for x in given if isinstance(x, Placeholder | np.ndarray))
+
+    def evaluate(
+        self, params: Mapping[str, Any], device: DeviceLike | None = None, mode: str = "full", **options: Any
+    ) -> Evaluation:
+        """Runs the model on seeded inputs, and in `full` mode checks it against the reference."""
+        problem, schedule = self.parse(params)
+        chip, checked = load_device(device or self.default_device), Options(mode=mode, **options)
+        inputs, keywords = self.inputs(problem), self.keywords(problem)
+        if checked.mode == "full":
+            if (size_bytes := self.input_bytes(problem)) > checked.max_memory_bytes // 8:
+                raise UsageError(
+                    f'the inputs take {size_bytes:,} bytes, too many to check. Use mode "timing" or "estimate"'
+                )
+            keywords = {key: _filled(x, seed) for seed, (key, x) in enumerate(keywords.items(), len(inputs))}
+            inputs = self.prepare(problem, *(_filled(x, seed) for seed, x in enumerate(inputs)))
+        result = self.run(*inputs, device=chip, mode=mode, **keywords, **schedule, **options)
+        if not isinstance(result, Result):
+            raise UsageError(f"`run` of {self.name} must return the Result of its launch, not {type(result).__name__}")
+        errors = self._errors(problem, result, self.reference(*inputs, **keywords)) if checked.mode == "full" else ()
+        return Evaluation(result, self.flops(problem), errors)
+
+    def _errors(self, problem: P, result: Result, reference: Array | tuple[Array, ...]) -> tuple[OutputError, ...]:
+        references = reference if isinstance(reference, tuple | list) else (reference,)
+        shapes, wanted = ([list(np.shape(x)) for x in group] for group in (result.outputs, references))
+        if shapes != wanted:
+            raise UsageError(f"the outputs of {self.name} have shapes {shapes}, but its reference gives {wanted}")
+        rules = self.tolerance if isinstance(self.tolerance, Sequence) else [self.tolerance] * len(references)
+        if len(rules) < len(references):
+            raise UsageError(f"{self.name} has {len(references)} outputs, but a tolerance for only {len(rules)}")
+        return tuple(
+            OutputError(_distance(as_float64(output), expected), float(rule(problem, expected, as_dtype(output.dtype))))
+            for output, expected, rule in zip(result.outputs, references, rules, strict=False)
+        )
+
+
+def _distance(output: Array, expected: Array) -> float:
+    """Equal infinities agree, as in the log-sum-exp of a row with no keys. A NaN agrees with nothing."""
+    differs = output != expected
+    gaps = np.abs(output[differs] - expected[differs])
+    return math.inf if np.isnan(gaps).any() else float(gaps.max(initial=0.0))
+
+
+def _filled(spec: Any, seed: int) -> Any:
+    if not isinstance(spec, Placeholder):
+        return spec
+    generator = np.random.default_rng(seed)
+    if as_dtype(spec.dtype).is_float:
+        return generator.standard_normal(spec.shape, np.float32).astype(spec.dtype)
+    return generator.integers(-8, 8, spec.shape, np.int8).astype(spec.dtype)

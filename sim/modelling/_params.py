@@ -1,0 +1,47 @@
+"""The keys of a model: typed, described, and read from `key=value` pairs."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from .._diagnostics import UsageError, unknown_name
+from .._isa.machine import DT
+from .._isa.placeholder import as_dtype
+
+_SHORT_NAMES = {DT.half: "fp16", DT.bfloat16: "bf16", DT.float: "fp32"}
+
+
+def _short_name(value: Any) -> str:
+    dtype = as_dtype(value)
+    return _SHORT_NAMES.get(dtype, dtype.name)
+
+
+Positive = Annotated[int, Field(gt=0)]
+# Any spelling of a dtype, held as "fp16", "bf16", "fp32" or our own name. `as_dtype` gives the type back.
+DTypeName = Annotated[str, BeforeValidator(_short_name)]
+
+
+class Params(BaseModel):
+    """A model's problem or schedule. Keys and words may come in any letter case, and numbers as text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Checks `values`, and raises a `UsageError` that names the first bad key."""
+        by_case = {name.lower(): name for name in cls.model_fields}
+        cleaned = {}
+        for key, value in values.items():
+            if key.lower() not in by_case:
+                raise unknown_name("key", key, cls.model_fields)
+            plain = value.item() if isinstance(value, np.generic) else value
+            cleaned[by_case[key.lower()]] = plain.strip().lower() if isinstance(plain, str) else plain
+        try:
+            return cls.model_validate(cleaned)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem["msg"].removeprefix("Value error, ")
+            key = f"{problem['loc'][0]}={problem['input']}: " if problem["loc"] else ""
+            raise UsageError(f"{key}{cause[0].lower() if key else cause[0]}{cause[1:]}") from None

@@ -1,0 +1,30 @@
+"""Cutting a range into tiles."""
+
+from collections.abc import Iterator
+
+from .._isa import machine
+from ..a2 import If, Var, range
+
+Size = Var | int
+
+
+def ceil_div(size: int, step: int) -> int:
+    """How many steps cover `size`."""
+    return machine.ceil_div(size, step)
+
+
+def round_up(size: int, step: int) -> int:
+    """The least multiple of `step` that is not below `size`."""
+    return machine.align(size, step)
+
+
+def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:
+    """(start, length) of each step. The tail is recorded apart, so whole steps need no arithmetic for their length."""
+    tail = (stop - start) % step
+    for position in range(start, stop - tail, step):
+        yield position, step
+    if isinstance(tail, Var):
+        with If(tail > 0):
+            yield stop - tail, tail
+    elif tail:
+        yield stop - tail, tail
