@@ -191,6 +191,7 @@ class Device(Section):
         return self.launch_us + self.launch_per_core_us * max(cores - 1, 0) + self.launch_host_us * host_timed
 
     def peak_tflops(self, dtype: str = "half") -> float:
+        """The whole chip's cube rate for the type, at two operations for each multiply-add."""
         return 2 * self.macs_per_cycle(dtype) * self.cube_cores * self.clock_mhz / 1e6
 
     def __hash__(self) -> int:

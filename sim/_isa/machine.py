@@ -13,6 +13,8 @@ FRACTAL_ROWS = 16
 
 
 class Pipe(Enum):
+    """An in-order queue of a unit: S scalar, MTE2 in from GM, MTE1 to L0, M mmad, FIX from L0C, V vector, MTE3 out."""
+
     S = "S"
     MTE2 = "MTE2"
     MTE1 = "MTE1"

@@ -12,6 +12,8 @@ from .._isa.memory import Array
 
 
 class RoundMode(Enum):
+    """How a cast rounds. `AWAY_FROM_ZERO` is to nearest with ties away; `NONE` and `HYBRID` act as `TO_EVEN`."""
+
     NONE = "none"
     TO_EVEN = "to_even"
     AWAY_FROM_ZERO = "away_from_zero"

@@ -16,6 +16,8 @@ from .walk import Lanes, Operand, Walk, check_within_ub, lanes_of
 
 
 class CompareMode(Enum):
+    """The test of `compare`. Every one is false for NaN, `NE` too."""
+
     LT = "lt"
     LE = "le"
     GT = "gt"
@@ -29,6 +31,8 @@ class CompareMode(Enum):
 
 
 class SelectMode(Enum):
+    """Whether the second source of `select` is a whole tensor, or one value."""
+
     TENSOR_TENSOR = "tensor_tensor"
     TENSOR_SCALAR = "tensor_scalar"
 

@@ -40,6 +40,7 @@ class Algo(Enum):
 
     @property
     def keeps_subnormals(self) -> bool:
+        """Whether subnormal inputs and results survive in this mode."""
         return self.value.endswith("false")
 
 

@@ -39,10 +39,12 @@ class Result:
 
     @property
     def device(self) -> Device:
+        """The device that the kernel ran on, with any overrides."""
         return self._record.device
 
     @property
     def mode(self) -> str:
+        """The mode of the run: "full", "timing" or "estimate"."""
         return self._record.mode
 
     @property
@@ -62,6 +64,7 @@ class Result:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
+        """The warnings and notes of the run, each with a code and the kernel's file and line."""
         return self._record.diagnostics
 
     @cached_property
@@ -172,11 +175,13 @@ class Result:
         return plot_utilisation(self._record, path, Style(unit=unit), bins, ax)
 
     def plot_memory(self, path: StrPath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """How much of each on-chip memory the kernel's buffers take."""
         from .._views.charts import plot_memory
 
         return plot_memory(self._record, path, ax)
 
     def plot_roofline(self, path: StrPath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """The run's rate and arithmetic intensity, against the device's limits."""
         from .._views.charts import plot_roofline
 
         return plot_roofline(self._record, path, ax)

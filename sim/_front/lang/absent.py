@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..._program.builder import error_here
+from .docstrings import documented
 
 
 def refuse(name: str, instead: str) -> NoReturn:
@@ -11,7 +12,7 @@ def refuse(name: str, instead: str) -> NoReturn:
 
 
 def absent(name: str, instead: str) -> Callable[..., NoReturn]:
-    return lambda *args, **kwargs: refuse(name, instead)
+    return documented(lambda *args, **kwargs: refuse(name, instead), f"Not simulated: it raises. {instead}.", name)
 
 
 _PLAIN_MATMUL = "Apply the scales on the vector side, and use matmul"

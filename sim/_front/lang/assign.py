@@ -82,4 +82,5 @@ def maximum(a: Any, b: Any) -> Expression:
 
 
 def minimum(a: Any, b: Any) -> Expression:
+    """For the right of `<<=`: the smaller of two tensors, or of a tensor and a scalar."""
     return Expression("vmin", (a, b))

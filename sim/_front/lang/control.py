@@ -79,10 +79,12 @@ def jump(kind: Literal["break", "continue"]) -> None:
 
 
 def break_() -> None:
+    """`break` from the innermost `range` loop, for code that is not rewritten."""
     jump("break")
 
 
 def continue_() -> None:
+    """`continue` in the innermost `range` loop, for code that is not rewritten."""
     jump("continue")
 
 
@@ -99,6 +101,7 @@ def new_branch(condition: Any) -> Branch:
 
 @contextmanager
 def If(condition: Any) -> Iterator[None]:
+    """`with If(c):` is a run-time `if`, for undecorated functions and code with no source."""
     branch = new_branch(condition)
     with recorder().inside(branch.then):
         yield
@@ -120,6 +123,7 @@ def _continue_chain(word: str, block: list[Statement]) -> tuple[Statement, list[
 
 @contextmanager
 def Elif(condition: Any) -> Iterator[None]:
+    """`with Elif(c):` is a run-time `elif`. It directly follows an `If` or an `Elif`."""
     rec = recorder()
     block = rec.blocks[-1]
     head, tail = _continue_chain("Elif", block)
@@ -132,6 +136,7 @@ def Elif(condition: Any) -> Iterator[None]:
 
 @contextmanager
 def Else() -> Iterator[None]:
+    """`with Else():` is a run-time `else`. It directly follows an `If` or an `Elif`."""
     rec = recorder()
     if rec.blocks[-1] and isinstance(rec.blocks[-1][-1], Assign):
         raise misuse("Else must directly follow an If or an Elif")

@@ -16,11 +16,15 @@ from .tensors import Tensor, expect, to_bytes
 
 
 class EntireType(Enum):
+    """How much of the scalar data cache `clean_dcache` writes back."""
+
     SINGLE_CACHE_LINE = "single_cache_line"
     ENTIRE_DATA_CACHE = "entire_data_cache"
 
 
 class DcciDst(Enum):
+    """Which kind of cache line `clean_dcache` is asked to write back."""
+
     CACHELINE_ALL = "all"
     CACHELINE_UB = "ub"
     CACHELINE_OUT = "out"

@@ -103,6 +103,7 @@ class GMTensor(View):
         return self._with(dtype=target_dtype, **changes)
 
     def reshape(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not simulated: it raises. Reshape the tensor on the host, before the launch."""
         refuse("GMTensor.reshape", "Reshape the tensor on the host, before the launch")
 
     def bind_cv_mutex(self, *args: Any, **kwargs: Any) -> None:

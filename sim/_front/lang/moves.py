@@ -371,8 +371,10 @@ def atomic_add() -> Any:
 
 
 def atomic_max() -> Any:
+    """The FIX and MTE3 stores inside keep the larger of their value and what GM holds."""
     return _atomic("max")
 
 
 def atomic_min() -> Any:
+    """The FIX and MTE3 stores inside keep the smaller of their value and what GM holds."""
     return _atomic("min")

@@ -335,6 +335,7 @@ Align8, Align16, Align32, Align64, Align128, Align256 = map(_aligner, (8, 16, 32
 
 
 def scalar_sqrt(a: Number, name: str = "") -> Var:
+    """The square root of a, worked out on S."""
     return apply("sqrt", a)
 
 
@@ -344,6 +345,7 @@ def GetCubeNum(name: str = "") -> Var:
 
 
 def GetVecNum(name: str = "") -> Var:
+    """How many vec units were launched: two for each core, unless `block_dim` caps a "vec" kernel."""
     return Var(recorder().vec_count)
 
 
@@ -358,4 +360,5 @@ def GetSubBlockIdx(name: str = "") -> Var:
 
 
 def GetVecIdx(name: str = "") -> Var:
+    """This vec unit's number in the launch: 2 * core + sub-block."""
     return 2 * GetCubeIdx() + GetSubBlockIdx()

@@ -9,6 +9,7 @@ from ..._isa.instr import Operation
 from ..._isa.machine import PIPES, Pipe, Side
 from ..._ops import sync as ops
 from ..._program.builder import assigned_name, error_here, user_location
+from .docstrings import documented
 from .recorder import misuse, name_on_line, recorder
 from .scalars import Size, fixed, scalar, whole
 
@@ -69,10 +70,12 @@ class _Event:
         recorder().call(ops.wait, side=self._side, flag=self._flag, pipe=self.dst_pipe)
 
     def setall(self) -> None:
+        """One `set()` for each token that the event holds."""
         for _ in range(self._tokens):
             self.set()
 
     def release(self) -> None:
+        """One `wait()` for each token that the event holds: it ends a preset event with none left."""
         for _ in range(self._tokens):
             self.wait()
 
@@ -111,10 +114,12 @@ def _raw_flag(op: Operation, src: Pipe, dst: Pipe, event_id: Size) -> None:
 
 
 def setflag(src: Pipe, dst: Pipe, event_id: Size) -> None:
+    """Sets the flag once the earlier work of `src` is complete. It holds one token: wait before setting it again."""
     _raw_flag(ops.signal, src, dst, event_id)
 
 
 def waitflag(src: Pipe, dst: Pipe, event_id: Size) -> None:
+    """Holds `dst` until the `setflag` with the same three arguments has fired, and clears the flag."""
     _raw_flag(ops.wait, src, dst, event_id)
 
 
@@ -126,7 +131,8 @@ def barrier(pipe: Pipe) -> None:
 
 
 def _barrier_on(pipe: Pipe) -> Callable[[], None]:
-    return lambda: barrier(pipe)
+    held = "this unit until all its pipes have" if pipe is Pipe.ALL else f"{pipe.value} until it has"
+    return documented(lambda: barrier(pipe), f"Holds {held} completed all earlier work.", f"bar_{pipe.value.lower()}")
 
 
 bar_all, bar_v, bar_m, bar_fix = map(_barrier_on, (Pipe.ALL, Pipe.V, Pipe.M, Pipe.FIX))
@@ -146,7 +152,9 @@ class CrossCoreCall(Protocol):
     def __call__(self, flag_id: Size = 0, pipe: Pipe = ...) -> None: ...
 
 
-def _pair(scope: Scope, signaller: Side, waiter: Side) -> tuple[CrossCoreCall, CrossCoreCall]:
+def _pair(
+    scope: Scope, signaller: Side, waiter: Side, audience: str, awaited: str
+) -> tuple[CrossCoreCall, CrossCoreCall]:
     flag = Flag(scope, None, f"cross-core flag {{id}} ({scope.value})")
 
     def ready(flag_id: Size = 0, pipe: Pipe = Pipe.FIX if signaller is Side.CUBE else Pipe.MTE3) -> None:
@@ -155,14 +163,18 @@ def _pair(scope: Scope, signaller: Side, waiter: Side) -> tuple[CrossCoreCall, C
     def wait(flag_id: Size = 0, pipe: Pipe = Pipe.S) -> None:
         _cross(ops.wait, waiter, flag, flag_id, pipe)
 
+    ready.__doc__ = f"On the {signaller.value} side: signals {audience} once the earlier work of `pipe` is complete."
+    wait.__doc__ = f"On the {waiter.value} side: holds `pipe` (on a2, always S) until {awaited} signalled `flag_id`."
     return ready, wait
 
 
-cube_ready, wait_cube = _pair(Scope.CUBE_TO_VEC, Side.CUBE, Side.VEC)
-vec_ready, wait_vec = _pair(Scope.VEC_TO_CUBE, Side.VEC, Side.CUBE)
-allcube_ready, allcube_wait = _pair(Scope.ALL_CUBES, Side.CUBE, Side.CUBE)
-allvec_ready, allvec_wait = _pair(Scope.ALL_VECS, Side.VEC, Side.VEC)
-intracore_allvec_ready, intracore_allvec_wait = _pair(Scope.CORE_VECS, Side.VEC, Side.VEC)
+cube_ready, wait_cube = _pair(Scope.CUBE_TO_VEC, Side.CUBE, Side.VEC, "the core's two vec units", "the cube has")
+vec_ready, wait_vec = _pair(Scope.VEC_TO_CUBE, Side.VEC, Side.CUBE, "the core's cube", "both vec units have")
+allcube_ready, allcube_wait = _pair(Scope.ALL_CUBES, Side.CUBE, Side.CUBE, "every cube", "every cube has")
+allvec_ready, allvec_wait = _pair(Scope.ALL_VECS, Side.VEC, Side.VEC, "every vec unit", "every vec unit has")
+intracore_allvec_ready, intracore_allvec_wait = _pair(
+    Scope.CORE_VECS, Side.VEC, Side.VEC, "the core's two vec units", "the core's two vec units have"
+)
 
 
 class _Mutex:

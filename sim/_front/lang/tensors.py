@@ -12,11 +12,14 @@ from ..._isa.memory import Buffer
 from ..._ops import scalar as scalar_ops
 from ..._program.nodes import Bound, Ref
 from .absent import refuse
+from .docstrings import as_method, documented, loading
 from .recorder import misuse, name_on_line, recorder
 from .scalars import Size, Var, fixed, folded, scalar, snapshot, whole, wide
 
 
 class Position(Enum):
+    """The on-chip memory of a tensor. UB belongs to a vec unit, and the others to the cube."""
+
     L1 = "L1"
     L0A = "L0A"
     L0B = "L0B"
@@ -96,6 +99,7 @@ class View:
 
     @property
     def name(self) -> str:
+        """The name that messages and traces use: by default, that of the variable it was assigned to."""
         return self._buffer.name
 
     @property
@@ -164,7 +168,7 @@ def _allocate(dtype: DType, shape: Sequence[Size], position: Position, name: str
 
 
 def _method(function: str) -> Callable[["Tensor"], Expression]:
-    return lambda self: Expression(function, (self,))
+    return documented(lambda self: Expression(function, (self,)), as_method(function, "256-byte repeat"), function)
 
 
 def _operator(function: str, swap: bool = False) -> Callable[["Tensor", Any], Expression]:
@@ -172,7 +176,7 @@ def _operator(function: str, swap: bool = False) -> Callable[["Tensor", Any], Ex
 
 
 def _pattern(name: str) -> Callable[["Tensor"], LoadPattern]:
-    return lambda self: LoadPattern(self, name)
+    return documented(lambda self: LoadPattern(self, name), loading(name), name)
 
 
 class Tensor(View):
@@ -278,9 +282,11 @@ class Tensor(View):
         return self._modified(sub_block_id=index)
 
     def requant(self, scale: Any = 1.0, offset: Any = 0) -> "Tensor":
+        """An L0C source that FIX multiplies by `scale`, and moves by `offset`, as it converts it."""
         return self._modified(scale=scale, offset=offset)
 
     def relu(self) -> "Tensor | Expression":
+        """For the right of `<<=`: max(self, 0). FIX applies it to an L0C source, and V to a UB one."""
         return self._modified(relu=True) if self._space is Space.L0C else Expression("relu", (self,))
 
     def __iadd__(self, other: Any) -> NoReturn:

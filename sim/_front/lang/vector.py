@@ -11,6 +11,7 @@ from ..._ops.vector import Algo
 from ..._ops.walk import FULL_MASK, Walk
 from ..._program.builder import error_here, user_location
 from ..._program.nodes import Variable
+from .docstrings import documented, on_ub, ub_reduction
 from .moves import Optional, block_bursts, emit
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, folded, scalar, whole
@@ -93,9 +94,8 @@ def _algo(name: str, dtype: DType, algo: Algo | None) -> dict[str, Algo]:
     return {"algo": algo}
 
 
-def _named(function: Any, name: str) -> VectorFunction:
-    function.__name__ = function.__qualname__ = name
-    return function  # type: ignore[no-any-return]
+def _named(function: Any, name: str, doc: str) -> VectorFunction:
+    return documented(function, doc, name)  # type: ignore[no-any-return]
 
 
 def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
@@ -120,7 +120,7 @@ def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
         target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
         emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, dst.dtype, algo))
 
-    return _named(function, name)
+    return _named(function, name, on_ub(name, "src1", "src2"))
 
 
 def _one_source(name: str, types: Sequence[DType], data: tuple[Any, ...], dst: Tensor, src: Tensor, *rest: Any) -> None:
@@ -155,7 +155,7 @@ def _unary(name: str, types: Sequence[DType]) -> VectorFunction:
         strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
         _one_source(name, types, (), dst, src, repeat, *strides, count, count_per_rep, algo)
 
-    return _named(function, name)
+    return _named(function, name, on_ub(name, "src"))
 
 
 def _with_scalar(name: str, types: Sequence[DType]) -> VectorFunction:
@@ -175,7 +175,7 @@ def _with_scalar(name: str, types: Sequence[DType]) -> VectorFunction:
         strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
         _one_source(name, types, (scalar(val),), dst, src, repeat, *strides, count, count_per_rep, None)
 
-    return _named(function, name)
+    return _named(function, name, on_ub(name, "src"))
 
 
 def _reduction(name: str) -> VectorFunction:
@@ -193,7 +193,7 @@ def _reduction(name: str) -> VectorFunction:
         source, active = walk(src, src_blk_stride, src_rep_stride), extent(src, repeat, None, count_per_rep)
         emit(ops.REDUCTIONS[name], dst=dst, src=source, dst_stride=given(dst_rep_stride, 1), **active)
 
-    return _named(function, name)
+    return _named(function, name, ub_reduction(name))
 
 
 add, sub, mul, vmax, vmin, muladddst = (
@@ -315,6 +315,7 @@ def set_mask_by_count(count: Size) -> None:
 
 
 def reset_mask() -> None:
+    """Enables every element of each repeat again."""
     _set_mask(FULL_MASK)
 
 

@@ -16,6 +16,8 @@ class Backend(Enum):
 
 
 class Platform(Enum):
+    """The chips that `set_platform` takes, under asctile's names."""
+
     Ascend910B1 = "Ascend910B1"
     Ascend910B2 = "Ascend910B2"
     Ascend910B3 = "Ascend910B3"

@@ -10,6 +10,7 @@ from ...._ops.registers.ordering import VfPipe
 from ...._ops.registers.patterns import LoadDist, StoreDist
 from ...._ops.vector import Algo
 from .. import assign, picks, vector
+from ..docstrings import documented, loading, on_masks, on_registers, storing
 from ..recorder import misuse
 from ..scalars import Number, Size, number
 from ..tensors import SlotBuffer, Tensor, View
@@ -46,9 +47,8 @@ def _write(dst: Any, formula: Formula, mask: Mask = None) -> None:
     _target(dst, MaskReg if formula._is_mask else Declared).__ilshift__(formula)
 
 
-def _named(name: str, function: Function) -> Function:
-    function.__name__ = function.__qualname__ = name
-    return _or_on_ub(function)
+def _named(name: str, function: Function, doc: str) -> Function:
+    return _or_on_ub(documented(function, doc, name))
 
 
 def _or_on_ub(function: Function) -> Function:
@@ -59,6 +59,8 @@ def _or_on_ub(function: Function) -> Function:
     def either(dst: Any, *args: Any, **kwargs: Any) -> None:
         (on_ub if on_ub and isinstance(dst, View | SlotBuffer) else function)(dst, *args, **kwargs)
 
+    if on_ub:
+        either.__doc__ = f"{function.__doc__}\n\nWith a UB tensor as `dst` it is `ascendsim.a2.{name}`."
     return either
 
 
@@ -66,35 +68,35 @@ def _binary(name: str) -> Function:
     def function(dst: Reg, src1: Value, src2: Value, mask: Mask = None) -> None:
         _write(dst, binary(name, operand(src1), operand(src2) if isinstance(src2, Value) else src2), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_registers(name, "src1", "src2"))
 
 
 def _fused(name: str) -> Function:
     def function(dst: Reg, src0: Value, src1: Value, mask: Mask = None) -> None:
         _write(dst, Formula(name, (operand(src0), operand(src1))), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_registers(name, "src0", "src1"))
 
 
 def _unary(name: str) -> Function:
     def function(dst: Reg, src: Value, mask: Mask = None) -> None:
         _write(dst, Formula(name, (operand(src),)), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_registers(name, "src"))
 
 
 def _slow(name: str) -> Function:
     def function(dst: Reg, src: Value, mask: Mask = None, *, algo: Algo | None = None) -> None:
         _write(dst, Formula(name, (operand(src),), option=algo), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_registers(name, "src", slow=True))
 
 
 def _with_scalar(name: str) -> Function:
     def function(dst: Reg, src: Value, value: Number, mask: Mask = None) -> None:
         _write(dst, Formula(name, (operand(src),), number(value)), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_registers(name, "src"))
 
 
 add, sub, mul, vmax, vmin = map(_binary, ("add", "sub", "mul", "vmax", "vmin"))
@@ -116,6 +118,7 @@ def abs(*args: Any, **kwargs: Any) -> Any:
 
 @_or_on_ub
 def div(dst: Reg, src1: Value, src2: Value, mask: Mask = None, *, algo: Algo | None = None) -> None:
+    """The register `dst` gets src1 / src2, toward zero for integers. Lanes that `mask` has off become zero."""
     _write(dst, binary("div", operand(src1), src2, algo), mask)
 
 
@@ -138,6 +141,7 @@ def cast(dst: Reg, src: Value, config: CastConfig | None = None, mask: Mask = No
 
 @_or_on_ub
 def compare(dst: MaskReg, src1: Value, src2: Value | Number, mode: CompareMode, mask: Mask = None) -> None:
+    """The mask `dst` gets `src1 mode src2`, which is false for NaN. Bits that `mask` has off are kept."""
     _write(dst, comparison(src1, src2, mode), mask)
 
 
@@ -154,6 +158,7 @@ def gather(dst: Reg, src: Value, index: Value, mask: Mask = None) -> None:
 
 
 def arange(dst: Reg, start: Number, increase: bool = True) -> None:
+    """Lane i gets start + i, or start - i."""
     _target(dst, Reg).arange(start, increase)
 
 
@@ -168,6 +173,7 @@ def maximum(a: Any, b: Any) -> Any:
 
 
 def minimum(a: Any, b: Any) -> Any:
+    """For the right of `<<=`: the smaller of two registers or tensors, or of one and a scalar."""
     return binary("vmin", a, b) if isinstance(a, Value) or isinstance(b, Value) else assign.minimum(a, b)
 
 
@@ -178,7 +184,12 @@ def _shuffle(name: str, kind: type[Declared], check: Callable[[Any], Value]) -> 
         for dst, half in zip((dst0, dst1), halves, strict=True):
             instructions.rename(one_register(_target(dst, kind)), half)
 
-    return _named("mask_" * (kind is MaskReg) + name, function)
+    parts = "bits" if kind is MaskReg else "lanes"
+    doc = {
+        "interleave": f"Takes {parts} from `src0` and `src1` in turn, and fills `dst0` and then `dst1`.",
+        "deinterleave": f"`dst0` gets the even {parts} of `src0` and then of `src1`, and `dst1` the odd ones.",
+    }
+    return _named("mask_" * (kind is MaskReg) + name, function, doc[name])
 
 
 interleave, deinterleave = (_shuffle(name, Reg, operand) for name in ("interleave", "deinterleave"))
@@ -189,27 +200,28 @@ def _mask_unary(name: str) -> Function:
     def function(dst: MaskReg, src: Value, mask: Mask = None) -> None:
         _write(dst, Formula(name, (mask_operand(src),)), mask)
 
-    return _named(name, function)
+    return _named(name, function, on_masks(name, "src"))
 
 
-def _mask_binary(name: str, instruction: str = "") -> Function:
+def _mask_binary(name: str, instruction: str = "", doc: str = "") -> Function:
     def function(dst: MaskReg, src1: Value, src2: Value, mask: Mask = None) -> None:
         _write(dst, Formula(instruction or name, (mask_operand(src1), mask_operand(src2))), mask)
 
-    return _named(name, function)
+    return _named(name, function, doc or on_masks(name, "src1", "src2"))
 
 
-def _mask_half(name: str) -> Function:
+def _mask_half(name: str, doc: str) -> Function:
     def function(dst: MaskReg, src: Value, low_part: bool = True) -> None:
         _write(dst, Formula(name, (mask_operand(src),), option=bool(low_part)))
 
-    return _named(name, function)
+    return _named(name, function, doc)
 
 
 mask_not, mask_mov = _mask_unary("mask_not"), _mask_unary("mask_mov")
 mask_and, mask_or, mask_xor = map(_mask_binary, ("mask_and", "mask_or", "mask_xor"))
-mask_sel = _mask_binary("mask_sel", "select")
-mask_pack, mask_unpack = _mask_half("mask_pack"), _mask_half("mask_unpack")
+mask_sel = _mask_binary("mask_sel", "select", "The mask `dst` gets `src1` where `mask` is on, else `src2`.")
+mask_pack = _mask_half("mask_pack", "The even bits of `src` go to the low half of `dst`, or the high. The rest is off.")
+mask_unpack = _mask_half("mask_unpack", "The low half of `src`, or the high, goes to the even bits of `dst`.")
 
 
 def ub_to_reg(dst: Reg, src: Tensor, blk_stride: Size = 1, mask: Mask = None) -> None:
@@ -223,24 +235,30 @@ def reg_to_ub(dst: Tensor, src: Value, blk_stride: Size = 1, mask: Mask = None) 
 
 
 def ub_to_reg_continuous(dst: Reg, src: Tensor, loaddist: LoadDist = LoadDist.NORMAL) -> None:
+    """Loads a register from the start of `src`, in the pattern that `loaddist` names."""
     if not isinstance(loaddist, LoadDist):
         raise misuse(f"loaddist must come from LoadDist, not be {loaddist!r}")
     instructions.load(one_register(_target(dst, Reg)), src, loaddist)
 
 
 def reg_to_ub_continuous(dst: Tensor, src: Value, mask: Mask = None, storedist: StoreDist = StoreDist.NORMAL) -> None:
+    """Stores a register at the start of `dst`, in the pattern `storedist`. `mask` acts on whole 32-byte blocks."""
     if not isinstance(storedist, StoreDist):
         raise misuse(f"storedist must come from StoreDist, not be {storedist!r}")
     instructions.store(dst, one_register(operand(src)), storedist, mask_register(mask))
 
 
 def _load(pattern: LoadDist) -> Function:
-    return _named(f"ub_to_reg_{pattern.value}", lambda dst, src: ub_to_reg_continuous(dst, src, pattern))
+    return _named(
+        f"ub_to_reg_{pattern.value}", lambda dst, src: ub_to_reg_continuous(dst, src, pattern), loading(pattern.value)
+    )
 
 
 def _store(pattern: StoreDist) -> Function:
     return _named(
-        f"reg_to_ub_{pattern.value}", lambda dst, src, mask=None: reg_to_ub_continuous(dst, src, mask, pattern)
+        f"reg_to_ub_{pattern.value}",
+        lambda dst, src, mask=None: reg_to_ub_continuous(dst, src, mask, pattern),
+        storing(pattern.value),
     )
 
 

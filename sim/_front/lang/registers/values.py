@@ -12,6 +12,7 @@ from ...._ops.registers.routine import Register
 from ...._ops.vector import Algo
 from ...._program.builder import assigned_name, error_here, user_location
 from ...._program.nodes import Call, Loop, walk
+from ..docstrings import as_method, documented, storing
 from ..recorder import misuse
 from ..scalars import Max, Number, Size, Var, fixed, number, whole
 from ..tensors import Expression, LoadPattern, SlotBuffer, Tensor, View, expect
@@ -25,19 +26,25 @@ _ACROSS_LIST = {"cadd": "add", "cmax": "vmax", "cmin": "vmin"}
 
 
 def _unary(name: str) -> Callable[..., "Formula"]:
-    return lambda self: Formula(name, (operand(self),))
+    return documented(lambda self: Formula(name, (operand(self),)), as_method(name, "register"), name)
 
 
 def _slow(name: str) -> Callable[..., "Formula"]:
-    return lambda self, algo=None: Formula(name, (operand(self),), option=algo)
+    return documented(
+        lambda self, algo=None: Formula(name, (operand(self),), option=algo), as_method(name, "register"), name
+    )
 
 
 def _with_scalar(name: str) -> Callable[..., "Formula"]:
-    return lambda self, value: Formula(name, (operand(self),), number(value))
+    return documented(
+        lambda self, value: Formula(name, (operand(self),), number(value)), as_method(name, "register"), name
+    )
 
 
 def _binary(name: str, swap: bool = False) -> Callable[..., Any]:
-    return lambda self, other: binary(name, other, self) if swap else binary(name, self, other)
+    if swap:
+        return lambda self, other: binary(name, other, self)
+    return documented(lambda self, other: binary(name, self, other), as_method(name, "register"), name)
 
 
 def _in_place(name: str) -> Callable[..., Any]:
@@ -49,7 +56,7 @@ def _comparison(mode: CompareMode) -> Callable[..., Any]:
 
 
 def _storing(pattern: StoreDist) -> Callable[..., "Store"]:
-    return lambda self: Store(self, pattern)
+    return documented(lambda self: Store(self, pattern), storing(pattern.value), pattern.name.lower())
 
 
 class Value:
@@ -84,6 +91,7 @@ class Value:
         return Formula("cast", (operand(self),), option=cfg)
 
     def astype(self, dtype: DType, cfg: CastConfig | None = None) -> "Formula":
+        """Converted to `dtype`, by default with ties to even."""
         return Formula("cast", (operand(self),), option=cfg, result_type=_register_type(dtype))
 
     def select(self, a: Any, b: Any) -> "Formula":
@@ -363,6 +371,7 @@ class Reg(Declared):
         super().__init__(dtype, name)
 
     def fill(self, value: Number) -> None:
+        """Every lane gets `value`."""
         self.__ilshift__(number(value))
 
     def arange(self, start: Number, increase: bool = True) -> None:
@@ -403,6 +412,7 @@ class RegList(Declared):
         self[index].__ilshift__(value)  # after `regs[i] <<= x` this assigns the register to itself, which is nothing
 
     def fill(self, value: Number) -> None:
+        """Every lane of every register gets `value`."""
         self.__ilshift__(number(value))
 
 

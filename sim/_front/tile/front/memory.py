@@ -37,6 +37,7 @@ class GlobalAddress:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements that it points at."""
         return self._buffer.dtype
 
     def __add__(self, elements: Any) -> "GlobalAddress":
@@ -62,10 +63,12 @@ class GlobalTensor:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._base.dtype
 
     @property
     def rank(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     def __repr__(self) -> str:

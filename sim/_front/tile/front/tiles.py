@@ -27,6 +27,8 @@ def _method(module: str, name: str, swapped: bool = False) -> Callable[..., Any]
         function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
         return function(*args[:: -1 if swapped else 1], **kwargs)
 
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"`ascendsim.tile.{name}`, with this tile as its {'second' if swapped else 'first'} argument."
     return method
 
 
@@ -50,26 +52,32 @@ class LocalTensor:
 
     @property
     def shape(self) -> Shape:
+        """The size of each dimension, as plain ints."""
         return self._forms[0].shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._forms[0].dtype
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def rank(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     @property
     def location(self) -> TensorLocation:
+        """The memory that holds it; `Auto` if its uses decide."""
         return TensorLocation(self._forms[0].space.value if len(self._forms) == 1 else "Auto")
 
     @property
     def T(self) -> "LocalTensor":
+        """The transpose."""
         return self.transpose()  # type: ignore[no-any-return]
 
     def to(self, target: Any = None, round_mode: RoundMode = RoundMode.Default, **named: Any) -> "LocalTensor":
