@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := build/installed
 
-.PHONY: demo test test-all lint installed types imports golden bench notebooks traces
+.PHONY: demo test test-all lint installed types imports golden rules bench notebooks traces
 
 demo: $(VENV)/.test
 	$(BIN)/ascendsim run flash_attention H=4 Sq=1024 Skv=1024 D=128 --device a2 --out out/demo
@@ -31,6 +31,9 @@ imports: installed
 
 golden: $(VENV)/.test
 	cd tests && OPENBLAS_NUM_THREADS=1 $(abspath $(BIN))/python -m support.golden
+
+rules: $(VENV)/.test
+	$(BIN)/python tests/support/rule_tables.py
 
 bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py

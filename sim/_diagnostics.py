@@ -82,14 +82,14 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
 
 
 class Findings:
-    """Collects diagnostics, one for each code and set of source lines."""
+    """Collects diagnostics, one for each code, severity and set of source lines."""
 
     def __init__(self) -> None:
-        self._first: dict[tuple[str, frozenset[Location]], Diagnostic] = {}
-        self._counts: dict[tuple[str, frozenset[Location]], int] = {}
+        self._first: dict[tuple[str, Severity, frozenset[Location]], Diagnostic] = {}
+        self._counts: dict[tuple[str, Severity, frozenset[Location]], int] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
-        key = (diagnostic.code, frozenset(diagnostic.locations))
+        key = (diagnostic.code, diagnostic.severity, frozenset(diagnostic.locations))
         self._first.setdefault(key, diagnostic)
         self._counts[key] = self._counts.get(key, 0) + diagnostic.count
 

@@ -1,7 +1,7 @@
 """Operations, their uses in a kernel, and the instructions that those resolve to."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -12,10 +12,13 @@ from .flags import Flag
 from .machine import Pipe, Side
 from .memory import Access, Effect, GmTransfer
 from .region import Region
+from .rules import Form
 
 Args = Mapping[str, Any]
 # Says what a device lacks for a use with these arguments, and the way round; or None.
 Refusal = Callable[[Device, Args], str | None]
+# What the legality tables must allow of a use. Its numbers may be `Symbol`s yet, and its operands not `Place`s.
+Forms = Callable[[Args], Iterable[Form]]
 
 
 class Trait(Enum):
@@ -44,6 +47,7 @@ class Operation:
     resolve: Callable[..., "Instr"]
     refusal: Refusal | None = None
     traits: tuple[Trait, ...] = ()
+    forms: Forms | None = None
     targets: tuple[str, ...] = ("dst",)  # the arguments that it may write
     exact: Callable[..., Any] | None = None  # its formula, if an integer result can wrap
 

@@ -123,15 +123,14 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
     resolver = Resolver(variant.device, variant.speedups)
     with _collector_paused():
         workload = variant.recording.workload(resolver, inputs, options.max_iterations)
-        for diagnostic in preflight(workload):
-            resolver.findings.add(diagnostic)
+        preflight(workload)
         _raise_errors(resolver.findings)
         try:
             values = _values(workload, tensors, options)
             timing = _timing(workload, values.reads if values else {}, options)
         except KernelError as error:
             # What was found on the way is often the cause.
-            raise KernelError([*error.diagnostics, *resolver.findings.collect()]) from None
+            raise KernelError(dict.fromkeys([*error.diagnostics, *resolver.findings.collect()])) from None
     _raise_errors(resolver.findings)
     outputs: tuple[Any, ...] = tuple(Placeholder(buffer.shape, buffer.dtype) for buffer in workload.outputs)
     if values and options.mode == "full":

@@ -1,7 +1,5 @@
 """What can be refused before anything runs: operations that the device lacks, and memory that overflows."""
 
-from collections.abc import Iterator
-
 from .._device import Device
 from .._diagnostics import Diagnostic
 from .._isa.machine import Space
@@ -9,16 +7,17 @@ from .._isa.memory import Buffer, capacity_bytes
 from .._workload.protocol import Workload
 
 
-def preflight(workload: Workload) -> Iterator[Diagnostic]:
-    device = workload.device
-    yield from workload.diagnostics
+def preflight(workload: Workload) -> None:
+    device, findings = workload.device, workload.findings
+    for diagnostic in workload.diagnostics:
+        findings.add(diagnostic)
     for use in workload.uses():
-        yield from workload.resolver.objections(*use)
+        workload.resolver.vet(*use)
     for space in Space:
         buffers = [buffer for buffer in workload.buffers if buffer.space is space]
         needed_bytes = used_bytes(buffers)
         if needed_bytes > capacity_bytes(device, space):
-            yield _overflow(space, buffers, needed_bytes, device)
+            findings.add(_overflow(space, buffers, needed_bytes, device))
 
 
 def used_bytes(buffers: list[Buffer]) -> int:

@@ -12,10 +12,11 @@ from typing import NoReturn
 
 from .._device import DataPath, Device
 from .._diagnostics import Diagnostic, Severity, kernel_error
-from .._isa.instr import Args, Instr, Operation, Refusal, Source, Trait
+from .._isa.instr import Args, Forms, Instr, Operation, Refusal, Source, Trait
 from .._isa.machine import ALIGNMENT_BYTES, Side, Space
 from .._isa.memory import Access, Place, capacity_bytes
 from .._isa.region import Region
+from .._isa.rules import rules_for
 
 
 class Site:
@@ -44,6 +45,14 @@ class Site:
                 self.fail("out-of-bounds", f"{name} is {count}; sizes and strides cannot be negative")
             if count >> 40:
                 self.fail("limit", f"{name} is {count}, which is beyond any memory")
+
+    def check_fields(self, rule: str, **values: int) -> None:
+        """Against the widths in the legality tables, whose names have spaces for these underscores."""
+        for name, value in values.items():
+            if found := rules_for(self.device).against_field(rule, name.replace("_", " "), value):
+                if found.severity == "error":
+                    self.fail("limit", found.text)
+                self.report("limit", found.text)
 
     def check_aligned(self, place: Place, alignment_bytes: int = 0) -> None:
         needed = alignment_bytes or ALIGNMENT_BYTES.get(place.space, 1)
@@ -95,13 +104,13 @@ class Site:
 
 
 def operation(
-    side: Side, *traits: Trait, name: str = "", refusal: Refusal | None = None
+    side: Side, *traits: Trait, name: str = "", refusal: Refusal | None = None, forms: Forms | None = None
 ) -> Callable[[Callable[..., Instr]], Operation]:
     """Marks a resolver as an operation.
 
-    `refusal` is asked before the run, for every use, so that one report lists all that a device lacks.
+    `refusal` and `forms` are asked before the run, for every use, so that one report lists all that a device lacks.
     """
-    return lambda resolve: Operation(name or resolve.__name__, side, resolve, refusal, traits)
+    return lambda resolve: Operation(name or resolve.__name__, side, resolve, refusal, traits, forms)
 
 
 def needs_path(path: str, way_round: str) -> Refusal:

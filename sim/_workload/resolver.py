@@ -1,14 +1,15 @@
 """Turns uses of operations into instructions. Every front end goes through here, and so through the same rules."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from .._device import Device
-from .._diagnostics import Diagnostic, Findings, KernelError
+from .._diagnostics import Findings, KernelError, Location
 from .._isa.instr import WORK, Args, Instr, Source, Use
 from .._isa.machine import Pipe, Side, Space
 from .._isa.operands import operands
+from .._isa.rules import Objection, rules_for
 from .._ops.base import Site
 from .hazards import Hazards
 
@@ -26,6 +27,8 @@ class Resolver:
         self.uses: list[Use] = []  # that each of `instrs` came from
         self.hazards = {side: Hazards() for side in (Side.CUBE, Side.VEC)}
         self._speedups = speedups or {}
+        self._rules = rules_for(device)
+        self._objections: set[tuple[Location, str]] = set()
         self._known: dict[tuple[Any, ...], Instr] = {}
 
     def instr(self, source: Source, args: Args) -> Instr:
@@ -33,11 +36,21 @@ class Resolver:
         key = source, *args.items()
         return self._known.get(key) or self._known.setdefault(key, self._add(source, args))
 
-    def objections(self, source: Source, args: Args) -> Iterator[Diagnostic]:
-        """What the device has against a use. Its sizes and addresses need not be known."""
+    def vet(self, source: Source, args: Args) -> bool:
+        """Reports what the device has against a use, once, and says whether it can run all the same.
+
+        Its sizes and addresses need not be known.
+        """
         op = source.op
         if op.refusal and (reason := op.refusal(self.device, args)):
-            yield Diagnostic("unsupported", "error", f"{op.name}: {reason}", (source.location,))
+            found = [Objection("error", reason)]
+        else:
+            found = list(filter(None, map(self._rules.against, op.forms(args)))) if op.forms else []
+        for severity, text in found:
+            if (source.location, text) not in self._objections:
+                self._objections.add((source.location, text))
+                self.findings.report("unsupported", severity, f"{op.name}: {text}", source.location)
+        return all(objection.severity != "error" for objection in found)
 
     def costed(self, source: Source, args: Args) -> Instr:
         """An instruction that is only looked at: it gets no number, and what it finds is not reported."""
@@ -54,8 +67,8 @@ class Resolver:
             hazards.release()
 
     def _add(self, source: Source, args: Args) -> Instr:
-        if refused := list(self.objections(source, args)):
-            raise KernelError(refused)
+        if not self.vet(source, args):
+            raise KernelError(self.findings.collect())
         instr = self.costed(source, args)
         targets = [operand.buffer for operand in operands(*map(args.get, source.op.targets))]
         for place, region, writes, _ in instr.accesses:

@@ -1,0 +1,182 @@
+"""What each architecture allows: the types of an operation, and the largest value of each field.
+
+The tables are in configs/rules, with a column for each architecture:
+
+    [[types]]
+    of = "add sub"            # the rules that this row is about; commas part names that have a space
+    a2 = "half float"         # a form with several types is written "source>result"
+    351x = "half float int"
+    only = "count"            # optional: the use needs one of these tags...
+    when = "with a count"     # ...which a message puts like this
+    runs = "int16"            # optional: illegal, yet simulated with a warning and not refused; "*" for any
+    instead = "..."           # optional: the way round, if a cast is not it
+    source = "..."
+
+    [[field]]
+    of = "mmad"
+    name = "K"
+    a2 = 4095                 # left out where no limit is known
+    refuses = true            # optional: a larger value is an error, not a warning
+    instead = "Split K"
+    source = "..."
+"""
+
+import functools
+import heapq
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any, NamedTuple
+
+import ml_dtypes
+
+from .._device import Device
+from .._diagnostics import Severity
+from .machine import DTYPES, DType
+
+ARCHS = "a2", "351x"
+Types = tuple[DType, ...]
+
+
+class Form(NamedTuple):
+    """What a table needs to know of a use. A rule whose name ends in "cast" has (source, result) as its types."""
+
+    rule: str
+    types: Types
+    tags: tuple[str, ...] = ()
+
+
+class Objection(NamedTuple):
+    severity: Severity
+    text: str
+
+
+@functools.cache
+def tables() -> dict[str, dict[str, Any]]:
+    """Each file's contents, by its stem."""
+    files = sorted(resources.files("ascendsim.configs").joinpath("rules").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".toml"): tomllib.loads(file.read_text("utf-8")) for file in files}
+
+
+def rule_names(row: dict[str, Any]) -> list[str]:
+    names: str = row["of"]
+    return [name.strip() for name in names.split("," if "," in names else None) if name.strip()]
+
+
+def _rows(kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    return ((rule, row) for table in tables().values() for row in table.get(kind, ()) for rule in rule_names(row))
+
+
+def _parsed(words: str) -> list[Types]:
+    return [tuple(DTYPES[name] for name in word.split(">")) for word in words.split() if word != "*"]
+
+
+def spelled(types: Types) -> str:
+    return " to ".join(dtype.name for dtype in types)
+
+
+def holds(wide: DType, narrow: DType) -> bool:
+    """Whether every value of `narrow` is one of `wide`."""
+    if wide.numpy is None or (narrow.is_float and (narrow.numpy is None or not wide.is_float)):
+        return wide is narrow
+    if narrow.is_float:
+        a, b = (ml_dtypes.finfo(dtype.storage) for dtype in (wide, narrow))  # type: ignore[no-untyped-call]
+        return bool(a.nmant >= b.nmant and a.nexp >= b.nexp)
+    signed = not narrow.name.startswith("u")
+    if wide.is_float:
+        return bool(narrow.bits - signed <= ml_dtypes.finfo(wide.storage).nmant + 1)  # type: ignore[no-untyped-call]
+    wide_signed = not wide.name.startswith("u")
+    return wide_signed >= signed and wide.bits - wide_signed >= narrow.bits - signed
+
+
+class Rules:
+    """One architecture's column of the tables."""
+
+    def __init__(self, arch: str) -> None:
+        self.arch = arch
+        self._legal: defaultdict[str, dict[Types, list[dict[str, Any]]]] = defaultdict(dict)
+        self._runs: defaultdict[str, set[Types | None]] = defaultdict(set)  # None stands for any
+        self._instead: dict[str, str] = {}
+        self._fields = {(rule, row["name"]): row for rule, row in _rows("field")}
+        for rule, row in _rows("types"):
+            legal = self._legal[rule]
+            for types in _parsed(row.get(arch, "")):
+                legal.setdefault(types, []).append(row)
+            self._runs[rule].update([None] if row.get("runs") == "*" else _parsed(row.get("runs", "")))
+            if "instead" in row:
+                self._instead[rule] = row["instead"]
+
+    def allows(self, form: Form) -> bool:
+        assert form.rule in self._legal, f"no table has the rule {form.rule!r}"
+        rows = self._legal[form.rule].get(form.types, ())
+        return any("only" not in row or not set(form.tags).isdisjoint(row["only"].split()) for row in rows)
+
+    def cast_chain(self, source: DType, target: DType, rule: str = "cast") -> list[DType] | None:
+        """The types that legal casts go through, both ends included. It loses as little as it can on the way."""
+        pending: list[tuple[int, list[str]]] = [(0, [source.name])]
+        while pending:
+            cost, names = heapq.heappop(pending)
+            if len(names) > 1 and names[-1] == target.name:
+                return [DTYPES[name] for name in names]
+            for start, step in self._legal[rule]:
+                if start.name == names[-1] and step.name not in names and (step is target or step.numpy is not None):
+                    loss = 0 if step is target or holds(step, source) else 1 if holds(step, target) else 3
+                    heapq.heappush(pending, (cost + 1 + 2 * loss, [*names, step.name]))
+        return None
+
+    def stand_in(self, form: Form) -> DType | None:
+        """The narrowest legal type that holds the form's one type, or else the widest."""
+        (own,) = form.types
+        legal = [t[0] for t in self._legal[form.rule] if len(t) == 1 and self.allows(form._replace(types=t))]
+        exact = [dtype for dtype in legal if holds(dtype, own)]
+        if exact:
+            return min(exact, key=lambda dtype: (dtype.is_float != own.is_float, dtype.bits))
+        return max(legal, key=lambda dtype: (dtype.is_float == own.is_float, dtype.bits), default=None)
+
+    def against(self, form: Form) -> Objection | None:
+        if self.allows(form):
+            return None
+        severity: Severity = "error" if self._runs[form.rule].isdisjoint((None, form.types)) else "warning"
+        if rows := self._legal[form.rule].get(form.types):
+            ways = " or ".join(row.get("when") or f"with {row['only'].replace(' ', ', ')}" for row in rows)
+            return Objection(severity, f"{self.arch} takes {spelled(form.types)} here only {ways}")
+        return Objection(severity, ". ".join(filter(None, (self._lack(form), self._way_round(form)))))
+
+    def against_field(self, rule: str, name: str, value: int) -> Objection | None:
+        row = self._fields[rule, name]
+        if value <= row.get(self.arch, value):
+            return None
+        text = f"{name} is {value}, but on {self.arch} the field holds at most {row[self.arch]}. {row['instead']}"
+        return Objection("error" if row.get("refuses") else "warning", text)
+
+    def _lack(self, form: Form) -> str:
+        if form.rule.endswith("cast"):
+            return f"{self.arch} has no {form.rule} from {spelled(form.types)}"
+        legal = [spelled(types) for types in self._legal[form.rule] if self.allows(form._replace(types=types))]
+        if not legal:
+            return f"{self.arch} has no {form.rule}"
+        return f"{form.rule} on {self.arch} takes {', '.join(legal)}, but not {spelled(form.types)}"
+
+    def _way_round(self, form: Form) -> str:
+        if form.rule in self._instead:
+            return self._instead[form.rule]
+        if form.rule.endswith("cast"):
+            source, target = form.types
+            if source is target:
+                return "Copy it instead"
+            chain = self.cast_chain(source, target, form.rule)
+            return f"Cast in steps: {spelled(tuple(chain))}" if chain else "No chain of casts leads there either"
+        other = self.stand_in(form) if len(form.types) == 1 else None
+        if other is None:
+            return "Use one of those"
+        chain = self.cast_chain(form.types[0], other)
+        return f"Cast it first: {spelled(tuple(chain))}" if chain else f"Keep the data as {other}"
+
+
+_rules = functools.cache(Rules)
+
+
+def rules_for(device: Device) -> Rules:
+    """A chip with an `arch` of the user's own follows the architecture whose vector unit it has."""
+    return _rules(device.arch if device.arch in ARCHS else ARCHS[device.registers is not None])

@@ -1,0 +1,54 @@
+"""The mechanism behind the legality tables."""
+
+import pytest
+from support import rule_tables
+
+from ascendsim import load_device
+from ascendsim._isa.machine import DTYPES
+from ascendsim._isa.rules import holds, rules_for
+
+
+def test_the_manual_has_the_tables_of_today():
+    assert rule_tables.PAGE.read_text("utf-8") == rule_tables.page(), "run `make rules`"
+
+
+@pytest.mark.parametrize(
+    ("device", "chain"),
+    [
+        ("a2", "float half int8"),
+        ("a2", "int8 half float"),
+        ("a2", "bfloat16 float half"),
+        ("a2", "int16 float int"),
+        ("351x", "bfloat16 half"),
+        ("351x", "e4m3 float half"),
+    ],
+)
+def test_a_chain_of_casts_loses_as_little_as_it_can(device, chain):
+    types = [DTYPES[name] for name in chain.split()]
+    assert rules_for(load_device(device)).cast_chain(types[0], types[-1]) == types
+
+
+def test_some_types_have_no_chain():
+    assert rules_for(load_device("a2")).cast_chain(DTYPES["float"], DTYPES["uint32"]) is None
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow", "expected"),
+    [
+        ("half", "uint8", True),
+        ("half", "int16", False),
+        ("float", "bfloat16", True),
+        ("bfloat16", "half", False),
+        ("int16", "uint8", True),
+        ("uint16", "int8", False),
+        ("int64", "half", False),
+        ("int8", "int4", True),
+    ],
+)
+def test_which_type_holds_which(wide, narrow, expected):
+    assert holds(DTYPES[wide], DTYPES[narrow]) is expected
+
+
+@pytest.mark.parametrize("base", ["a2", "351x"])
+def test_an_architecture_of_the_users_own_follows_its_vector_unit(base):
+    assert rules_for(load_device(base, arch="mine")).arch == base
