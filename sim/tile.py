@@ -1,6 +1,8 @@
 """The tile language: kernels in the style of asctile, on whole tiles, with automatic placement and flags."""
 
-from ._front.tile import kinds as _kinds
+from ._front.tile import dtypes as _dtypes
+from ._front.tile.autotune import autotune
+from ._front.tile.dtypes import DataType
 from ._front.tile.front.arithmetic import (
     abs,
     add,
@@ -85,30 +87,34 @@ from ._front.tile.front.shapes import (
     concat,
     expand_dims,
     ravel,
+    reindex,
     reshape,
     squeeze,
     transpose,
 )
 from ._front.tile.front.tiles import LocalTensor
-from ._front.tile.kernel import ConstExpr, jit
-from ._front.tile.kinds import DistribMode, RoundMode, TensorLocation
-from ._front.tile.platform import Backend, Platform, set_platform
-from ._isa.machine import DT as _DT
+from ._front.tile.host import profiling, runtime
+from ._front.tile.host.platform import Backend, CompilationArch, Platform, platform_to_arch, set_platform
+from ._front.tile.kernel import jit
+from ._front.tile.kinds import ConstExpr, DistribMode, KernelType, RoundMode, TensorLocation
 
 SplitMode = DistribMode  # its earlier name
 
-int8, int16, int32, int64 = _DT.int8, _DT.int16, _DT.int, _DT.int64
-uint8, uint16, uint32, uint64 = _kinds.UNSIGNED
-float16, bfloat16, float32, float64 = _DT.half, _DT.bfloat16, _DT.float, _kinds.FLOAT64
-float8_e4m3fn, float8_e5m2, float8_e8m0fnuz = _DT.e4m3, _DT.e5m2, _kinds.E8M0
-bool_, int_, float_ = _kinds.BOOL, int32, float32
+int8, int16, int32, int64 = _dtypes.INT8, *_dtypes.INTS
+uint8, uint16, uint32, uint64 = _dtypes.UNSIGNED
+float16, bfloat16, float32, float64 = *_dtypes.FLOATS, _dtypes.FLOAT64
+float8_e4m3fn, float8_e5m2, float8_e8m0fnuz = *_dtypes.FP8, _dtypes.E8M0
+bool_, int_, float_ = _dtypes.BOOL, int32, float32
 
 __all__ = [
     "Backend",
+    "CompilationArch",
     "ConstExpr",
+    "DataType",
     "DistribMode",
     "GlobalAddress",
     "GlobalTensor",
+    "KernelType",
     "LocalTensor",
     "Platform",
     "RoundMode",
@@ -119,6 +125,7 @@ __all__ = [
     "atomic_add",
     "atomic_max",
     "atomic_min",
+    "autotune",
     "bfloat16",
     "bitwise_and",
     "bitwise_not",
@@ -187,18 +194,22 @@ __all__ = [
     "mul",
     "negative",
     "not_equal",
+    "platform_to_arch",
     "pow",
+    "profiling",
     "range",
     "ravel",
     "reduce_max",
     "reduce_min",
     "reduce_prod",
     "reduce_sum",
+    "reindex",
     "relu",
     "reshape",
     "right_shift",
     "rms_norm",
     "rsqrt",
+    "runtime",
     "scatter",
     "set_platform",
     "sin",

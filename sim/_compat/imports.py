@@ -29,6 +29,8 @@ _ALIASES = {
     "easyasc.globvars": globvars.__name__,
     "asc.experimental.asctile": "ascendsim.tile",
     "asc.runtime.config": "ascendsim.tile",
+    "asc.lib.profiling": "ascendsim._front.tile.host.profiling",
+    "asc.lib.runtime": "ascendsim._front.tile.host.runtime",
 }
 
 
@@ -47,6 +49,7 @@ _PACKAGES: dict[str, dict[str, Any]] = {
     "easyasc.utils.datatype": {"Datatype": DT, "DataTypeValue": DType},
     "asc": {"__getattr__": _tile_name},
     "asc.experimental": {},
+    "asc.lib": {},
     "asc.runtime": {},
 }
 

@@ -25,7 +25,7 @@ _SPELLINGS = {
 
 def as_dtype(dtype: Any) -> DType:
     """Our type for one of ours, numpy's or torch's, or for a name such as "fp16"."""
-    if isinstance(dtype, DType):
+    if type(dtype) is DType:  # a front end's subclass goes by its name
         return dtype
     name = str(dtype).strip().lower().removeprefix("torch.")
     if isinstance(dtype, type | np.dtype):

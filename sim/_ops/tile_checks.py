@@ -4,12 +4,16 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._isa.instr import Instr, Operation
 from .._isa.machine import Pipe, Side
 from .._isa.memory import Memory, Place, Run
 from .._isa.region import Region
 from . import moves
 from .base import Site, operation
+from .fractals import Matrix
+from .transfer_cost import gm_move
 
 
 class WholeTile(NamedTuple):
@@ -20,15 +24,45 @@ class WholeTile(NamedTuple):
 
 
 def _into_whole_tile(load: Operation) -> Operation:
-    def resolve(site: Site, dst: Place, **args: Any) -> Instr:
+    def resolve(site: Site, dst: Place, unfilled: tuple[int, int] | None = None, **args: Any) -> Instr:
+        """In L1, all but the first `unfilled` rows and columns were set to zero before."""
         instr: Instr = load.resolve(site, dst=dst, **args)
-        instr.detail = WholeTile(dst, Region([dst.address], dst.buffer.slot_bytes))
+        if unfilled is None:
+            instr.detail = WholeTile(dst, Region([dst.address], dst.buffer.slot_bytes))
+        elif all(unfilled):
+            instr.detail = WholeTile(dst, Matrix(dst, *unfilled, args["dst_rows"]).access(site, writes=True).region)
         return instr
 
     return replace(load, resolve=resolve)
 
 
-tile_to_ub, tile_to_l1 = map(_into_whole_tile, (moves.gm_to_ub, moves.gm_to_l1))
+@operation(Side.VEC)
+def gm_to_ub_permuted(
+    site: Site,
+    dst: Place,
+    src: Place,
+    rows: int,
+    cols: int,
+    dst_strides: tuple[int, int],
+    src_pitch: int,
+    bypass_l2: bool,
+) -> Instr:
+    """Rows of GM, whose elements land `dst_strides` bytes apart. That it is as quick as a plain load is a guess."""
+    site.check_counts(rows=rows, cols=cols, src_pitch=src_pitch)
+    if not rows or not cols:
+        return Instr(Pipe.MTE2)
+    source = moves.Rows(src, rows, cols, src_pitch)
+
+    def effect(memory: Memory) -> Run:
+        load, target = source.bind(memory), memory.view(dst, (rows, cols), dst_strides)
+        return lambda offset: np.copyto(target, load(offset))
+
+    written = Region.strided(dst.address, dst.dtype.size, *zip((rows, cols), dst_strides, strict=True))
+    accesses = source.access(site, writes=False), site.touch(dst, written, writes=True)
+    return gm_move(site, Pipe.MTE2, source.transfer("gm_to_ub", writes=False, bypass_l2=bypass_l2), accesses, effect)
+
+
+tile_to_ub, tile_to_l1, tile_to_ub_permuted = map(_into_whole_tile, (moves.gm_to_ub, moves.gm_to_l1, gm_to_ub_permuted))
 
 
 @operation(Side.VEC)

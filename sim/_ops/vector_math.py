@@ -23,6 +23,7 @@ from .vector_cost import vector_instr
 from .walk import Lanes, Walk, lanes_of
 
 _TRANSPOSE_PASSES = 2
+_REINDEX_PASSES = 1.25
 
 
 def erf(x: Any) -> Array:
@@ -102,6 +103,11 @@ def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, s
     return computed_instr(site, "compare", Lanes(site, lanes_of(dst.place), 0, count=count), dst, srcs, compute)
 
 
+def _dense_blocks(size_bytes: int) -> Array:
+    repeats = ceil_div(size_bytes, REPEAT_BYTES)
+    return np.arange(0, repeats * REPEAT_BYTES, BLOCK_BYTES).reshape(repeats, -1)
+
+
 def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
     """Copies an array of `shape` between any two layouts. Strides count elements."""
 
@@ -130,8 +136,7 @@ def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
             source, target = (memory.view(place, shape, strides) for place, strides in layouts)
             return lambda _: np.copyto(target, source)
 
-        repeats = ceil_div(math.prod(shape) * size, REPEAT_BYTES)
-        blocks = np.arange(0, repeats * REPEAT_BYTES, BLOCK_BYTES).reshape(repeats, -1)
+        blocks = _dense_blocks(math.prod(shape) * size)
         return vector_instr(site, cost_class, dst.dtype, [], blocks, accesses, effect, slowdown=passes)
 
     return Operation(name, Side.VEC, resolve)
@@ -139,3 +144,27 @@ def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
 
 rearrange = _rearrangement("rearrange", "gather", 1)
 transpose = _rearrangement("transpose", "simple", _TRANSPOSE_PASSES)  # of whole 16 x 16 squares
+
+
+@operation(Side.VEC)
+def reindex(site: Site, dst: Place, src: Place, index: Place, entries: int, count: int) -> Instr:
+    """`count` of the `entries` of `src`, by their positions. It costs a gather, and the making of byte offsets."""
+    operands = (src, entries), (index, count), (dst, count)
+    accesses = [site.strided(place, size * place.dtype.size, writes=i == 2) for i, (place, size) in enumerate(operands)]
+
+    def effect(memory: Memory) -> Run:
+        table, positions, out = (memory.view(place, (size,)) for place, size in operands)
+
+        def run(_: object) -> None:
+            if (outside := positions[(positions < 0) | (positions >= entries)]).size:
+                site.fail(
+                    "out-of-bounds",
+                    f"`{index.name}` holds {outside[0]}, but `{src.name}` has {entries} elements. Keep every index "
+                    "in range, and load one that the tensor's edge may clip with pad_value=0",
+                )
+            out[...] = table[positions]
+
+        return run
+
+    blocks = _dense_blocks(count * dst.dtype.size)
+    return vector_instr(site, "gather", dst.dtype, [], blocks, accesses, effect, slowdown=_REINDEX_PASSES)

@@ -21,12 +21,22 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, np.ndarray | Placeholder) or _is_torch(value)
 
 
+class TorchScalar(Placeholder):
+    """Describes a torch tensor of rank 0, which a front end may take as a number."""
+
+    def __init__(self, tensor: Any) -> None:
+        super().__init__((), tensor.dtype)
+        self.value = to_bytes(tensor).view(self.dtype)[0]
+
+
 def describe(tensor: Any, what: str) -> Placeholder:
     """The tensor's shape and dtype. `what` names it in a complaint."""
     if not is_tensor(tensor):
         raise UsageError(f"{what} must be a numpy array, a torch tensor or a Placeholder, not {type(tensor).__name__}")
     try:
-        return Placeholder(tensor.shape, tensor.dtype)
+        return (
+            TorchScalar(tensor) if _is_torch(tensor) and not tensor.shape else Placeholder(tensor.shape, tensor.dtype)
+        )
     except UsageError as error:
         raise UsageError(f"{what}: {error}") from None
 

@@ -26,7 +26,7 @@ def scalars(function, *args):
 def test_integer_division_rounds_toward_zero():
     @at.jit
     def divide(a, b):
-        return a / b, a // b, a % b, at.ceildiv(-a, b), a / 2.0, min(a, b, 1), max(a, b), sum([a, b])
+        return a / b, a // b, a % b, at.ceildiv(-a, b), a.to(at.float32) / 2.0, min(a, b, 1), max(a, b), sum([a, b])
 
     assert scalars(divide, -7, 2) == [-3, -3, -1, 4, -3.5, -7, 2, -5]
 

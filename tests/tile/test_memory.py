@@ -45,7 +45,7 @@ def test_set_platform_chooses_the_device():
         at.set_platform(at.Backend.Model, at.Platform.Ascend910B1)
         assert add[1](x, x, x.copy(), 64, 64).device.name == "910B1"
     finally:
-        at.set_platform(at.Backend.Model, at.Platform.Ascend950PR_9599)
+        at.set_platform(at.Backend.Model)
 
 
 @pytest.mark.slow

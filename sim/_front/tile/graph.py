@@ -4,10 +4,10 @@ Each node makes a new `Value`. Only an accumulator, and a value that a loop or b
 again. The kinds of node:
 
     load, store, gather, scatter    tiles to and from the GM `window`
-    read, item                      one scalar from GM, or from the start of a tile
+    read, item                      one scalar from GM, or from a tile
     transfer                        to another on-chip memory
     alias, reshape, window, flip, fixpipe    other views of the same bytes
-    map, cast, fill, reduce, broadcast, transpose, slice, concat, half, clone, empty    work in UB
+    map, cast, fill, reduce, broadcast, transpose, slice, concat, reindex, half, clone, empty    work in UB
     matmul, zeros, accumulate       work on the cube
     move                            into a carried value
     whole, print, check, fence      no tile comes of these
@@ -27,8 +27,8 @@ from ..._isa.memory import Buffer
 from ..._isa.operands import leaves
 from ..._program.builder import Builder, user_location
 from ..._program.nodes import Branch, Loop, Scalar, Variable, walk
-from .errors import refused
-from .kinds import DistribMode
+from .errors import refused, type_error
+from .kinds import DistribMode, KernelType
 
 Block = list[Any]  # of nodes and a program's statements
 Shape = tuple[int, ...]
@@ -145,11 +145,25 @@ class JitOptions:
     insert_sync: bool = True
     debug: bool = False
     capture_exceptions: bool = True
+    opt_level: int = 3
+    bisheng_options: Any = None
+    verify_sync: bool = False
+    strip_loc: bool = False
+    print_ir_before_all: bool = False
+    run_passes: bool = True
+    auto_sync: bool = True
+    auto_sync_log: str = ""
+    matmul_cube_only: bool = False
+    ir_multithreading: bool = True
+    vf_vec_len: int | None = None
+    kernel_type: KernelType | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("cv_ratio", (1, 2)), ("reuse_alloc", (0, 1, 2))):
+        for name, choices in (("cv_ratio", (1, 2)), ("reuse_alloc", (0, 1, 2)), ("opt_level", (1, 2, 3))):
             if getattr(self, name) not in choices:
                 raise refused(f"{name} must be {' or '.join(map(str, choices))}, not {getattr(self, name)!r}")
+        if not isinstance(self.kernel_type, KernelType | None):
+            raise type_error(f"kernel_type must be a KernelType, such as KernelType.AIV_ONLY, not {self.kernel_type!r}")
 
 
 @dataclass

@@ -6,7 +6,7 @@ import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -17,30 +17,32 @@ from ..._isa.placeholder import Placeholder, as_dtype
 from ..._launch.options import OPTION_NAMES, Options
 from ..._launch.simulate import launch
 from ..._result.result import Result
-from ..._result.tensors import is_tensor
+from ..._result.tensors import TorchScalar, is_tensor
 from ..._streams.workload import ProgramRecording
 from ..._workload.protocol import Launchable
+from .dtypes import INT32
 from .errors import refused, type_error
-from .front.memory import GlobalAddress
+from .front.memory import GlobalAddress, TensorScalar
 from .front.rewrite import rewrite
-from .front.scalars import Scalar, as_scalar, is_scalar
+from .front.scalars import argument, is_scalar
 from .graph import Graph, JitOptions, is_tracing, tracing
+from .host import profiling
+from .host.platform import chosen_device
+from .kinds import ConstExpr, plain
 from .lower.program import lower
-from .platform import chosen_device
 
-T = TypeVar("T")
-_JIT_OPTIONS = tuple(field.name for field in fields(JitOptions))
+JIT_OPTIONS = tuple(field.name for field in fields(JitOptions))
 
 
-class ConstExpr(Generic[T]):
-    """As an annotation, or wrapped around an argument, makes a value compile-time."""
+def block_count(kernel: str, launch: Any) -> int | None:
+    blocks = launch[0] if isinstance(launch, tuple) and launch else launch
+    if blocks is not None and (not hasattr(blocks, "__index__") or operator.index(blocks) < 1):
+        raise UsageError(f"{kernel}[...] takes a number of blocks of at least 1, not {blocks!r}")
+    return None if blocks is None else operator.index(blocks)
 
-    def __init__(self, value: T) -> None:
-        self.value = value
 
-
-def _plain(value: Any) -> Any:
-    return value.value if isinstance(value, ConstExpr) else value
+def is_constant(parameter: inspect.Parameter) -> bool:
+    return "ConstExpr" in str(parameter.annotation)
 
 
 class JitFunction(Launchable):
@@ -63,27 +65,29 @@ class JitFunction(Launchable):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not is_tracing():
             raise UsageError(f"launch a tile kernel with {self.__name__}[blocks](...), not by calling it")
-        return self._function(*map(_plain, args), **{name: _plain(value) for name, value in kwargs.items()})
+        return self._function(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
 
     def __getitem__(self, launch: Any) -> Callable[..., Result]:
         """`launch` is the number of blocks, or None for one on each core. A stream after it is ignored."""
-        blocks = launch[0] if isinstance(launch, tuple) and launch else launch
-        if blocks is not None and (not hasattr(blocks, "__index__") or operator.index(blocks) < 1):
-            raise UsageError(f"{self.__name__}[...] takes a number of blocks of at least 1, not {blocks!r}")
-        return functools.partial(self._launch, blocks and operator.index(blocks))
+        return functools.partial(self._launch, block_count(self.__name__, launch))
 
-    def _launch(self, blocks: int | None, /, *args: Any, **keywords: Any) -> Result:
+    def _bind(self, blocks: int | None, keywords: dict[str, Any]) -> tuple["_Launch", dict[str, Any], Any, Options]:
+        """Sorts a launch's keywords into the kernel with its options, its arguments, the device and the rest."""
         if is_tracing():
             raise refused(f"a kernel cannot launch another. Call {self.__name__}(...) to inline it")
         parameters = self._signature.parameters
         kwargs = {name: keywords.pop(name) for name in list(keywords) if name in parameters}
-        options = replace(self._options, **{name: keywords.pop(name) for name in _JIT_OPTIONS if name in keywords})
+        options = replace(self._options, **{name: keywords.pop(name) for name in JIT_OPTIONS if name in keywords})
         device = keywords.pop("device", None)
         for name in keywords:
             if name not in OPTION_NAMES:
-                raise unknown_name("keyword", name, (*parameters, "device", *OPTION_NAMES, *_JIT_OPTIONS))
-        bound = _Launch(self, options, blocks)
-        result = launch(bound, args, kwargs, device, Options(**keywords))
+                raise unknown_name("keyword", name, (*parameters, "device", *OPTION_NAMES, *JIT_OPTIONS))
+        return _Launch(self, options, blocks), kwargs, device, Options(**keywords)
+
+    def _launch(self, blocks: int | None, /, *args: Any, **keywords: Any) -> Result:
+        bound, kwargs, device, options = self._bind(blocks, keywords)
+        result = launch(bound, args, kwargs, device, options)
+        profiling.record(self.__name__, result)
         tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
         for position, output in zip(bound.written, result.outputs, strict=True):
             if not isinstance(output, Placeholder) and not isinstance(tensors[position], Placeholder):
@@ -97,9 +101,10 @@ class JitFunction(Launchable):
         return self._compile(Graph(self.__name__, device, cores, cores, self._options), args, kwargs)
 
     def _compile(self, graph: Graph, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ProgramRecording:
-        if graph.options.vf_fusion and not (graph.device.registers and graph.device.registers.enabled):
-            message = f"vf_fusion needs a register vector unit, which {graph.device.name} lacks. Leave it out"
-            raise refused(message, self._location, code="unsupported")
+        for name in ("vf_fusion", "vf_vec_len"):
+            if getattr(graph.options, name) and not (graph.device.registers and graph.device.registers.enabled):
+                message = f"{name} needs a register vector unit, which {graph.device.name} lacks. Leave it out"
+                raise refused(message, self._location, code="unsupported")
         try:
             self._signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -113,7 +118,7 @@ class JitFunction(Launchable):
                 for name, value in kwargs.items()
             }
             for parameter in parameters[len(args) :]:
-                if parameter.name not in named and is_scalar(_plain(parameter.default)):
+                if parameter.name not in named and is_scalar(plain(parameter.default)):
                     named[parameter.name] = self._argument(graph, parameter, parameter.default)
             self._function(*values, **named)
         return ProgramRecording(lower(graph, self._location))
@@ -123,20 +128,22 @@ class JitFunction(Launchable):
             dtype = as_dtype(value.dtype)
             buffer = graph.allocate(parameter.name, Space.GM, dtype, value.shape, dtype.bytes_of(value.size))
             buffer.argument, buffer.location = len(graph.program.buffers) - 1, self._location
+            if isinstance(value, TorchScalar) and "GlobalAddress" not in str(parameter.annotation):
+                return TensorScalar(argument(value.value), GlobalAddress(buffer))
             return GlobalAddress(buffer)
-        if isinstance(value, ConstExpr) or "ConstExpr" in str(parameter.annotation):
-            return _plain(value)
+        if isinstance(value, ConstExpr) or is_constant(parameter):
+            return plain(value)
         if not is_scalar(value):
             raise type_error(
                 f"`{parameter.name}` of {self.__name__} is a {type(value).__name__}, but an argument is a tensor or a "
                 "number. Annotate the parameter with ConstExpr to pass a compile-time value",
                 self._location,
             )
-        scalar = as_scalar(value)
-        if isinstance(scalar.raw, int) and not -(2**31) <= scalar.raw < 2**31:
+        scalar = argument(value)
+        if isinstance(scalar.raw, int) and scalar.dtype is INT32 and not -(2**31) <= scalar.raw < 2**31:
             message = f"`{parameter.name}` of {self.__name__} is {value}, but a run-time integer is an int32"
-            raise refused(f"{message}. Annotate the parameter with ConstExpr", self._location, code="limit")
-        return scalar.to(scalar.dtype) if scalar.dtype.is_float else Scalar(scalar.raw, scalar.dtype)
+            raise refused(f"{message}. Pass a numpy.int64, or annotate it with ConstExpr", self._location, code="limit")
+        return scalar
 
 
 class _Launch(Launchable):
@@ -179,11 +186,12 @@ def jit(function: Any = None, /, **options: Any) -> Any:
     reuse_alloc: above 0, pack dead buffers' memory tightly even where there is room to spare.
     insert_sync: False leaves out the waits between the pipes of a unit.
     debug: turns on `device_print` and `device_assert`.
-    always_compile, vf_fusion, static_alloc, capture_exceptions: accepted; they change nothing here.
+
+    The options that only steer the vendor's compiler, such as `opt_level`, are accepted and change nothing here.
     """
     for name in options:
-        if name not in _JIT_OPTIONS:
-            raise type_error(str(unknown_name("option of jit", name, _JIT_OPTIONS)))
+        if name not in JIT_OPTIONS:
+            raise type_error(str(unknown_name("option of jit", name, JIT_OPTIONS)))
     checked = JitOptions(**options)
     if function is None:
         return lambda inner: jit(inner, **options)

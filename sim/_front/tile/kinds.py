@@ -1,26 +1,39 @@
-"""The language's dtypes and enums."""
+"""The language's enums, and its compile-time values."""
 
 import operator
 from enum import Enum
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..._diagnostics import UsageError
-from ..._isa.machine import DT, DType
-from ..._isa.placeholder import as_dtype
 from ..._ops import casts
-from .errors import refused, type_error, unsupported
+from .errors import refused, type_error
 
-BOOL = DType("bool", 8, False, np.dtype(np.uint8))  # a byte for each element, 0 or 1
-FLOAT64 = DType("float64", 64, True, np.dtype(np.float64))
-E8M0 = DType("float8_e8m0fnuz", 8, True, None)
+T = TypeVar("T")
 
-INTS = (DT.int16, DT.int, DT.int64)
-FLOATS = (DT.half, DT.bfloat16, DT.float)
-HALF_OR_FLOAT = (DT.half, DT.float)
-FP8 = (DT.e4m3, DT.e5m2)
-UNSIGNED = (DT.uint8, DT.uint16, DT.uint32, DT.uint64)
+
+class ConstExpr(Generic[T]):
+    """As an annotation, or wrapped around an argument or a global, makes a value compile-time."""
+
+    def __init__(self, value: T) -> None:
+        self.value = value
+
+
+def plain(value: Any) -> Any:
+    return value.value if isinstance(value, ConstExpr) else value
+
+
+class KernelType(Enum):
+    """The units that the vendor's launcher starts. Here they follow from the kernel's work and `cv_ratio`."""
+
+    AIV_ONLY = 0
+    AIC_ONLY = 1
+    MIX_AIV_HARD_SYNC = 2
+    MIX_AIC_HARD_SYNC = 3
+    MIX_AIV_1_0 = 4
+    MIX_AIC_1_0 = 5
+    MIX_AIC_1_1 = 6
+    MIX_AIC_1_2 = 7
 
 
 class TensorLocation(Enum):
@@ -62,31 +75,6 @@ class RoundMode(Enum):
     Round = casts.RoundMode.AWAY_FROM_ZERO
     Trunc = casts.RoundMode.TRUNC
     Odd = casts.RoundMode.ODD
-
-
-def dtype_name(dtype: DType) -> str:
-    return dtype.name if dtype is BOOL or dtype.numpy is None else dtype.numpy.name
-
-
-def stored(dtype: DType) -> DType:
-    """The type that operations see in memory."""
-    return DT.uint8 if dtype is BOOL else dtype
-
-
-def dtype_of(value: Any) -> DType:
-    """A dtype argument: ours, numpy's or torch's."""
-    if value is FLOAT64 or value is E8M0:
-        raise unsupported(f"tiles of {value.name} are not modelled. Use float32")
-    try:
-        return as_dtype(value)
-    except (UsageError, TypeError):
-        raise type_error(f"expected a dtype such as asctile.float32, not {value!r}") from None
-
-
-def check_dtype(what: str, dtype: DType, allowed: tuple[DType, ...]) -> None:
-    if dtype not in allowed:
-        names = ", ".join(map(dtype_name, allowed))
-        raise refused(f"{what} takes {names}, not {dtype_name(dtype)}. Cast with .to(dtype) first")
 
 
 def location_of(value: Any) -> TensorLocation:

@@ -6,43 +6,45 @@ from typing import Any
 
 import numpy as np
 
-from ...._isa.machine import DT, DType
+from ...._isa.machine import DType
 from ...._ops.vector_math import erf as erf_of
-from ..errors import refused, type_error, unsupported
-from ..graph import Shape, graph, is_tracing
-from ..kinds import (
+from ..dtypes import (
     BOOL,
+    FLOAT32,
     FLOATS,
     HALF_OR_FLOAT,
+    INT8,
+    INT16,
+    INT32,
     INTS,
+    UINT8,
     UNSIGNED,
-    RoundMode,
-    TensorLocation,
     check_dtype,
-    dtype_name,
     dtype_of,
-    shape_of,
 )
+from ..errors import refused, type_error, unsupported
+from ..graph import Shape, graph, is_tracing
+from ..kinds import RoundMode, TensorLocation, shape_of
 from .scalars import apply, as_scalar, integer, is_scalar
 from .shapes import broadcast_shapes
 from .tiles import LocalTensor, in_ub, nearest, tile, view
 
 _NUMBERS = (*INTS, *FLOATS)
-_BITS = (BOOL, DT.int8, *INTS)
-_COMPARABLE = (DT.int8, DT.int16, DT.int, *FLOATS)
+_BITS = (BOOL, INT8, *INTS)
+_COMPARABLE = (INT8, INT16, INT32, *FLOATS)
 
 
 def _promote(a: DType, b: DType) -> DType:
     if a is b:
         return a
     if a in UNSIGNED or b in UNSIGNED:
-        raise unsupported(f"{dtype_name(a)} and {dtype_name(b)} have no common type. Cast one with .to(dtype)")
+        raise unsupported(f"{a} and {b} have no common type. Cast one with .to(dtype)")
     if BOOL in (a, b):
         return b if a is BOOL else a
     if a.bits == b.bits:
         return a if a.is_float else b
     if a.is_float != b.is_float:
-        raise refused(f"{dtype_name(a)} and {dtype_name(b)} differ in kind and width. Cast one with .to(dtype)")
+        raise refused(f"{a} and {b} differ in kind and width. Cast one with .to(dtype)")
     return a if a.bits > b.bits else b
 
 
@@ -118,7 +120,7 @@ def _unary(
 
 
 exp, sqrt, erf = _unary("exp", on_scalar=np.exp), _unary("sqrt", on_scalar=np.sqrt), _unary("erf", on_scalar=erf_of)
-log, _abs = _unary("log", "ln"), _unary("abs", allowed=(DT.int8, *INTS, *HALF_OR_FLOAT))
+log, _abs = _unary("log", "ln"), _unary("abs", allowed=(INT8, *INTS, *HALF_OR_FLOAT))
 log2, exp2, rsqrt, floor, ceil = map(_unary, ("log2", "exp2", "rsqrt", "floor", "ceil"))
 sin, cos, tan, sinh, cosh, tanh = map(_unary, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
 _relu, _invert = _unary("relu"), _unary("bitwise_not", "vnot", _BITS)
@@ -154,9 +156,9 @@ def negative(input: LocalTensor) -> LocalTensor:
 
 def where(mask: LocalTensor, src0: Any, src1: Any) -> LocalTensor:
     """`src0` where the mask is true, else `src1`. Either may be a scalar."""
-    check_dtype("the mask of where", tile(mask, "the mask of where").dtype, (BOOL, DT.uint8))
+    check_dtype("the mask of where", tile(mask, "the mask of where").dtype, (BOOL, UINT8))
     if is_scalar(src0) and is_scalar(src1):
-        src0 = full(mask.shape, src0, DT.float if as_scalar(src1).dtype.is_float else None)
+        src0 = full(mask.shape, src0, FLOAT32 if as_scalar(src1).dtype.is_float else None)
     dtype, sources = _unify("where", (src0, src1))
     return _map("select", dtype, mask, *sources)
 
@@ -173,7 +175,7 @@ def cast(input: Any, dtype: Any, round_mode: RoundMode = RoundMode.Default) -> A
     if to is BOOL:
         return _map("not_equal", BOOL, source, 0)
     to_nearest = round_mode in (RoundMode.Default, RoundMode.Rint)
-    if source.location is TensorLocation.L0C and source.dtype is DT.float and to in FLOATS and to_nearest:
+    if source.location is TensorLocation.L0C and source.dtype is FLOAT32 and to in FLOATS and to_nearest:
         return LocalTensor(view("fixpipe", nearest(source), dtype=to, relu=False))
     if round_mode is RoundMode.Default:
         round_mode = RoundMode.Rint if to.is_float else RoundMode.Trunc
@@ -186,12 +188,12 @@ def full(shape: Any, value: Any, dtype: Any = None) -> LocalTensor:
     return in_ub("fill", shape_of(shape), dtype_of(scalar.dtype if dtype is None else dtype), scalar.raw, optional=True)
 
 
-def zeros(shape: Any, dtype: Any = DT.int) -> LocalTensor:
+def zeros(shape: Any, dtype: Any = INT32) -> LocalTensor:
     """A tile of zeros in UB."""
     return full(shape, 0, dtype)
 
 
-def empty(shape: Any, dtype: Any = DT.int) -> LocalTensor:
+def empty(shape: Any, dtype: Any = INT32) -> LocalTensor:
     """A tile in UB whose contents are undefined."""
     return in_ub("empty", shape_of(shape), dtype_of(dtype))
 

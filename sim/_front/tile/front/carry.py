@@ -198,7 +198,9 @@ class _Carried:
     def accepts(self, final: Any) -> bool:
         if isinstance(final, LocalTensor):  # an accumulator cannot be both updated in place and replaced
             return final is self.inside or self.inside.location is not TensorLocation.L0C
-        return self.inside.dtype.is_float or not as_scalar(final).dtype.is_float
+        # A sum of floats that starts at 0 would lose every fraction.
+        loses = as_scalar(final).truncated and not isinstance(self.initial, Scalar)
+        return bool(self.inside.dtype.is_float) or not (as_scalar(final).dtype.is_float or loses)
 
 
 class LoopState:

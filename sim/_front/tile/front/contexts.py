@@ -10,7 +10,7 @@ from ..errors import assertion_failed, refused, type_error, unsupported, value_e
 from ..graph import graph
 from ..kinds import SPLIT_AXIS, DistribMode
 from .scalars import Scalar, as_scalar, integer, integers
-from .tiles import LocalTensor, at
+from .tiles import LocalTensor, at, tile
 
 _WORD = (1 << 64) - 1
 
@@ -97,4 +97,28 @@ def _raw(name: str) -> Callable[..., NoReturn]:
     return function
 
 
-inline, inline_vf, from_asc, to_asc = map(_raw, ("inline", "inline_vf", "from_asc", "to_asc"))
+inline, inline_vf, from_asc = map(_raw, ("inline", "inline_vf", "from_asc"))
+
+
+class _LowLevelTensor:
+    """What `to_asc` gives. Of the low-level interface it has `get_value` only."""
+
+    def __init__(self, source: LocalTensor) -> None:
+        self._source, self.shape, self.dtype = source, source.shape, source.dtype
+
+    def get_value(self, index: Any) -> Scalar:
+        """One element of the tile, taken as flat, as a run-time scalar."""
+        position = integer(index, "the index of get_value")
+        if not isinstance(index, Scalar) and not 0 <= index < self._source.size:
+            raise refused(f"get_value({index}) leaves a tile of {self._source.size} elements", code="out-of-bounds")
+        item = graph().yield_scalar("item", at(self._source, Space.UB), index=position, name="get_value")
+        return Scalar(item, self.dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattribute__(name) if name.startswith("_") else _raw(f"to_asc(...).{name}")
+
+
+def to_asc(*args: Any, **kwargs: Any) -> _LowLevelTensor:
+    """Takes one UB tile, and lets `get_value(i)` read its elements. Nothing is copied."""
+    given = [*args, *kwargs.values()]
+    return _LowLevelTensor(tile(given[0] if len(given) == 1 else given, "the argument of to_asc"))

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ...._isa.machine import DT, Space
+from ...._isa.machine import Space
+from ..dtypes import FLOAT32, FLOATS, FP8, check_dtype, dtype_of
 from ..errors import refused
 from ..graph import Shape, Value, graph, nodes
-from ..kinds import FLOATS, FP8, check_dtype, dtype_name, dtype_of, shape_of
+from ..kinds import shape_of
 from .tiles import LocalTensor, at, nearest, tile
 
 
@@ -14,8 +15,8 @@ def _operands(input: LocalTensor, other: LocalTensor, hf32: bool) -> tuple[Shape
     if a.rank != 2 or b.rank != 2 or a.shape[1] != b.shape[0]:
         raise refused(f"matmul takes [M, K] and [K, N], not {list(a.shape)} and {list(b.shape)}")
     if a.dtype is not b.dtype:
-        raise refused(f"matmul takes equal dtypes, not {dtype_name(a.dtype)} and {dtype_name(b.dtype)}. Cast one")
-    check_dtype("matmul with hf32" if hf32 else "matmul", a.dtype, (DT.float,) if hf32 else (*FLOATS, *FP8))
+        raise refused(f"matmul takes equal dtypes, not {a.dtype} and {b.dtype}. Cast one")
+    check_dtype("matmul with hf32" if hf32 else "matmul", a.dtype, (FLOAT32,) if hf32 else (*FLOATS, *FP8))
     return (a.shape[0], b.shape[1]), at(a, Space.L0A), at(b, Space.L0B)
 
 
@@ -33,16 +34,16 @@ def matmul(
 ) -> LocalTensor:
     """[M, K] times [K, N], plus a bias of length N. The result is float32, in L0C."""
     shape, a, b = _operands(input, other, hf32)
-    return LocalTensor(graph().make("matmul", shape, DT.float, Space.L0C, a, b, *_bias(bias, shape[1]), hf32=hf32))
+    return LocalTensor(graph().make("matmul", shape, FLOAT32, Space.L0C, a, b, *_bias(bias, shape[1]), hf32=hf32))
 
 
-def zeros_acc(shape: Any, dtype: Any = DT.float, *, bias: LocalTensor | None = None) -> LocalTensor:
+def zeros_acc(shape: Any, dtype: Any = FLOAT32, *, bias: LocalTensor | None = None) -> LocalTensor:
     """An accumulator in L0C for `matmul_acc`, which starts at zero or at the bias."""
     size = shape_of(shape)
-    check_dtype("zeros_acc", dtype_of(dtype), (DT.float,))
+    check_dtype("zeros_acc", dtype_of(dtype), (FLOAT32,))
     if len(size) != 2:
         raise refused(f"an accumulator has rank 2, not shape {list(size)}")
-    return LocalTensor(graph().make("zeros", size, DT.float, Space.L0C, *_bias(bias, size[1])))
+    return LocalTensor(graph().make("zeros", size, FLOAT32, Space.L0C, *_bias(bias, size[1])))
 
 
 def _keep_in_l0c(value: Value) -> None:

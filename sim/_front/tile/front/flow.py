@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...._isa.machine import DT
 from ...._program import nodes
 from ...._program.builder import user_location
 from ...._program.nodes import Branch, Jump, Loop, Variable
 from ...rewriting import Flow
+from ..dtypes import INT32
 from ..errors import type_error, unsupported, value_error
 from ..graph import LoopOptions, graph, is_tracing
-from ..kinds import constants
+from ..kinds import constants, plain
 from .arithmetic import maximum, minimum
 from .carry import Conflict, LoopState, Names, merge_arms
 from .contexts import device_assert, device_print, static_assert
@@ -34,6 +34,8 @@ class Range:
             raise value_error(f"unroll_factor must be at least 1, not {unroll_factor}")
         given = [integer(arg, "a loop bound") for arg in args]
         self.bounds = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+        if self.bounds[2] and not any(isinstance(arg, Scalar) for arg in args) and len(self) < unroll_factor:
+            unroll_factor = 1  # only the plain loop for the passes left over remains
         self.options = LoopOptions(int(unroll_factor), bool(gm_barrier))
 
     def _known(self) -> builtins.range:
@@ -154,7 +156,7 @@ class _RunTimeLoop:
 
     def __iter__(self) -> Iterator[Scalar]:
         graph().blocks.append(self._loop.body)
-        return iter([Scalar(self._loop.index, DT.int)])
+        return iter([Scalar(self._loop.index, INT32)])
 
     def at_start(self) -> Names:
         return self._state.at_start()
@@ -218,6 +220,8 @@ class _Arms:
 
 
 class TileFlow(Flow):
+    plain = staticmethod(plain)
+
     def depth(self) -> int:
         return len(graph().blocks)
 

@@ -2,26 +2,13 @@
 
 from typing import Any
 
-from ...._isa.machine import BLOCK_BYTES, DT, DType, Space, align
+from ...._isa.machine import BLOCK_BYTES, DType, Space, align
 from ...._isa.memory import Buffer
 from ...._program import nodes
+from ..dtypes import BOOL, FLOATS, INT8, INTS, UINT8, check_dtype, dtype_of
 from ..errors import refused, type_error, unsupported, value_error
 from ..graph import Shape, Value, Window, graph, is_matrix
-from ..kinds import (
-    BOOL,
-    FLOATS,
-    INTS,
-    JOIN_AXIS,
-    ONLY_LANE,
-    SPLIT_AXIS,
-    DistribMode,
-    TensorLocation,
-    check_dtype,
-    constants,
-    dtype_name,
-    location_of,
-    shape_of,
-)
+from ..kinds import JOIN_AXIS, ONLY_LANE, SPLIT_AXIS, DistribMode, TensorLocation, constants, location_of, shape_of
 from ..passes.split import check_divisible
 from .arithmetic import cast, full
 from .scalars import Scalar, as_scalar, integer, integers, is_scalar
@@ -38,7 +25,7 @@ class GlobalAddress:
     @property
     def dtype(self) -> DType:
         """The type of the elements that it points at."""
-        return self._buffer.dtype
+        return dtype_of(self._buffer.dtype)
 
     def __add__(self, elements: Any) -> "GlobalAddress":
         integer(elements, "what is added to an address")
@@ -51,6 +38,14 @@ class GlobalAddress:
 
     def __repr__(self) -> str:
         return f"<address of `{self._buffer.name}`>"
+
+
+class TensorScalar(Scalar):
+    """A torch tensor of rank 0. It is a scalar, but `global_tensor` takes it as an address."""
+
+    def __init__(self, value: Scalar, address: GlobalAddress) -> None:
+        super().__init__(value.raw, value.dtype)
+        self.address = address
 
 
 class GlobalTensor:
@@ -77,6 +72,8 @@ class GlobalTensor:
 
 def global_tensor(base: GlobalAddress, shape: Any, l2_cache: bool = True) -> GlobalTensor:
     """Gives an address a shape, whose sizes may be run-time."""
+    if isinstance(base, TensorScalar):
+        base = base.address
     if not isinstance(base, GlobalAddress):
         raise type_error(f"global_tensor takes a tensor argument of the kernel, not {base!r}")
     if not integers(shape, "a tensor's sizes") or any(not isinstance(size, Scalar) and size < 1 for size in shape):
@@ -108,7 +105,7 @@ def _misaligned(shape: Shape, dtype: DType) -> str | None:
         return None
     return (
         f"a UB tile of rank 2 or more is loaded and stored in rows of whole 32-byte blocks, but a row of "
-        f"{list(shape)} {dtype_name(dtype)} has {dtype.bytes_of(shape[-1])} bytes. Make the last size a multiple "
+        f"{list(shape)} {dtype} has {dtype.bytes_of(shape[-1])} bytes. Make the last size a multiple "
         f"of {dtype.C0} and pass real_shape, or use rank 1"
     )
 
@@ -156,10 +153,13 @@ def _store(src: Any, dst: GlobalTensor, offsets: Any, real_shape: Any, atomic: s
     source = tile(src, "what is stored")
     if source.size == 1 and real_shape is None and source.location is not TensorLocation.L0C:
         source = source.ravel()
+    extra = source.rank - len(_window(dst, offsets).sizes)
+    if extra > 0 and set(source.shape[:extra]) == {1}:  # as a row goes into a tensor of rank 1
+        dst, offsets = GlobalTensor(dst._base, (1,) * extra + dst.shape, dst._l2_cache), [0] * extra + list(offsets)
     window = _window(dst, offsets, source.shape, real_shape)
     if (space := nearest(source).space) not in (Space.UB, Space.L0C):
         raise refused(f"a tile is stored from UB or L0C, not from {space.value}", code="unsupported")
-    if (source.dtype, dst.dtype) != (BOOL, DT.uint8):
+    if (source.dtype, dst.dtype) != (BOOL, UINT8):
         source = cast(source, dst.dtype)
     value = nearest(source)
     if value.space is Space.UB and (fault := _misaligned(source.shape, source.dtype)):
@@ -174,7 +174,7 @@ def copy_out(src: Any, dst: GlobalTensor, offsets: Any, *, real_shape: Any = Non
 
 def _atomic(name: str) -> Any:
     def combine(src: LocalTensor, dst: GlobalTensor, offsets: Any) -> None:
-        check_dtype(f"atomic_{name}", tile(src, "the source").dtype, (DT.int8, *INTS, *FLOATS))
+        check_dtype(f"atomic_{name}", tile(src, "the source").dtype, (INT8, *INTS, *FLOATS))
         _store(src, dst, offsets, None, name)
 
     combine.__name__, combine.__doc__ = f"atomic_{name}", f"Combines a tile into GM with {name}."
@@ -275,7 +275,7 @@ def _indexed(
     if isinstance(tensor, GlobalTensor) and dim == tensor.rank - 1:
         raise unsupported("the last dimension cannot be indexed. Give the tensor a trailing dimension")
     window = _window(tensor, offsets, count=dim + 1)
-    check_dtype("an index", tile(index, "the index").dtype, (DT.int8, *INTS))
+    check_dtype("an index", tile(index, "the index").dtype, (INT8, *INTS))
     if index.rank != 1:
         raise value_error(f"the index must have rank 1, not shape {list(index.shape)}")
     *inner, last = constants(window.sizes[dim + 1 :], "the sizes after the indexed dimension")

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...._isa.machine import DT, DType, Space
+from ...._isa.machine import DType, Space
+from ..dtypes import FLOAT32, FLOATS, HALF_OR_FLOAT, INT8, INT32, INT64, INTS, check_dtype
 from ..errors import refused
 from ..graph import graph
-from ..kinds import FLOATS, HALF_OR_FLOAT, INTS, check_dtype, constants
+from ..kinds import constants
 from .arithmetic import exp, rsqrt
 from .scalars import Scalar
 from .tiles import LocalTensor, at, in_ub, tile
@@ -36,10 +37,10 @@ def _reduction(name: str, along: tuple[DType, ...], to_scalar: tuple[DType, ...]
     return reduce
 
 
-reduce_sum = _reduction("sum", (DT.int, DT.int64, DT.float), (DT.int64, *HALF_OR_FLOAT))
-reduce_max = _reduction("max", (DT.int8, *INTS, *FLOATS), (*INTS, *HALF_OR_FLOAT))
-reduce_min = _reduction("min", (DT.int8, *INTS, *FLOATS), (*INTS, *HALF_OR_FLOAT))
-reduce_prod = _reduction("prod", (DT.float,), ())
+reduce_sum = _reduction("sum", (INT32, INT64, FLOAT32), (INT64, *HALF_OR_FLOAT))
+reduce_max = _reduction("max", (INT8, *INTS, *FLOATS), (*INTS, *HALF_OR_FLOAT))
+reduce_min = _reduction("min", (INT8, *INTS, *FLOATS), (*INTS, *HALF_OR_FLOAT))
+reduce_prod = _reduction("prod", (FLOAT32,), ())
 
 
 def _rows(name: str, input: LocalTensor, *weights: LocalTensor) -> LocalTensor:
@@ -52,7 +53,7 @@ def _rows(name: str, input: LocalTensor, *weights: LocalTensor) -> LocalTensor:
             raise refused(f"the weights of {name} must have shape [{input.shape[-1]}], not {list(weight.shape)}")
     rows = at(input, Space.UB)
     graph().add("whole", rows, name=name)
-    return LocalTensor(rows).to(DT.float)
+    return LocalTensor(rows).to(FLOAT32)
 
 
 def _mean(x: LocalTensor) -> Any:
@@ -69,7 +70,7 @@ def softmax(input: LocalTensor) -> LocalTensor:
 def rms_norm(input: LocalTensor, gamma: LocalTensor, epsilon: Any) -> LocalTensor:
     """x / sqrt(mean(x * x) + epsilon) * gamma along the last axis, computed in float32."""
     x = _rows("rms_norm", input, gamma)
-    scaled = x * rsqrt(_mean(x * x) + epsilon) * gamma.ravel().to(DT.float)
+    scaled = x * rsqrt(_mean(x * x) + epsilon) * gamma.ravel().to(FLOAT32)
     return scaled.to(input.dtype)  # type: ignore[no-any-return]
 
 
@@ -82,5 +83,5 @@ def layer_norm(
     centred = x - mean
     variance = _mean(centred * centred)
     rstd = rsqrt(variance + epsilon)
-    output = centred * rstd * gamma.ravel().to(DT.float) + beta.ravel().to(DT.float)
+    output = centred * rstd * gamma.ravel().to(FLOAT32) + beta.ravel().to(FLOAT32)
     return output.to(input.dtype), mean.ravel(), (rstd if output_rstd else variance).ravel()

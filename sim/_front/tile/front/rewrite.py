@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ...rewriting import FLOW, Rewriter, fill, parse_function, rebuild
+from ...rewriting import FLOW, Rewriter, expression, fill, parse_function, rebuild
 from .flow import BUILTINS, TileFlow
 
 _RESULT = "_ascendsim_result"
@@ -82,6 +82,20 @@ class _TileRewriter(Rewriter):
         self._locals = outer
         node.body = fill(f"_ascendsim_depth = FLOW.depth()\n{_RESULT} = None\nBODY\nreturn {_RESULT}", node, BODY=body)
         return node
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        """A name that holds a `ConstExpr` reads as its value."""
+        is_read = isinstance(node.ctx, ast.Load) and not node.id.startswith("_ascendsim")
+        return expression("FLOW.plain(NAME)", node, NAME=node) if is_read else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        unwraps = node.attr == "value" and isinstance(node.value, ast.Name)
+        return node if unwraps else self.generic_visit(node)
+
+    def visit_MatchValue(self, node: ast.pattern) -> Any:
+        return node  # a pattern cannot hold a call
+
+    visit_MatchClass = visit_MatchMapping = visit_MatchValue
 
     def visit_If(self, node: ast.If) -> Any:
         names, arms = self._names(node.body + node.orelse), self._fresh()

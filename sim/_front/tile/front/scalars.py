@@ -5,12 +5,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...._isa.machine import DT, DType
+from ...._diagnostics import Diagnostic
+from ...._isa.machine import FROM_NUMPY, DType
 from ...._program import nodes
+from ...._program.builder import user_location
 from ...._program.nodes import IS_CUBE, LANE
+from ..dtypes import BOOL, FLOAT32, INT32, INT64, dtype_of
 from ..errors import refused, type_error
 from ..graph import graph
-from ..kinds import BOOL, RoundMode, dtype_name, dtype_of
+from ..kinds import RoundMode
 
 _TRUTHS = ("lt", "le", "eq", "ne", "and", "or", "not")
 _INTEGER_ONLY = ("mod", "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right", "ceil_div")
@@ -33,6 +36,7 @@ class Scalar:
     """A number that the kernel has only at run time. `raw` may be a constant all the same."""
 
     __array_ufunc__ = None
+    truncated = False  # made by integer arithmetic from a float
 
     def __init__(self, raw: nodes.Scalar, dtype: DType) -> None:
         self.raw = raw
@@ -81,7 +85,7 @@ class Scalar:
     __index__ = __int__ = __float__ = __bool__
 
     def __repr__(self) -> str:
-        return f"<run-time {dtype_name(self.dtype)}>"
+        return f"<run-time {self.dtype}{', cut from a float' * self.truncated}>"
 
     def to(self, dtype: Any, round_mode: RoundMode = RoundMode.Default) -> "Scalar":
         if round_mode is not RoundMode.Default:
@@ -101,7 +105,7 @@ class _BlockIndex(Scalar):
 
     def __truediv__(self, other: Any) -> Any:
         if isinstance(other, _SubBlockCount):
-            return Scalar(graph().block_index, DT.int)
+            return Scalar(graph().block_index, INT32)
         return compute("div", self, other) if is_scalar(other) else NotImplemented
 
     __floordiv__ = __truediv__
@@ -112,7 +116,9 @@ class _SubBlockCount(Scalar):
 
 
 def is_scalar(value: Any) -> bool:
-    return isinstance(value, Scalar | int | float | np.number | np.bool_)
+    return isinstance(value, Scalar | int | float | np.number | np.bool_) or (
+        isinstance(value, np.generic) and value.dtype in FROM_NUMPY
+    )
 
 
 def as_scalar(value: Any, what: str = "this operand") -> Scalar:
@@ -121,7 +127,15 @@ def as_scalar(value: Any, what: str = "this operand") -> Scalar:
     if not is_scalar(value):
         raise type_error(f"{what} must be a scalar, not {value!r}")
     number = value.item() if isinstance(value, np.generic) else value
-    return Scalar(number, BOOL if isinstance(number, bool) else DT.int if isinstance(number, int) else DT.float)
+    return Scalar(number, BOOL if isinstance(number, bool) else INT32 if isinstance(number, int) else FLOAT32)
+
+
+def argument(value: Any) -> Scalar:
+    """A launch's number. One of numpy's keeps its dtype, but for float64, which the chip lacks."""
+    scalar = as_scalar(value)
+    if isinstance(value, np.generic) and value.dtype in FROM_NUMPY:
+        return Scalar(scalar.raw, dtype_of(value.dtype))
+    return scalar.to(FLOAT32) if scalar.dtype is FLOAT32 else scalar
 
 
 def integer(value: Any, what: str) -> nodes.Scalar:
@@ -140,18 +154,44 @@ def common_dtype(*scalars: Scalar) -> DType:
     dtypes = {scalar.dtype for scalar in scalars}
     if len(dtypes) == 1:
         return scalars[0].dtype
-    return DT.float if any(dtype.is_float for dtype in dtypes) else DT.int64 if DT.int64 in dtypes else DT.int
+    return FLOAT32 if any(dtype.is_float for dtype in dtypes) else INT64 if INT64 in dtypes else INT32
+
+
+def _deciding_dtype(operands: tuple[Any, ...]) -> DType:
+    """The first run-time scalar's. A truth value has no say."""
+    deciding = (x.dtype for x in operands if isinstance(x, Scalar) and x.dtype is not BOOL)
+    return next(deciding, None) or common_dtype(*map(as_scalar, operands))
+
+
+def _fitted(raw: nodes.Scalar, dtype: DType) -> nodes.Scalar:
+    """Rounded to a float type, or wrapped into an integer type. int32 and int64 are taken to be wide enough."""
+    if dtype is FLOAT32:
+        return graph().compute("to_float", raw)
+    return raw if dtype in (BOOL, INT32, INT64) else Scalar(raw, FLOAT32 if dtype.is_float else INT64).to(dtype).raw
+
+
+def _converted(scalar: Scalar, dtype: DType) -> nodes.Scalar:
+    if scalar.dtype.is_float and not dtype.is_float:
+        return scalar.to(dtype).raw
+    is_cheap = dtype is FLOAT32 and isinstance(scalar.raw, nodes.Variable)  # the result is rounded anyway
+    return scalar.raw if is_cheap or (scalar.dtype is dtype and dtype is not FLOAT32) else _fitted(scalar.raw, dtype)
 
 
 def compute(op: str, *operands: Any) -> Scalar:
-    scalars = [as_scalar(operand) for operand in operands]
-    dtype = BOOL if op in _TRUTHS else common_dtype(*scalars[op == "select" :])
+    """As in asctile, nothing is promoted: the operands are converted to the type of the first run-time one."""
+    scalars, dtype = [as_scalar(operand) for operand in operands], _deciding_dtype(operands)
     if dtype is BOOL and op in ("add", "sub", "mul"):
-        dtype = DT.int
-    if dtype.is_float and op in _INTEGER_ONLY:
-        raise type_error(f"this operator takes integers, not {dtype_name(dtype)}")
-    raw = graph().compute("real_div" if dtype.is_float and op == "div" else op, *(scalar.raw for scalar in scalars))
-    return Scalar(graph().compute("to_float", raw) if dtype.is_float else raw, dtype)
+        dtype = INT32
+    if op in _INTEGER_ONLY and (real := next((x.dtype for x in scalars if x.dtype.is_float), None)):
+        raise type_error(f"this operator takes integers, not {real}")
+    values = (_converted(scalar, dtype) for scalar in scalars)
+    raw = graph().compute("real_div" if dtype.is_float and op == "div" else op, *values)
+    result = Scalar(raw, BOOL) if op in _TRUTHS else Scalar(_fitted(raw, dtype), dtype)
+    result.truncated = not dtype.is_float and any(scalar.dtype.is_float for scalar in scalars)
+    if result.truncated:
+        message = f"the float is cut to {dtype}, the type of the run-time scalar. For float arithmetic use .to(float32)"
+        graph().report(Diagnostic("operand", "note", message, (user_location(),)))
+    return result
 
 
 def apply(function: Callable[[Any], Any], value: Any) -> Scalar:
@@ -161,7 +201,7 @@ def apply(function: Callable[[Any], Any], value: Any) -> Scalar:
         with np.errstate(all="ignore"):
             return float(np.float32(function(np.float32(x))))
 
-    return Scalar(graph().compute("apply", quietly, as_scalar(value).raw), DT.float)
+    return Scalar(graph().compute("apply", quietly, as_scalar(value).raw), FLOAT32)
 
 
 def ceildiv(x: Any, y: Any) -> Any:
@@ -171,22 +211,22 @@ def ceildiv(x: Any, y: Any) -> Any:
 
 def block_idx() -> Scalar:
     """With `cv_ratio=2`, vector code sees 2 x block + sub-block, and cube code the plain block."""
-    block = Scalar(graph().block_index, DT.int)
+    block = Scalar(graph().block_index, INT32)
     if graph().options.cv_ratio == 2:
         block = block * sub_block_num() + sub_block_idx()
-    return _BlockIndex(block.raw, DT.int)
+    return _BlockIndex(block.raw, INT32)
 
 
 def block_num() -> Scalar:
     """The number of blocks launched."""
-    return Scalar(graph().block_count, DT.int)
+    return Scalar(graph().block_count, INT32)
 
 
 def sub_block_idx() -> Scalar:
     """0 or 1 in vector code with `cv_ratio=2`; otherwise 0."""
-    return Scalar(LANE if graph().options.cv_ratio == 2 else 0, DT.int)
+    return Scalar(LANE if graph().options.cv_ratio == 2 else 0, INT32)
 
 
 def sub_block_num() -> Scalar:
     """2 in vector code with `cv_ratio=2`; otherwise 1."""
-    return _SubBlockCount(graph().compute("sub", 2, IS_CUBE) if graph().options.cv_ratio == 2 else 1, DT.int)
+    return _SubBlockCount(graph().compute("sub", 2, IS_CUBE) if graph().options.cv_ratio == 2 else 1, INT32)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...._isa.machine import FRACTAL_ROWS, Space
+from ..dtypes import INT8, INTS, check_dtype
 from ..errors import refused, value_error
 from ..graph import Shape, Value, graph, is_matrix
 from ..kinds import TensorLocation, constants, shape_of
@@ -111,6 +112,12 @@ def _transposed(value: Value, order: tuple[int, ...]) -> Value:
         )
     optional = bool(node and node.optional)  # as the UB form of an Auto tile is
     return graph().make("transpose", shape, value.dtype, Space.UB, value, order=order, fault=fault, optional=optional)
+
+
+def reindex(src: LocalTensor, index: LocalTensor) -> LocalTensor:
+    """The elements of `src`, taken as flat, at the positions in `index`. The result has the shape of `index`."""
+    check_dtype("the index of reindex", tile(index, "the index of reindex").dtype, (INT8, *INTS))
+    return in_ub("reindex", index.shape, tile(src, "the source of reindex").dtype, src, index)
 
 
 def concat(*inputs: Any, dim: int = 0) -> LocalTensor:

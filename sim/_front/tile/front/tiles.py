@@ -9,7 +9,7 @@ from ...._isa.machine import DType, Space
 from ...._program.builder import user_location
 from ..errors import refused, type_error, unsupported
 from ..graph import Shape, Value, graph, is_matrix
-from ..kinds import DistribMode, RoundMode, TensorLocation, dtype_name, is_location
+from ..kinds import DistribMode, RoundMode, TensorLocation, is_location
 
 _FED_BY_L1 = (Space.L0A, Space.L0B, Space.BT)
 _ROUTES = {
@@ -121,7 +121,7 @@ class LocalTensor:
         raise type_error("a tile cannot be indexed. Take a window with copy(tile, offsets, shape)")
 
     def __repr__(self) -> str:
-        return f"<tile {list(self.shape)} {dtype_name(self.dtype)} in {self.location.name}>"
+        return f"<tile {list(self.shape)} {self.dtype} in {self.location.name}>"
 
 
 def tile(value: Any, what: str) -> LocalTensor:

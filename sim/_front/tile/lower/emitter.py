@@ -13,9 +13,9 @@ from ...._isa.memory import Buffer
 from ...._ops.tile_checks import check
 from ...._program.builder import Builder, assigned_name
 from ...._program.nodes import Assign, Branch, Call, Loop, Ref, Scalar, Statement, Variable
+from ..dtypes import stored
 from ..errors import refused
 from ..graph import Graph, Shape, Value
-from ..kinds import stored
 
 L0C_BLOCK = 16  # elements
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1}
@@ -60,6 +60,7 @@ class Emitter(Builder):
         super().__init__(graph.program.name, graph.device, graph.program.cores)
         self.graph = graph
         self.program.buffers += graph.program.buffers
+        self.program.diagnostics += graph.program.diagnostics
         self.sync = Sync.COMPILER if graph.options.insert_sync else Sync.MANUAL
         self.location = location  # of the node being lowered
         self.placed: dict[Value, Placed] = {}

@@ -1,16 +1,16 @@
 """Moves to and from GM, clipped at the tensor's edge."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...._isa.machine import BLOCK_BYTES, Pipe, Side, Space
 from ...._ops import cube, moves, scalar, tile_checks
 from ...._program.nodes import LANE, Bound, Ref, Scalar
 from ..errors import unsupported
 from ..graph import Node, Shape, Value, Window, is_matrix
-from .emitter import Emitter, Placed, dense_strides
+from .emitter import Emitter, Placed, as_matrix, dense_strides
 from .rows import chunks, fill, from_padded, padded_shape, to_padded
 
 
@@ -53,10 +53,13 @@ class Clipped:
             inside = self._e.compute("mul", inside, count)
         return self._e.compute("lt", inside, math.prod(self._shape))
 
-    def pieces(self, layout: Shape, max_rows: int | None = None) -> Iterator[_Piece]:
-        """`layout` is the tile's shape in memory. Dimensions beyond two become loops around each piece."""
+    def pieces(self, layout: Shape, max_rows: int | None = None, strides: Shape | None = None) -> Iterator[_Piece]:
+        """`layout` is the tile's shape in memory, dense unless it has `strides`.
+
+        Dimensions beyond two become loops around each piece.
+        """
         e, shape = self._e, self._shape
-        tile_strides = dense_strides((1,) * (len(shape) - len(layout)) + layout)
+        tile_strides = (math.prod(layout),) * (len(shape) - len(layout)) + (strides or dense_strides(layout))
         *outer, row_axis = [axis for axis, size in enumerate(shape[:-1]) if size > 1] or [max(len(shape) - 2, 0)]
         rows: Scalar = 1
         for axis, count in enumerate(self.counts[:-1]):
@@ -137,7 +140,32 @@ def _store_ub(e: Emitter, src: Ref, layout: Shape, clipped: Clipped, window: Win
         )
 
 
-def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None) -> None:
+def _load_permuted(e: Emitter, value: Value, window: Window, pad: Scalar | None, order: Shape) -> None:
+    """The value's buffer gets its transpose."""
+    clipped, permuted = Clipped(e, window, value.shape), tuple(value.shape[axis] for axis in order)
+    dst = e.buffer(Space.UB, value.dtype, permuted)
+    e.placed[value] = Placed(dst)
+    if pad is not None:
+        with e.when(clipped.is_short()):
+            fill(e, dst, value.size, pad)
+    strides = tuple(dense_strides(permuted)[order.index(axis)] for axis in range(len(order)))
+    at_once = pad is None and is_matrix(value.shape)
+    for piece in clipped.pieces(value.shape, strides=strides):
+        e.emit(
+            tile_checks.tile_to_ub_permuted if at_once else tile_checks.gm_to_ub_permuted,
+            Pipe.MTE2,
+            dst=e.advance(dst, piece.tile_offset),
+            src=piece.gm,
+            rows=piece.rows,
+            cols=piece.cols,
+            dst_strides=(piece.tile_pitch * dst.dtype.size, strides[-1] * dst.dtype.size),
+            src_pitch=piece.gm_pitch_bytes,
+            bypass_l2=window.bypass_l2,
+        )
+
+
+def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None, k_axes: Collection[int] = ()) -> None:
+    """In L1, what the edge clips along `k_axes` becomes zero even without `pad`."""
     clipped = Clipped(e, window, value.held)
     if value.space is Space.UB:
         layout = padded_shape(Ref(window.buffer, window.buffer.dtype), value.held)
@@ -149,15 +177,23 @@ def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None) ->
         e.placed[value] = Placed(from_padded(e, dst, value.held))
         return
     dst, stored_rows, *_ = e.place(value)
-    if pad is not None:
-        if pad != 0:
-            raise unsupported("a tile for the cube can only be padded with 0. Load it to UB instead", e.location)
-        with e.when(clipped.is_short()):
-            e.emit(cube.init_const, Pipe.MTE2, data=(0,), dst=dst, blocks=dst.buffer.slot_bytes // BLOCK_BYTES)
+    if pad is not None and pad != 0:
+        raise unsupported("a tile for the cube can only be padded with 0. Load it to UB instead", e.location)
+    whole, padded = as_matrix(value.shape), pad is not None or len(k_axes) == 2
     for piece in clipped.pieces(value.shape):
-        sizes = {"rows": piece.rows, "cols": piece.cols, "dst_rows": stored_rows, "src_pitch": piece.gm_pitch_bytes}
-        op = tile_checks.tile_to_l1 if pad is None else moves.gm_to_l1
-        e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, bypass_l2=window.bypass_l2, **sizes)
+        loaded, short = (piece.rows, piece.cols), clipped.is_short() if padded else False
+        args: dict[str, Any] = {
+            "dst_rows": stored_rows,
+            "src_pitch": piece.gm_pitch_bytes,
+            "bypass_l2": window.bypass_l2,
+        }
+        for axis in () if padded else k_axes:
+            short = e.compute("lt", loaded[axis], whole[axis])
+            args["unfilled"] = (whole[0], piece.cols) if axis else (piece.rows, whole[1])
+        with e.when(short):
+            e.emit(cube.init_const, Pipe.MTE2, data=(0,), dst=dst, blocks=dst.buffer.slot_bytes // BLOCK_BYTES)
+        op = moves.gm_to_l1 if padded else tile_checks.tile_to_l1
+        e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, rows=piece.rows, cols=piece.cols, **args)
 
 
 def shifted(e: Emitter, window: Window, axis_from_end: int, distance: Scalar) -> Window:
@@ -188,7 +224,10 @@ def store(e: Emitter, value: Value, window: Window, atomic: str | None = None) -
 
 def lower_load(e: Emitter, node: Node) -> None:
     assert node.result is not None
-    load(e, node.result, node.attrs["window"], node.attrs["pad"])
+    if "order" in node.attrs:
+        _load_permuted(e, node.result, node.attrs["window"], node.attrs["pad"], node.attrs["order"])
+    else:
+        load(e, node.result, node.attrs["window"], node.attrs["pad"], node.attrs.get("k_axes", ()))
 
 
 def lower_store(e: Emitter, node: Node) -> None:

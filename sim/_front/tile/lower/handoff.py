@@ -17,8 +17,9 @@ from ...._isa.machine import Pipe, Side, Space
 from ...._isa.memory import Buffer
 from ...._ops import moves, sync
 from ...._program.nodes import CORE, LANE, Call, Ref, Scalar, Statement, calls
+from ..dtypes import stored
 from ..graph import Node, Value, Window
-from ..kinds import JOIN_AXIS, ONLY_LANE, SPLIT_AXIS, stored
+from ..kinds import JOIN_AXIS, ONLY_LANE, SPLIT_AXIS
 from . import gm
 from .cube import corner
 from .emitter import Emitter, Placed, as_matrix

@@ -15,6 +15,7 @@ from ..errors import refused
 from ..graph import VIEWS, Block, Graph, Node, nodes
 from ..passes.gm_order import GmOrder, check_reloads, gm_uses
 from ..passes.lanes import assign_lanes
+from ..passes.loads import mark_k_axes, merge_transposes
 from ..passes.prune import prune, raise_faults
 from ..passes.split import split_values
 from . import cube, gm, vector
@@ -39,6 +40,7 @@ _PLAIN: dict[str, Callable[[Emitter, Node], Any]] = {
     "concat": vector.lower_concat,
     "half": vector.lower_half,
     "clone": vector.lower_copy,
+    "reindex": vector.lower_reindex,
     "item": vector.lower_item,
     "print": vector.lower_print,
     "empty": lambda e, node: e.place(node.result),
@@ -53,6 +55,9 @@ def lower(graph: Graph, location: Location) -> Program:
     check_reloads(graph.body)
     split_values(graph.body)
     prune(graph.body)
+    mark_k_axes(graph.body)
+    if graph.device.cube.transposing_load:
+        merge_transposes(graph.body)
     GmOrder(graph, assign_lanes(graph)).order(graph.body)
     most_channels: dict[Space, int] = {}
     while True:

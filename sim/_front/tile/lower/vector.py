@@ -1,6 +1,7 @@
 """The nodes that work within UB."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from ...._isa.instr import Operation
@@ -226,6 +227,9 @@ def lower_reduce(e: Emitter, node: Node) -> None:
 
 def lower_transpose(e: Emitter, node: Node) -> None:
     source, shape = node.inputs[0], _result(node).shape
+    if source.node.kind == "load" and "order" in source.node.attrs:
+        e.placed[_result(node)] = e.place(source)
+        return
     strides = tuple(dense_strides(source.shape)[axis] for axis in node.attrs["order"])
     dst, src = e.ref(node.result), e.ref(source)
     if strides[-2] == 1 and not math.gcd(*shape[-2:]) % FRACTAL_ROWS:
@@ -279,7 +283,16 @@ def lower_concat(e: Emitter, node: Node) -> None:
 
 
 def lower_item(e: Emitter, node: Node) -> None:
-    e.emit(scalar.get_value, Pipe.S, side=Side.VEC, result=node.target, src=e.ref(node.inputs[0]))
+    source, src = node.inputs[0], e.ref(node.inputs[0])
+    if (index := node.attrs.get("index")) is not None:
+        bound = Bound(index, e.compute("add", index, 1), source.size, "the elements of the tile")
+        src = replace(e.advance(src, index), bounds=(bound,))
+    e.emit(scalar.get_value, Pipe.S, side=Side.VEC, result=node.target, src=src)
+
+
+def lower_reindex(e: Emitter, node: Node) -> None:
+    (src, index), sizes = map(e.ref, node.inputs), {"entries": node.inputs[0].size, "count": _result(node).size}
+    e.emit(vector_math.reindex, Pipe.V, dst=e.ref(node.result), src=src, index=index, **sizes)
 
 
 def lower_print(e: Emitter, node: Node) -> None:

@@ -2,8 +2,8 @@
 
 from enum import Enum
 
-from ..._device import load_device
-from ..._diagnostics import unknown_name
+from ...._device import load_device
+from ...._diagnostics import unknown_name
 
 DEFAULT_DEVICE = "351x"
 
@@ -27,23 +27,42 @@ class Platform(Enum):
     Ascend950PR_9599 = "Ascend950PR_9599"
 
 
-# asctile's usual chip has no description of its own; this is its nearest relative.
-_STAND_INS = {"950PR_9599": DEFAULT_DEVICE}
-_chosen = DEFAULT_DEVICE
+class CompilationArch(Enum):
+    """asctile's names for a2 and 351x."""
+
+    C220 = "c220"
+    C310 = "c310"
+
+
+_ARCHS = {"a2": CompilationArch.C220, "351x": CompilationArch.C310}
+_chosen, _backend = DEFAULT_DEVICE, Backend.Model
+
+
+def _device_name(platform: Platform | str) -> str:
+    return str(getattr(platform, "value", platform)).removeprefix("Ascend")
+
+
+def platform_to_arch(platform: Platform | str) -> CompilationArch:
+    """The architecture of a `Platform`, or of its name."""
+    name = _device_name(platform)
+    return CompilationArch.C220 if name.startswith(("910B", "910_93")) else _ARCHS[load_device(name).arch]
 
 
 def set_platform(
     backend: Backend | str, soc_version: Platform | str | None = None, device_id: int | None = None, check: bool = True
 ) -> None:
     """Chooses the device of later tile launches that name none. Without `soc_version` that is 351x."""
-    global _chosen
+    global _chosen, _backend
     if not isinstance(backend, Backend) and backend not in Backend.__members__:
         raise unknown_name("backend", backend, Backend.__members__)
-    name = str(getattr(soc_version, "value", soc_version or DEFAULT_DEVICE)).removeprefix("Ascend")
-    name = _STAND_INS.get(name, name)
+    name = _device_name(soc_version or DEFAULT_DEVICE)
     load_device(name)  # refuses an unknown name here, not at the next launch
-    _chosen = name
+    _chosen, _backend = name, Backend(backend)
 
 
 def chosen_device() -> str:
     return _chosen
+
+
+def chosen_backend() -> Backend:
+    return _backend

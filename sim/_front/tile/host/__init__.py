@@ -1,0 +1,1 @@
+"""What the host code of an asctile script calls."""
