@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := build/installed
 
-.PHONY: demo test test-all lint installed types imports golden rules bench notebooks traces
+.PHONY: demo test test-all lint installed types imports golden tutorial rules bench notebooks traces
 
 demo: $(VENV)/.test
 	$(BIN)/ascendsim run flash_attention H=4 Sq=1024 Skv=1024 D=128 --device a2 --out out/demo
@@ -34,6 +34,9 @@ golden: $(VENV)/.test
 
 rules: $(VENV)/.test
 	$(BIN)/python tests/support/rule_tables.py
+
+tutorial: $(VENV)/.test
+	cd tests && $(abspath $(BIN))/python -m support.tutorial
 
 bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py

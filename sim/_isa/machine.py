@@ -101,9 +101,11 @@ class DType:
 
     @property
     def storage(self) -> "np.dtype[Any]":
+        """The numpy type that holds it in memory: bytes, where numpy has none."""
         return self.numpy if self.numpy is not None else np.dtype(np.uint8)
 
     def bytes_of(self, elements: int) -> int:
+        """The bytes that so many elements take, rounded up."""
         return -(-elements * self.bits // 8)
 
     def __repr__(self) -> str:

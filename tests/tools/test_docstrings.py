@@ -1,6 +1,7 @@
 """`help()` says something about every public callable."""
 
 import inspect
+import typing
 
 import pytest
 from support.surface import members, public_objects
@@ -18,13 +19,13 @@ def own_docstring(value):
 def public_callables():
     micro = [(f"ascendsim.a5.micro.{name}", getattr(a5.micro, name)) for name in a5.micro.__all__]
     for name, value in [*public_objects(), *micro]:
-        if callable(value):
+        if callable(value) and not typing.get_origin(value):  # a type alias cannot have one
             yield name, value
         for member in members(value) if isinstance(value, type) else ():
             inner = inspect.getattr_static(value, member, None)
             for wrapper in ("fget", "func", "__func__"):  # of a property, a cached property, a class method
                 inner = getattr(inner, wrapper, inner)
-            if inspect.isfunction(inner):
+            if inspect.isfunction(inner) and member not in getattr(value, "__dataclass_fields__", ()):
                 yield f"{name}.{member}", inner
 
 
