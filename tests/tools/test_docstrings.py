@@ -44,6 +44,7 @@ def test_every_public_callable_has_a_docstring_of_its_own():
         (a5.muldstadd, "dst * src0 + src1"),
         (a5.add, "`ascendsim.a2.add`"),
         (a5.Reg.muls, "self * value"),
+        (a2.Tensor.cast, "self, converted to the type of dst"),
         (a2.wait_vec, "both vec units"),
     ],
 )

@@ -34,7 +34,7 @@ _RESULTS = {
     "relu": "max(a, 0)",
     "vnot": "a with every bit inverted",
     "vcopy": "the value of a",
-    "cast": "a, converted to the target's type",
+    "cast": "a, converted to the type of dst",
     "dup": "lane 0 of a, in every lane",
     "gather_mask": "the lanes of a that the mask has on, moved to the front",
     "adds": "a + s",
@@ -46,9 +46,9 @@ _RESULTS = {
     "shiftls": "a shifted left by s bits",
     "shiftrs": "a shifted right by s bits, with its sign kept",
     "shiftrs_round": "a shifted right by s bits, plus the last bit shifted out",
-    "cadd": "the sum of each {whole} of a",
-    "cmax": "the maximum of each {whole} of a",
-    "cmin": "the minimum of each {whole} of a",
+    "cadd": "the sum of {whole} of a",
+    "cmax": "the maximum of {whole} of a",
+    "cmin": "the minimum of {whole} of a",
     "cgadd": "the sum of each 32-byte block of a",
     "cgmax": "the maximum of each 32-byte block of a",
     "cgmin": "the minimum of each 32-byte block of a",
@@ -94,19 +94,19 @@ def _result(name: str, whole: str, *sources: str, s: str = "") -> str:
 
 
 def on_ub(name: str, *sources: str) -> str:
-    return f"On UB, element by element: `dst` gets {_result(name, 'repeat', *sources, s='val')}.\n\n{_WALK}"
+    return f"On UB, element by element: `dst` gets {_result(name, '', *sources, s='val')}.\n\n{_WALK}"
 
 
 def ub_reduction(name: str) -> str:
     return (
-        f"On UB: `dst` gets {_result(name, '256-byte repeat', 'src')}, packed side by side.\n\n"
+        f"On UB: `dst` gets {_result(name, 'each 256-byte repeat', 'src')}, packed side by side.\n\n"
         "`repeat` covers `src` by default. `dst_rep_stride` counts the results of one repeat, and the source strides\n"
         "count 32-byte blocks. Elements that the mask or `count_per_rep` has off are left out."
     )
 
 
 def on_registers(name: str, *sources: str, slow: bool = False) -> str:
-    result = _result(name, "register", *sources, s="value")
+    result = _result(name, "all lanes", *sources, s="value")
     if name in _REDUCTIONS:
         return f"The lowest lanes of the register `dst` get {result}. Lanes that `mask` has off are left out."
     off = "" if name == "gather_mask" else " Lanes that `mask` has off become zero."

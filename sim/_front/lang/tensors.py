@@ -168,7 +168,7 @@ def _allocate(dtype: DType, shape: Sequence[Size], position: Position, name: str
 
 
 def _method(function: str) -> Callable[["Tensor"], Expression]:
-    return documented(lambda self: Expression(function, (self,)), as_method(function, "256-byte repeat"), function)
+    return documented(lambda self: Expression(function, (self,)), as_method(function, "each 256-byte repeat"), function)
 
 
 def _operator(function: str, swap: bool = False) -> Callable[["Tensor", Any], Expression]:

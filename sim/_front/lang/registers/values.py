@@ -26,25 +26,25 @@ _ACROSS_LIST = {"cadd": "add", "cmax": "vmax", "cmin": "vmin"}
 
 
 def _unary(name: str) -> Callable[..., "Formula"]:
-    return documented(lambda self: Formula(name, (operand(self),)), as_method(name, "register"), name)
+    return documented(lambda self: Formula(name, (operand(self),)), as_method(name, "all lanes"), name)
 
 
 def _slow(name: str) -> Callable[..., "Formula"]:
     return documented(
-        lambda self, algo=None: Formula(name, (operand(self),), option=algo), as_method(name, "register"), name
+        lambda self, algo=None: Formula(name, (operand(self),), option=algo), as_method(name, "all lanes"), name
     )
 
 
 def _with_scalar(name: str) -> Callable[..., "Formula"]:
     return documented(
-        lambda self, value: Formula(name, (operand(self),), number(value)), as_method(name, "register"), name
+        lambda self, value: Formula(name, (operand(self),), number(value)), as_method(name, "all lanes"), name
     )
 
 
 def _binary(name: str, swap: bool = False) -> Callable[..., Any]:
     if swap:
         return lambda self, other: binary(name, other, self)
-    return documented(lambda self, other: binary(name, self, other), as_method(name, "register"), name)
+    return documented(lambda self, other: binary(name, self, other), as_method(name, "all lanes"), name)
 
 
 def _in_place(name: str) -> Callable[..., Any]:
