@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
 from ascendsim.a2 import (
@@ -57,18 +58,20 @@ _DEFAULT_TILE_BYTES = 127 * _REPEAT_BYTES  # an odd number of repeats keeps x an
 
 
 class _Problem(Params):
-    op: Literal["add"] = "add"
-    rows: Positive = 1024
-    cols: Positive = 4096
-    dtype: DTypeName = "fp16"
+    op: Literal["add"] = Field("add", description="the operation")
+    rows: Positive = Field(1024, description="rows of the input")
+    cols: Positive = Field(4096, description="columns of the input")
+    dtype: DTypeName = Field("fp16", description="the inputs' type")
 
 
 class _Schedule(Params):
-    blocks: Positive | None = None  # shares, one for each vector core
-    tile: Positive | None = None  # elements
-    bufs: Positive = 2
-    l2_bypass: bool = False  # of the loads
-    bank_conflict: bool | None = None  # left out, x and y lie back to back
+    blocks: Positive | None = Field(None, description="shares of the elements, one for each vector core")
+    tile: Positive | None = Field(None, description="elements in a tile; fewer if the buffers would not fit UB")
+    bufs: Positive = Field(2, description="buffers for each of x, y and z")
+    l2_bypass: bool = Field(False, description="the loads go round L2")
+    bank_conflict: bool | None = Field(
+        None, description="1 starts x and y in one UB bank group, 0 in two; else they adjoin"
+    )
 
 
 @dataclass(frozen=True)
@@ -149,11 +152,13 @@ def run(x: Any, y: Any, *, device: DeviceLike = "a2", mode: str = "full", op: st
     if (other := tensor_spec(y, "y", None, dtype)[0]) != shape:
         raise UsageError(f"x and y must have one shape, not {list(shape)} and {list(other)}")
     total, cores = math.prod(shape), usable_cores(chip, options)
-    plan = _plan(total, dtype, schedule.blocks or 2 * cores, schedule, chip)
+    blocks = schedule.blocks or 2 * cores
+    plan = _plan(total, dtype, blocks, schedule, chip)
     options["cores"] = options.get("cores") or min(cores, ceil_div(total, 2 * plan.share))
     flat = reshaped(x, (total,)), reshaped(y, (total,)), empty_like(x, (total,), dtype)
     result = simulate(_add, *flat, plan, device=chip, mode=mode, **options)
     result.outputs = (reshaped(result.outputs[0], shape),)
+    result.schedule = schedule.with_values(blocks=blocks, tile=plan.tile)
     return result
 
 

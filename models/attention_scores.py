@@ -64,16 +64,18 @@ _MASKED = -1e30
 
 
 class _Problem(Params):
-    B: Positive = 1
-    H: Positive = 1
-    Sq: Positive = 1024
-    Skv: Positive = 1024
-    D: Positive = 128
-    dtype: DTypeName = "fp16"
+    B: Positive = Field(1, description="sequences in the batch")
+    H: Positive = Field(1, description="heads")
+    Sq: Positive = Field(1024, description="queries in a sequence")
+    Skv: Positive = Field(1024, description="keys in a sequence")
+    D: Positive = Field(128, description="the size of a head")
+    dtype: DTypeName = Field("fp16", description="the inputs' type")
 
 
 class _Schedule(Params):
-    cv_slots: Annotated[int, Field(ge=1, le=15)] = 2
+    cv_slots: Annotated[int, Field(ge=1, le=15)] = Field(
+        2, description="tiles in the workspace between the cube and the vec side"
+    )
 
 
 @kernel
@@ -148,7 +150,9 @@ def run(q: Any, k: Any, *, device: DeviceLike = "a2", mode: str = "full", **keyw
     if D > _TILE:
         raise UsageError(f"D={D}: a tile of Q must fit half of L0A, so the head size is at most {_TILE}")
     out = empty_like(q, (B, H, Sq, shape[2]), dtype)
-    return simulate(_attention_scores, q, k, out, schedule, device=device, mode=mode, **options)
+    result = simulate(_attention_scores, q, k, out, schedule, device=device, mode=mode, **options)
+    result.schedule = schedule
+    return result
 
 
 def reference(q: Any, k: Any) -> np.ndarray[Any, Any]:

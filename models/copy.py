@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate
 from ascendsim.a2 import (
@@ -50,19 +51,19 @@ _PIECE_ROWS, _PIECE_COLS = 128, 32  # what the cube hands back at a time
 
 
 class _Problem(Params):
-    rows: Positive = 2048
-    cols: Positive = 2048
-    dtype: DTypeName = "fp16"
+    rows: Positive = Field(2048, description="rows of the input")
+    cols: Positive = Field(2048, description="columns of the input")
+    dtype: DTypeName = Field("fp16", description="the inputs' type")
 
 
 class _Schedule(Params):
-    blocks: Positive | None = None  # shares of the rows: vector cores for UB, cube cores for L1
-    dst: Literal["ub", "l1"] = "ub"
-    tile_rows: Positive = 64
-    tile_cols: Positive | None = None
-    passes: Positive = 1
-    col_slices: Positive = 1  # all passes over one slice of the columns come before the next slice
-    store: bool | None = None  # left out, only in `full` mode
+    blocks: Positive | None = Field(None, description="shares of the rows: vector cores for ub, cube cores for l1")
+    dst: Literal["ub", "l1"] = Field("ub", description="the memory that is loaded")
+    tile_rows: Positive = Field(64, description="rows of one load")
+    tile_cols: Positive | None = Field(None, description="columns of one load")
+    passes: Positive = Field(1, description="how often everything is read")
+    col_slices: Positive = Field(1, description="make all passes over one slice of the columns before the next")
+    store: bool | None = Field(None, description="write each tile back to GM; if left out, only in full mode")
 
 
 @dataclass(frozen=True)
@@ -139,19 +140,24 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
 
     units_per_core = 2 if schedule.dst == "ub" else 1
     cores = usable_cores(chip, options)
-    share_rows = ceil_div(rows, schedule.blocks or units_per_core * cores)
+    blocks = schedule.blocks or units_per_core * cores
+    share_rows = ceil_div(rows, blocks)
     slice_cols = ceil_div(cols, schedule.col_slices)
     tile_cols = min(schedule.tile_cols or 1024 // dtype.size, slice_cols)
     plan = _Plan(share_rows, slice_cols, min(schedule.tile_rows, share_rows), tile_cols, schedule.passes)
     options["cores"] = options.get("cores") or min(cores, ceil_div(rows, units_per_core * share_rows))
     options |= {"device": chip, "mode": mode}
 
-    if not (needs_output or schedule.store):
-        return simulate(_load, x, plan, Position[schedule.dst.upper()], **options)
-    out = empty_like(x, (rows, cols), dtype)
-    if schedule.dst == "ub":
-        return simulate(_copy_through_ub, x, out, plan, **options)
-    return simulate(_copy_through_l1, x, np.eye(_PIECE_COLS).astype(dtype.storage), out, plan, **options)
+    store = bool(needs_output or schedule.store)
+    if not store:
+        result = simulate(_load, x, plan, Position[schedule.dst.upper()], **options)
+    elif schedule.dst == "ub":
+        result = simulate(_copy_through_ub, x, empty_like(x, (rows, cols), dtype), plan, **options)
+    else:
+        identity = np.eye(_PIECE_COLS).astype(dtype.storage)
+        result = simulate(_copy_through_l1, x, identity, empty_like(x, (rows, cols), dtype), plan, **options)
+    result.schedule = schedule.with_values(blocks=blocks, tile_rows=plan.tile_rows, tile_cols=tile_cols, store=store)
+    return result
 
 
 def reference(x: Any) -> np.ndarray[Any, Any]:

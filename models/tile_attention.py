@@ -27,20 +27,20 @@ _NO_KEY_YET = -1e29  # above _MASKED, so that a row which sees no key gets weigh
 
 
 class _Problem(Params):
-    B: Positive = 1
-    H: Positive = 4
-    Hkv: Positive | None = None
-    Sq: Positive = 1024
-    Skv: Positive = 1024
-    D: Positive = 128
-    causal: bool = False
-    dtype: DTypeName = "fp16"
+    B: Positive = Field(1, description="sequences in the batch")
+    H: Positive = Field(4, description="query heads")
+    Hkv: Positive | None = Field(None, description="heads of K and V; as many as H if left out")
+    Sq: Positive = Field(1024, description="queries in a sequence")
+    Skv: Positive = Field(1024, description="keys in a sequence")
+    D: Positive = Field(128, description="the size of a head")
+    causal: bool = Field(False, description="a query sees no later key, aligned bottom-right")
+    dtype: DTypeName = Field("fp16", description="the inputs' type")
 
 
 class _Schedule(Params):
-    tile_q: Positive | None = Field(None, multiple_of=16)
-    tile_kv: Positive | None = Field(None, multiple_of=16)
-    group: Positive = 2  # KV tiles in flight, so that the cube works on one while vec works on another
+    tile_q: Positive | None = Field(None, multiple_of=16, description="queries in a tile")
+    tile_kv: Positive | None = Field(None, multiple_of=16, description="keys in a tile")
+    group: Positive = Field(2, description="KV tiles in flight between the cube and the vec side")
 
 
 class _Softmax(NamedTuple):
@@ -131,7 +131,9 @@ def run(
     options["cores"] = min(usable_cores(chip, options), shape.B * shape.H * tile.ceildiv(shape.Sq, tile_q))
     counting = np.arange(max(tile_q, tile_kv), dtype=np.float32)
     tensors = q, k, v, counting, empty_like(q, tuple(q.shape), q.dtype)
-    return simulate(_tile_attention, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
+    result = simulate(_tile_attention, *tensors, shape, tile_q, tile_kv, plan.group, device=chip, mode=mode, **options)
+    result.schedule = plan.with_values(tile_q=tile_q, tile_kv=tile_kv)
+    return result
 
 
 def _shape(q: Any, k: Any, v: Any, causal: Any) -> _Problem:

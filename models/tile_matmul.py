@@ -32,19 +32,19 @@ _SPLITS = {"m": tile.SplitMode.SplitByM, "n": tile.SplitMode.SplitByN}
 
 
 class _Problem(Params):
-    M: Positive = 1024
-    N: Positive = 1024
-    K: Positive = 1024
-    dtype: DTypeName = "fp16"
-    epilogue: Literal["none", "relu", "gelu"] = "gelu"
+    M: Positive = Field(1024, description="rows of A and C")
+    N: Positive = Field(1024, description="columns of B and C")
+    K: Positive = Field(1024, description="columns of A and rows of B")
+    dtype: DTypeName = Field("fp16", description="the inputs' type")
+    epilogue: Literal["none", "relu", "gelu"] = Field("gelu", description="the activation of C; gelu is the tanh form")
 
 
 class _Schedule(Params):
-    tile_m: Positive = Field(128, multiple_of=16)
-    tile_n: Positive = Field(128, multiple_of=32)
-    tile_k: Positive = Field(128, multiple_of=16)
-    unroll: Positive = 2
-    split: Literal["m", "n"] = "m"
+    tile_m: Positive = Field(128, multiple_of=16, description="rows of a tile of C")
+    tile_n: Positive = Field(128, multiple_of=32, description="columns of a tile of C")
+    tile_k: Positive = Field(128, multiple_of=16, description="the depth of one step")
+    unroll: Positive = Field(2, description="copies of each loop's body, and so buffers for each tile")
+    split: Literal["m", "n"] = Field("m", description="the axis along which the two vec sub-blocks share a tile")
 
 
 @tile.jit
@@ -107,7 +107,9 @@ def run(
         raise UsageError(f"bias must have shape [{n}], not {list(bias.shape)}")
     options["cores"] = min(usable_cores(chip, options), tile.ceildiv(m, plan.tile_m) * tile.ceildiv(n, plan.tile_n))
     tensors = a, b, ConstExpr(None) if bias is None else bias, empty_like(a, (m, n), dtype)
-    return simulate(_tile_matmul, *tensors, m, n, k, epilogue, plan, device=chip, mode=mode, **options)
+    result = simulate(_tile_matmul, *tensors, m, n, k, epilogue, plan, device=chip, mode=mode, **options)
+    result.schedule = plan
+    return result
 
 
 def reference(a: Any, b: Any, bias: Any = None, epilogue: str = "gelu") -> np.ndarray[Any, Any]:

@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files without ever leaving half of one."""
 
-import codecs
 import os
 import shutil
 import uuid
@@ -12,19 +11,19 @@ from typing import BinaryIO
 from ._diagnostics import UsageError
 
 StrPath = str | os.PathLike[str]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
 
 
 def read_text(path: StrPath) -> str:
-    """The file's text with plain newlines, from UTF-8, UTF-16 or a Windows code page."""
+    """The file's text with plain newlines, from UTF-8, UTF-16, GBK or Windows-1252."""
+    import chardet  # here, since `--help` reads no file
+
     try:
         raw = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    text = raw.decode(encoding or "utf-8", errors="replace")  # None for a binary file, which its parser will refuse
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -28,6 +28,7 @@ OneDevice = Annotated[
 Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures, traces and tables here.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
@@ -63,14 +64,16 @@ def _split_devices(names: list[str] | None) -> list[str]:
 
 @app.command()
 def run(
-    model: Annotated[str, typer.Argument(help="A name from `ascendsim models`, or FILE.py:FUNCTION.")],
+    model: Annotated[
+        str, typer.Argument(help="A name from `ascendsim models`, your model's file or folder, or FILE.py:FUNCTION.")
+    ],
     keys: Keys = None,
     device: OneDevice = None,
     mode: Mode = "auto",
     out: Out = None,
     cores: Annotated[int | None, typer.Option(help="Launch fewer cube cores.")] = None,
     l2: Annotated[str | None, typer.Option(help="cold, or warm as after an identical launch.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")] = False,
+    strict: Strict = False,
     faster: Annotated[
         list[str] | None, typer.Option(metavar="PIPE", help="Also time it with this pipe, or L2, HBM or GM, doubled.")
     ] = None,
@@ -83,13 +86,16 @@ def run(
     from .._device import load_device
     from .._tools.progress import run_spinner
     from .._tools.targets import Target, checked_mode, figures, refusal, split_config
+    from .._tools.user_files import UserFile
     from .params import parse_params
-    from .scripts import find_target
 
-    if model.endswith(".py"):
-        raise UsageError(f"`run` takes a model's name or FILE.py:FUNCTION. For a script, use: ascendsim exec {model}")
-    target, mode, chips = Target.of(find_target(model)), checked_mode(mode), _split_devices(device)
-    title = target.subject if target.is_model else model
+    target, mode, chips = Target.of(model), checked_mode(mode), _split_devices(device)
+    if isinstance(target.subject, UserFile) and not target.subject.name:
+        raise UsageError(
+            f"{model} has no `MODEL`. Name a model or function in it, as FILE.py:FUNCTION. "
+            f"For a script, use: ascendsim exec {model}"
+        )
+    title = target.model.name if target.is_model else model
     if len(chips) > 1:
         raise UsageError("`run` takes one device. For several, use `ascendsim compare`")
     config, params = split_config(parse_params(keys or ()))
@@ -126,7 +132,7 @@ def run(
 @app.command()
 def compare(
     target: Annotated[
-        str, typer.Argument(help="A model's name, FILE.py:FUNCTION, or a script that launches a kernel.")
+        str, typer.Argument(help="A model's name or file, FILE.py:FUNCTION, or a script that launches a kernel.")
     ],
     keys: Keys = None,
     device: Devices = None,
@@ -139,9 +145,8 @@ def compare(
     from .._tools.progress import run_spinner
     from .._views.csv import write_csv
     from .params import parse_params
-    from .scripts import find_target
 
-    subject, params = find_target(target), parse_params(keys or ())
+    subject, params = target, parse_params(keys or ())
     _check_folder(out)
     with run_spinner(target) as progress:
         chips = _split_devices(device) or ["a2", "351x"]
@@ -170,7 +175,7 @@ def _status(rows: list[dict[str, Any]]) -> int:
 
 @app.command()
 def sweep(
-    target: Annotated[str, typer.Argument(help="A model's name, or FILE.py:FUNCTION that returns a Result.")],
+    target: Annotated[str, typer.Argument(help="A model's name or file, or FILE.py:FUNCTION that returns a Result.")],
     keys: Annotated[list[str] | None, typer.Argument(metavar="[KEY=A,B,C]...", help="Every combination runs.")] = None,
     device: Devices = None,
     mode: Mode = "estimate",
@@ -184,10 +189,9 @@ def sweep(
     from .._tools.targets import Target
     from .._views.csv import write_csv
     from .params import parse_params
-    from .scripts import find_target
 
     axes = parse_params(keys or (), lists=True)
-    chosen = Target.of(find_target(target))
+    chosen = Target.of(target)
     _check_folder(out)
     store = out and out / "sweep.jsonl"
     try:
@@ -211,14 +215,16 @@ def exec_(
     args: Annotated[list[str] | None, typer.Argument(help="The script's own. Put -- before any that clash.")] = None,
     device: Annotated[str | None, typer.Option(help="Run every launch on this device.")] = None,
     out: Out = None,
+    mode: Annotated[str | None, typer.Option(help="Run every launch in this mode: full, timing or estimate.")] = None,
+    strict: Strict = False,
 ) -> None:
     """Run an easyasc or asctile script unchanged, with a summary of each launch."""
     from .._compat import run_script
 
     if str(script).startswith("-"):
-        raise UsageError(f"`exec` has no option {script}. It takes --device and --out; the script's follow its name")
+        raise UsageError(f"`exec` has no option {script}. See --help for its own; the script's follow its name")
     _check_folder(out)
-    raise typer.Exit(run_script(script, args or [], device=device, out=out))
+    raise typer.Exit(run_script(script, args or [], device=device, out=out, mode=mode, strict=strict))
 
 
 app.command()(validate)
@@ -301,7 +307,8 @@ def _print_device(name: str, as_json: bool) -> None:
 
 @app.command()
 def models(
-    name: Annotated[str | None, typer.Argument(help="Show this model's keys.")] = None, as_json: Json = False
+    name: Annotated[str | None, typer.Argument(help="Show the keys of this model: a name, a file or a folder.")] = None,
+    as_json: Json = False,
 ) -> None:
     """List the models, or one model's keys."""
     from .._tools.finder import find_model
@@ -312,10 +319,8 @@ def models(
     if as_json:
         show.print_json(entries)
     elif name:
-        print(f"{chosen[0].name}: {chosen[0].summary}\n")
-        keys = chosen[0].keys().items()
-        rows = ([key, "auto" if it["default"] is None else str(it["default"]), it["takes"]] for key, it in keys)
-        show.print_table(["key", "default", "takes"], rows, left=3)
+        print(f"{chosen[0].name}: {chosen[0].summary}")
+        show.print_keys(chosen[0])
     else:
         show.print_table(["model", "what it is"], ([model.name, model.summary] for model in chosen), left=2)
         print("\n`ascendsim models NAME` lists a model's keys.")

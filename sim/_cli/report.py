@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .._result.result import Result
-    from ..modelling import Evaluation
+    from ..modelling import Evaluation, Model
 
 _BAR_CELLS = 30
 
@@ -67,6 +67,9 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
     record, device = result._record, result.device
     print(f"{record.kernel} on {device.name} ({device.arch}, {record.cores} cores at {device.clock_mhz:g} MHz)")
     print(f"  mode        {_mode_text(evaluation)}")
+    if result.schedule:
+        words = (f"{key}={int(value) if isinstance(value, bool) else value}" for key, value in result.schedule.items())
+        print(f"  schedule    {' '.join(words)}")  # on one line, to be pasted into a command
     print(f"  time        {result.time_us:,.2f} us ({result.cycles:,} cycles, plus the launch)")
     share = "" if figures["share_of_peak"] is None else f", {figures['share_of_peak']:.1%} of the cube's peak"
     print(f"  throughput  {figures['tflops']:.4g} TFLOPS{share}")
@@ -150,6 +153,21 @@ def print_sweep(rows: list[dict[str, Any]], axes: Sequence[str]) -> None:
         )
         if remark:
             print(f"#{number}: {remark}")
+
+
+def print_keys(model: Model[Any]) -> None:
+    """Two groups, each key with its default, what it means and the values that it takes."""
+    keys = model.keys()
+    defaults = {key: "auto" if it["default"] is None else it["default"] for key, it in keys.items()}
+    heads = {key: f"  {key}={int(value) if isinstance(value, bool) else value}  " for key, value in defaults.items()}
+    indent, width = max(map(len, heads.values()), default=0), min(shutil.get_terminal_size().columns, 110)
+    for title, params in (("Problem", model.problem), ("Schedule", model.schedule)):
+        if params.model_fields:
+            print(f"\n{title}")
+        for key in params.model_fields:
+            text = f"{keys[key]['means']} ({keys[key]['takes']})".strip()
+            first, rest = heads[key].ljust(indent), " " * indent
+            print(textwrap.fill(text, max(width, indent + 30), initial_indent=first, subsequent_indent=rest))
 
 
 def print_written(paths: Iterable[Path]) -> None:

@@ -96,6 +96,10 @@ def _reporter(out: StrPath | None, printed: Sequence[str]) -> Callable[[Result],
     return report
 
 
+def aliases_are_active() -> bool:
+    return Aliases._active is not None
+
+
 class Aliases:
     """What `alias_imports` set up. `close()`, or the end of a `with` block, undoes it."""
 

@@ -12,14 +12,18 @@ from pathlib import Path
 from .._device import DeviceLike
 from .._diagnostics import KernelError, KernelWarning, Location, UsageError
 from .._files import StrPath, read_text
+from .._launch.hooks import forced_options
 from .imports import Aliases
 
 _OURS = (str(Path(__file__).parents[1]) + os.sep, "<frozen ", "<ascendsim", runpy.__file__)
 
 
 @contextmanager
-def _as_main(script: Path, args: Sequence[str]) -> Iterator[None]:
-    """Afterwards the script's sibling modules are forgotten, so that another script can have its own."""
+def as_script(script: Path, args: Sequence[str]) -> Iterator[None]:
+    """The arguments and import path of `python script ARGS`.
+
+    Afterwards the script's sibling modules are forgotten, so that another script can have its own.
+    """
     argv, path, modules, folder = sys.argv, list(sys.path), set(sys.modules), os.getcwd()
     home = script.resolve().parent
     sys.argv = [str(script), *args]
@@ -49,31 +53,54 @@ def _without_our_frames(error: BaseException) -> traceback.TracebackException:
     return report
 
 
-def run_script(path: StrPath, args: Sequence[str], device: DeviceLike | None = None, out: StrPath | None = None) -> int:
+def run_script(
+    path: StrPath,
+    args: Sequence[str],
+    device: DeviceLike | None = None,
+    out: StrPath | None = None,
+    mode: str | None = None,
+    strict: bool = False,
+) -> int:
     """The exit status: the script's own, 1 after an exception or a kernel error, and 2 after bad usage.
 
-    Raises `UsageError` if the script, the device or the folder is unusable.
+    `mode` and `strict` apply to every launch. Raises `UsageError` if the script, the device, the mode or the folder
+    is unusable.
     """
     read_text(path)
     script = Path(path).absolute()
-    with Aliases(device, out, ["warning", "note"]), _as_main(script, args), warnings.catch_warnings():
-        warnings.simplefilter("ignore", KernelWarning)
-        try:
-            runpy.run_path(str(script), run_name="__main__")
-        except SystemExit as stop:
-            if stop.code is None or isinstance(stop.code, int):
-                return stop.code or 0
-            print(stop.code, file=sys.stderr)
-            return 1
-        except KernelError as error:
-            print(error, file=sys.stderr)
-            return 1
-        except UsageError as error:
-            print(f"error: {error}", file=sys.stderr)
-            for frame in _without_our_frames(error).stack[-1:]:
-                print(f"  {Location(frame.filename, frame.lineno or 0)}: {frame.line}", file=sys.stderr)
-            return 2
-        except Exception as error:
-            print("".join(_without_our_frames(error).format()), end="", file=sys.stderr)
-            return 1
+    with (
+        forced_options(mode, strict),
+        Aliases(device, out, ["warning", "note"]),
+        as_script(script, args),
+        warnings.catch_warnings(action="ignore", category=KernelWarning),
+    ):
+        status = _status_of(script)
+    if mode is not None and mode.lower() != "full":
+        print(
+            f"note: --mode {mode} computes no values, so the script's outputs mean nothing, and a check of them fails. "
+            "The times hold. To check values, leave --mode out",
+            file=sys.stderr,
+        )
+    return status
+
+
+def _status_of(script: Path) -> int:
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except KernelError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        for frame in _without_our_frames(error).stack[-1:]:
+            print(f"  {Location(frame.filename, frame.lineno or 0)}: {frame.line}", file=sys.stderr)
+        return 2
+    except Exception as error:
+        print("".join(_without_our_frames(error).format()), end="", file=sys.stderr)
+        return 1
     return 0

@@ -77,8 +77,10 @@ def _existing_file(name: StrPath, folder: Path) -> Path:
 def _read(path: Path, children: tuple[Path, ...]) -> _Flat:
     if path.resolve() in children:
         raise UsageError(f"{path}: `extends` leads back to this file")
+    # Our own files need no guess at their encoding, which would slow every start.
+    text = path.read_text("utf-8") if path.parent == _shipped_folder() else read_text(path)
     try:
-        table = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+        table = {key.lower(): value for key, value in tomllib.loads(text).items()}
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     version = table.pop("format", FORMAT_VERSION)

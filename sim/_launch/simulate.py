@@ -80,7 +80,7 @@ def launch(
     if not isinstance(kernel, Launchable):
         raise UsageError(f"{getattr(kernel, '__name__', kernel)!r} is not a kernel. Decorate it with @kernel or @jit")
     hooks = current_hooks()
-    device = hooks.device if device is None else device
+    device, options = hooks.device if device is None else device, hooks.steer(options)
     default_device, default_cores = kernel._defaults()
     chip = load_device(default_device if device is None else device)
     cores = options.cores_on(chip, default_cores if device is None else None)

@@ -1,6 +1,6 @@
 """A finished run as plain data. Views read this and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +82,7 @@ class Record:
     scalar_stalls: list[ScalarStall]
     traffic: Traffic
     diagnostics: list[Diagnostic]
+    schedule: dict[str, bool | int | float | str] = field(default_factory=dict)  # the keys that a model chose
 
     @property
     def time_us(self) -> float:

@@ -120,7 +120,9 @@ def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
     kept = TraceFilter(
         None if cores is None else frozenset(cores), float(start), math.inf if end is None else float(end)
     )
-    fields = {name: TypeAdapter(kind).validate_python(document[name]) for name, kind in _FIELDS.items()}
+    fields = {
+        name: TypeAdapter(kind).validate_python(document[name]) for name, kind in _FIELDS.items() if name in document
+    }
     record = Record(device=Device.model_validate(document["device"]), rows=rows, kept=kept, **fields)
     limits = {
         "instr": (0, len(record.instrs)),

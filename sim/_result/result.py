@@ -1,9 +1,13 @@
 """The object that a run returns. pandas and matplotlib load only when a table or a picture is asked for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import BaseModel
 
 from .._device import Device
 from .._diagnostics import Diagnostic, UsageError
@@ -66,6 +70,22 @@ class Result:
     def diagnostics(self) -> list[Diagnostic]:
         """The warnings and notes of the run, each with a code and the kernel's file and line."""
         return self._record.diagnostics
+
+    @property
+    def schedule(self) -> dict[str, Any]:
+        """The schedule keys that a model ran with, chosen ones included. Giving them back repeats the run.
+
+        A model's `run` assigns it a mapping or its `Params`; keys that are None are left out. Empty for a bare kernel.
+        """
+        return dict(self._record.schedule)
+
+    @schedule.setter
+    def schedule(self, keys: Mapping[str, Any] | BaseModel) -> None:
+        plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in dict(keys).items()}
+        for key, value in plain.items():
+            if not isinstance(key, str) or not isinstance(value, int | float | str | None):
+                raise UsageError(f"a schedule holds numbers and words, to be typed as key=value, not {key}={value!r}")
+        self._record = replace(self._record, schedule={key: value for key, value in plain.items() if value is not None})
 
     @cached_property
     def trace(self) -> "pd.DataFrame":
@@ -141,7 +161,9 @@ class Result:
             variant = variant.with_extra_slot(extra_slot, self._record)
         if faster is not None:
             variant = variant.sped_up(faster.value if isinstance(faster, Pipe) else faster, factor)
-        return rerun(variant)
+        answer = rerun(variant)
+        answer.schedule = self.schedule
+        return answer
 
     def plot_timeline(
         self,

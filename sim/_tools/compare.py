@@ -36,7 +36,7 @@ class Comparison:
             result = outcome.result
             speedup = first.time_us / result.time_us if result.time_us else None
             self._rows.append(figures(outcome) | {"speedup": speedup, "max_difference": _difference(first, result)})
-        table = pd.DataFrame(self._rows).drop(columns="diagnostics")
+        table = pd.DataFrame(self._rows).drop(columns=["diagnostics", "schedule"])
         self.table = table[[*table.columns.drop("reason"), "reason"]]
 
     def plot_timeline(self, path: StrPath | None = None, *, color: str = "op") -> "Figure":
@@ -86,8 +86,8 @@ def compare(
 ) -> Comparison:
     """Runs `target` on each of `devices`. A device that refuses it gets a row with the reason.
 
-    target: a model's name with its keys in `params`; a kernel with its arguments in `args`; or a function
-        that launches a kernel and returns the `Result`.
+    target: a model (its name, file, module or `Model`) with its keys in `params`; a kernel with its arguments in
+        `args`; or a function that launches a kernel and returns the `Result`.
     mode: a mode of `simulate`, or "auto" to choose by size.
     params: may also hold options of `simulate`, and device keys such as `clock_mhz`, for all devices.
     """

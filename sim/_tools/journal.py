@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import sys
 import sysconfig
 import types
@@ -133,7 +134,12 @@ def _essence_of_object(value: Any, seen: set[int]) -> Any:
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return _essence((value.__code__, value.__defaults__, value.__kwdefaults__, cells, used), seen)
+    if isinstance(value, property | staticmethod | classmethod):
+        return _essence(value.fget if isinstance(value, property) else value.__func__, seen)
     fields = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__") and k != "_location"}
+    if isinstance(value, type):
+        keys = getattr(value, "model_fields", {})  # those of a pydantic class, which keeps them out of sight
+        fields |= {"bases": value.__bases__, "keys": [re.sub(" at 0x[0-9a-f]+", "", repr(key)) for key in keys.items()]}
     return type(value).__qualname__, _essence(fields, seen) if fields else repr(value).partition(" at 0x")[0]
 
 

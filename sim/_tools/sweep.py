@@ -15,9 +15,11 @@ import pandas as pd
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError
 from .._files import StrPath
+from .host import BadCall
 from .journal import Journal, cached_journal, fingerprint
 from .progress import points_bar
-from .targets import SEQUENCE_OPTIONS, BadCall, Target, TargetLike, checked_mode, figures, refusal, split_config
+from .targets import SEQUENCE_OPTIONS, Target, TargetLike, checked_mode, figures, refusal, split_config
+from .workers import worker_pool
 
 MAX_POINTS = 100_000
 _CONNECT_SECONDS = 10
@@ -43,8 +45,8 @@ def sweep(
 ) -> pd.DataFrame:
     """Runs every combination of `axes`, and returns a row for each, the quickest first.
 
-    target: a model's name; a kernel, with its arguments in `args`; or a function that launches a kernel and
-        returns the `Result`. Each gets the point's values as keywords.
+    target: a model (its name, file, module or `Model`); a kernel, with its arguments in `args`; or a function that
+        launches a kernel and returns the `Result`. Each gets the point's values as keywords.
     axes: a list is swept and any other value is fixed. Device keys, such as `clock_mhz` or `gm__l2_tbps`,
         change the chip. `device` may be a list too.
     mode: "estimate" is exact for small runs, and extrapolates large ones.
@@ -59,7 +61,7 @@ def sweep(
 
 
 def as_table(rows: list[Row]) -> pd.DataFrame:
-    table = pd.DataFrame(rows).drop(columns="diagnostics")
+    table = pd.DataFrame(rows).drop(columns=["diagnostics", "schedule"])
     return table[[*table.columns.drop("reason"), "reason"]].astype(
         {"cycles": "Int64", "time_us": float, "tflops": float}
     )
@@ -133,7 +135,7 @@ def _run_point(target: Target, mode: str, point: Point) -> tuple[str, Row]:
 def _locally(target: Target, mode: str, points: list[Point], jobs: int | None) -> Iterator[tuple[str, Row]]:
     workers = min(joblib.cpu_count() if jobs in (None, -1) else jobs, max(len(points), 1))
     # Large arrays are copied, not mapped: a read-only map would reach the user's function as another type.
-    parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    parallel = worker_pool(workers, target.subject, max_nbytes=None)
     try:
         yield from parallel(joblib.delayed(_run_point)(target, mode, point) for point in points)
     except BrokenExecutor:

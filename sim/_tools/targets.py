@@ -1,6 +1,6 @@
 """One way to run whatever a tool is pointed at: a model, a kernel, or the user's own host function."""
 
-import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -12,15 +12,16 @@ from .._device import Device, load_device
 from .._device.loader import flatten_device
 from .._diagnostics import Diagnostic, KernelError, UsageError, unknown_name
 from .._isa.placeholder import Placeholder
-from .._launch.hooks import launch_hooks
 from .._launch.options import MODES, Options
 from .._launch.simulate import launch
 from .._result.result import Result
 from .._workload.protocol import Launchable
-from ..modelling import Evaluation, split_options
-from .finder import find_model
+from ..modelling import Evaluation, Model, split_options
+from .finder import ModelLike, find_model, locate, using
+from .host import call_host
+from .user_files import ModelFile, UserFile
 
-TargetLike = str | ModuleType | Launchable | Callable[..., Result]
+TargetLike = ModelLike | Launchable | Callable[..., Result]
 
 # What `auto` can afford in ten to twenty seconds.
 _FULL_INSTRUCTIONS = 450_000
@@ -29,8 +30,6 @@ _FULL_GM_BYTES = 4 << 30
 _FULL_INPUT_BYTES = 128 << 20
 _TIMING_INSTRUCTIONS = 1_500_000
 
-# The tools add these options themselves and no figure depends on them, so a function need not take them.
-HINTS = ("progress", "trace_cores")
 SEQUENCE_OPTIONS = ("trace_cores", "trace_window")  # several numbers are one value
 _DEVICE_TABLES = {
     name
@@ -38,10 +37,6 @@ _DEVICE_TABLES = {
     for kind in (field.annotation, *get_args(field.annotation))
     if isinstance(kind, type) and issubclass(kind, BaseModel)
 }
-
-
-class BadCall(UsageError):
-    """The user's function cannot be called this way at all, so no device or point is to blame."""
 
 
 def checked_mode(mode: Any) -> str:
@@ -52,42 +47,50 @@ def checked_mode(mode: Any) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """`subject` is a model's name, a kernel or a function, and `args` are the positional arguments of the last two."""
+    """`subject` is a `ModelRef`, a kernel or a function, and `args` are the positional arguments of the last two."""
 
     subject: Any
     args: Sequence[Any] = ()
 
     @classmethod
     def of(cls, subject: TargetLike, args: Sequence[Any] = ()) -> "Target":
-        if isinstance(subject, str | ModuleType):
-            model = find_model(subject)
+        if isinstance(subject, str | os.PathLike | ModuleType | Model):
+            found = locate(subject)
+            if args and isinstance(found, UserFile):
+                raise UsageError(f"{subject} takes keywords only. To pass tensors, import the function")
             # Given tensors, a model is just its host function.
-            return cls(model.run, args) if args else cls(model.name)
+            return cls(find_model(subject).run, args) if args else cls(found)
         if not isinstance(subject, Launchable) and not callable(subject):
-            raise UsageError(f"expected a model's name, a kernel or a function that returns a Result, not {subject!r}")
+            raise UsageError(f"expected a model, a kernel or a function that returns a Result, not {subject!r}")
         return cls(subject, args)
 
     @property
     def is_model(self) -> bool:
-        return isinstance(self.subject, str)
+        return isinstance(self.subject, str | Model | ModelFile)
+
+    @property
+    def model(self) -> Model[Any]:
+        with using(self.subject) as model:
+            return model
 
     @property
     def default_device(self) -> str:
         if isinstance(self.subject, Launchable):
             return self.subject._defaults()[0]
-        return find_model(self.subject).default_device if self.is_model else "a2"
+        return self.model.default_device if self.is_model else "a2"
 
     def check(self, params: Mapping[str, Any]) -> None:
         """Refuses keys and sizes that no device could run."""
         if not self.is_model:
             return
-        model, own = find_model(self.subject), split_options(params)[1]
+        model, own = self.model, split_options(params)[1]
         known = {key.lower() for key in (*model.problem.model_fields, *model.schedule.model_fields)}
         for key in (key for key in own if key.lower() not in known and len(key) > 3):
             paths = flatten_device(load_device(self.default_device))
             if meant := [path for path in paths if path.rpartition(".")[2].startswith(key.lower())]:
                 raise UsageError(f"{model.name} has no key {key!r}. Did you mean the device key {meant[0]!r}?")
-        model.parse(own)
+        with using(self.subject):
+            model.parse(own)
 
     def run(self, params: Mapping[str, Any], device: Device, mode: str) -> Evaluation:
         """`params` may hold options of `simulate` too. Mode "auto" is the most thorough one that stays quick."""
@@ -95,7 +98,8 @@ class Target:
             return self._run_by_size(params, device)
         options, own = split_options(params)
         if self.is_model:
-            return find_model(self.subject).evaluate(own, device, mode, **options)
+            with using(self.subject) as model:
+                return model.evaluate(own, device, mode, **options)
         if isinstance(self.subject, Launchable):
             return evaluation_of(launch(self.subject, self.args, own, device, Options(mode=mode, **options)))
         return evaluation_of(call_host(self.subject, self.args, params, device, mode))
@@ -104,8 +108,8 @@ class Target:
         if not self.is_model:
             blank = any(isinstance(arg, Placeholder) for arg in self.args)
             return self.run(params, device, "estimate" if blank else "full")
-        model = find_model(self.subject)
-        input_bytes = model.input_bytes(model.parse(split_options(params)[1])[0])
+        with using(self.subject) as model:
+            input_bytes = model.input_bytes(model.parse(split_options(params)[1])[0])
         sized = self.run({**params, "strict": False}, device, "estimate")
         record = sized.result._record
         if (
@@ -118,27 +122,6 @@ class Target:
         if record.instructions <= _TIMING_INSTRUCTIONS:
             return self.run(params, device, "timing")
         return self.run(params, device, "estimate") if params.get("strict") else sized
-
-
-def call_host(
-    function: Callable[..., Any], args: Sequence[Any], params: Mapping[str, Any], device: Device, mode: str
-) -> Result:
-    """Calls the user's function, offering it `device`, `mode` and the hints. It must take every other key."""
-    signature, title = inspect.signature(function), getattr(function, "__name__", "the function")
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-    offered = {"device": device, "mode": mode, **params}
-    keywords = {name: value for name, value in offered.items() if takes_any or name in signature.parameters}
-    if refused := [name for name in params if name not in keywords and name not in HINTS]:
-        raise BadCall(f"{title} has no parameter {refused[0]!r}. It takes ({', '.join(signature.parameters)})")
-    try:
-        signature.bind(*args, **keywords)
-    except TypeError as error:
-        raise BadCall(f"{title}: {error}") from None
-    with launch_hooks(device):
-        result = function(*args, **keywords)
-    if not isinstance(result, Result):
-        raise BadCall(f"{title} must return the Result of its launch, not {type(result).__name__}")
-    return result
 
 
 def evaluation_of(result: Result) -> Evaluation:
@@ -181,6 +164,7 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
         "simulated_fraction": result.simulated_fraction,
         "max_error": evaluation.max_error,
         "correct": evaluation.correct,
+        "schedule": result.schedule,
         "diagnostics": [diagnostic_json(diagnostic) for diagnostic in result.diagnostics],
         "reason": None,
     }
@@ -191,7 +175,7 @@ def refusal(device: Device, error: KernelError | UsageError) -> dict[str, Any]:
     found = error.diagnostics if isinstance(error, KernelError) else []
     errors = [d for d in found if d.severity == "error"] or found
     reasons = [f"{d.code}: {d.message.splitlines()[0].rstrip(':')}" for d in errors]
-    blank = dict.fromkeys(("cycles", "time_us", "tflops"))
+    blank = dict.fromkeys(("cycles", "time_us", "tflops", "schedule"))
     reason = "; ".join(dict.fromkeys(reasons)) or str(error)
     return {"device": device.name, **blank, "diagnostics": [diagnostic_json(d) for d in found], "reason": reason}
 

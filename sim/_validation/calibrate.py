@@ -16,7 +16,7 @@ from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
 from .fit import Fitter, Floats, Mask, mean_error
 from .fit_bounds import FIT_BOUNDS
-from .predict import Prediction, Progress, predict_all, time_us
+from .predict import Prediction, Progress, predict_all, time_us, with_models
 from .reader import published_path, read_rows
 from .report import JSON_FORMAT, Comparison, Skipped
 from .validate import compare, require_rows, select
@@ -67,14 +67,15 @@ def calibrate(
     ids: Iterable[str] | str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
+    models: Iterable[str] = (),
 ) -> Calibration:
     """Fits `device` to the scored rows of its architecture, and writes the result to `out` if that is given.
 
-    `path`, `ids` and `jobs` are as for `validate`. `progress` starts again for each batch of runs.
+    `path`, `ids`, `jobs` and `models` are as for `validate`. `progress` starts again for each batch of runs.
     """
     if importlib.util.find_spec("scipy") is None:
         raise UsageError('calibrate needs scipy. Install it with: pip install "ascendsim[calibrate]"')
-    base, rows = load_device(device), select(read_rows(path), ids)
+    base, rows = load_device(device), select(with_models(read_rows(path), models), ids)
     source = published_path() if path is None else Path(path)
     parent = "" if out is None else _parent_for(Path(out), device, source)
     if not (start := _free_values(base)):

@@ -13,6 +13,10 @@ from .._files import atomic_write
 
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 _Jobs = Annotated[int | None, typer.Option(help="Processes to use; by default one for each CPU.", show_default=False)]
+_Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="FILE.py", help="Your own model, for the rows whose family names it. Repeatable."),
+]
 _Ids = Annotated[list[str] | None, typer.Option("--id", help="Only rows with this id; * is a wildcard. Repeatable.")]
 
 
@@ -23,6 +27,7 @@ def validate(
     ids: _Ids = None,
     jobs: _Jobs = None,
     as_json: _Json = False,
+    models: _Models = None,
 ) -> None:
     """Compare predicted times with times measured on real chips."""
     from .._tools.progress import counting_bar
@@ -33,7 +38,7 @@ def validate(
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"--out takes a folder, but {out} is a file")
     with counting_bar("Predicting") as progress:
-        report = run(file, device=device, ids=ids or None, jobs=jobs, progress=progress)
+        report = run(file, device=device, ids=ids or None, jobs=jobs, progress=progress, models=models or ())
     require_rows(report.rows, report.skipped)
     _show(report, render_validation, as_json)
     if out:
@@ -54,6 +59,7 @@ def calibrate(
     ids: _Ids = None,
     jobs: _Jobs = None,
     as_json: _Json = False,
+    models: _Models = None,
 ) -> None:
     """Fit a device's guessed values to your own measurements."""
     from .._tools.progress import counting_bar
@@ -61,7 +67,7 @@ def calibrate(
     from .render import render_calibration
 
     with counting_bar("Fitting") as progress:
-        fit = run(file, device, out, ids=ids or None, jobs=jobs, progress=progress)
+        fit = run(file, device, out, ids=ids or None, jobs=jobs, progress=progress, models=models or ())
     _show(fit, render_calibration, as_json)
 
 

@@ -2,27 +2,23 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
 
+from .. import models
 from .._device import Device, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
 from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
-from .._tools.finder import find_model
-from .rows import Launch
+from .._tools.finder import ModelRef, locate_model, using
+from .._tools.user_files import ModelFile
+from .rows import Launch, Row
 
-# The model that builds each family, and the sizes that a row must state.
-_FAMILIES = {
-    "matmul": ("matmul", ("M", "N", "K")),
-    "attention": ("flash_attention", ("Sq", "Skv")),
-    "elementwise": ("add", ("rows", "cols")),
-    "copy": ("copy", ("rows", "cols")),
-    "softmax": ("softmax", ("rows", "cols")),
-}
+_FAMILIES = {"attention": "flash_attention", "elementwise": "add"}  # any other family is a model's name
+_SIZES = ("M", "N", "K", "Sq", "Skv", "rows", "cols")  # a row must state those that its model has
 _CUBE_PIPES = {"mac": "M", "mte1": "MTE1", "mte2": "MTE2", "fix": "FIX"}
 _VEC_PIPES = {"vec": "V", "mte2": "MTE2", "mte3": "MTE3"}
 
@@ -65,12 +61,33 @@ def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, An
     return load_device(base, **{**changes, **overrides})
 
 
-def predict(launch: Launch, device: Device) -> Prediction:
+def with_models(rows: list[Row], subjects: Iterable[str]) -> list[Row]:
+    """Gives each of the user's models the rows whose family is its name, or its file as the caller wrote it."""
+    own: dict[str, ModelRef] = {}
+    for subject in subjects:
+        with using(ref := locate_model(subject)) as model:
+            names = {model.name.lower(), *([subject.lower()] if isinstance(ref, ModelFile) else [])}
+        if own.get(model.name.lower(), ref) != ref:
+            raise UsageError(f"two of the models are named {model.name}. Give each a name of its own")
+        names |= {family for family, name in _FAMILIES.items() if name in names}
+        if not any(row.launch.family in names for row in rows):
+            raise UsageError(f"no row has the family {model.name}, so the model {subject} would not be used")
+        own |= dict.fromkeys(names, ref)
+    return [replace(row, launch=replace(row.launch, model=own.get(row.launch.family))) for row in rows]
 
-    families = _FAMILIES | {entry[0]: entry for entry in _FAMILIES.values()}
-    if launch.family not in families:
-        raise unknown_name("family", launch.family, _FAMILIES)
-    model, sizes = families[launch.family]
+
+def _model_of(launch: Launch) -> ModelRef:
+    """A table is data: whatever it says, it never causes a file to be run."""
+    if launch.model is not None:
+        return launch.model
+    if (name := _FAMILIES.get(launch.family, launch.family)) in models.__all__:
+        return name
+    unknown = str(unknown_name("family", launch.family, [*_FAMILIES, *models.__all__])).partition(" Choose from")[0]
+    raise UsageError(f"{unknown} For a model of your own, add --model FILE.py")
+
+
+def predict(launch: Launch, device: Device) -> Prediction:
+    ref = _model_of(launch)
     pairs = [*launch.shape, *launch.schedule, *[("dtype", launch.dtype)] * bool(launch.dtype)]
     params = dict(pairs)
     if "vendor" in params or "unknown" in params.values():
@@ -80,11 +97,10 @@ def predict(launch: Launch, device: Device) -> Prediction:
             raise UsageError(f"{key!r} is not of the form key=value")
         if params[key] != value:
             raise UsageError(f"{key} is given as both {value} and {params[key]}")
-    if missing := [size for size in sizes if size.lower() not in params]:
-        raise UsageError(f"its shape lacks {', '.join(missing)}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", KernelWarning)
-        result = find_model(model).evaluate(params, device, "estimate", trace=False, l2=l2_state(launch.method)).result
+    with using(ref) as model, warnings.catch_warnings(action="ignore", category=KernelWarning):
+        if missing := [size for size in _SIZES if size in model.problem.model_fields and size.lower() not in params]:
+            raise UsageError(f"its shape lacks {', '.join(missing)}")
+        result = model.evaluate(params, device, "estimate", trace=False, l2=l2_state(launch.method)).result
     cycles, cores = result.cycles, result._record.cores
     return Prediction(time_us(launch, device, cycles, cores), cycles, cores, pipe_ratios(result._record))
 

@@ -119,8 +119,10 @@ def _by_column(cells: list[str], header: list[str], where: str) -> dict[str, str
 
 def _pairs(text: str) -> Pairs:
     """The pairs in text like `M=1, N = 2`. A bare word, such as `vendor`, has an empty value."""
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", re.sub(r"\s*[=:]\s*", "=", text.lower()))
-    pairs = [word.partition("=")[::2] for word in re.split(r"[\s,;]+", text) if word]
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", re.sub(r"\s*([=:])\s*", r"\1", text.lower()))
+    # Only a word's first colon can stand for `=`: the others belong to its value, as in kv_lens=300:400.
+    words = (re.sub("[=:]", "=", word, count=1) for word in re.split(r"[\s,;]+", text) if word)
+    pairs = [word.partition("=")[::2] for word in words]
     keys = [key for key, _ in pairs]
     if repeated := [key for key in keys if keys.count(key) > 1]:
         raise ValueError(f"gives {repeated[0]} twice")

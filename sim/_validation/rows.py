@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .._tools.finder import ModelRef
+
 RATIOS = ("mac", "mte1", "mte2", "mte3", "fix", "vec")  # msprof's names for the pipes
 Pairs = tuple[tuple[str, str], ...]
 
@@ -19,6 +21,7 @@ class Launch:
     method: str
     cube_cores: int | None = None
     clock_mhz: float | None = None
+    model: ModelRef | None = None  # the user's own, in place of the family's
 
 
 @dataclass(frozen=True)

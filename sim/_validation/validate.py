@@ -7,7 +7,7 @@ from typing import Any
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import UsageError
 from .._files import StrPath
-from .predict import Prediction, Progress, device_for, predict_all
+from .predict import Prediction, Progress, device_for, predict_all, with_models
 from .reader import read_rows
 from .report import Comparison, Skipped, Validation
 from .rows import Row
@@ -21,6 +21,7 @@ def validate(
     ids: Iterable[str] | str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
+    models: Iterable[str] = (),
 ) -> Validation:
     """Predicts each row of a CSV file of measurements, or of the published ones.
 
@@ -29,9 +30,10 @@ def validate(
     ids: only these rows; `*` and `?` are wildcards.
     jobs: processes to use; by default one for each CPU.
     progress: called with the rows finished and their total.
+    models: files of the user's own models, for the rows whose family names them.
     """
     chosen = None if device is None else load_device(device)
-    return compare(select(read_rows(path), ids), chosen, overrides or {}, jobs, progress)
+    return compare(select(with_models(read_rows(path), models), ids), chosen, overrides or {}, jobs, progress)
 
 
 def select(rows: list[Row], ids: Iterable[str] | str | None) -> list[Row]:

@@ -61,6 +61,16 @@ class Evaluation:
         return all(error.max_error <= error.tolerance for error in self.errors) if self.errors else None
 
 
+def _no_keywords(problem: Params) -> dict[str, Any]:
+    """The default: the inputs show the whole problem."""
+    return {}
+
+
+def _as_given(problem: Params, *inputs: Any) -> Sequence[Any]:
+    """The default: random values will do."""
+    return inputs
+
+
 @dataclass(frozen=True)
 class Model(Generic[P]):
     """A host function, described so that `run`, `compare`, `sweep` and `validate` can drive it from keys alone.
@@ -90,18 +100,21 @@ class Model(Generic[P]):
     reference: Callable[..., Array | tuple[Array, ...]]
     flops: Callable[[P], float]
     tolerance: Tolerance[P] | Sequence[Tolerance[P]]
-    keywords: Callable[[P], dict[str, Any]] = lambda _: {}
+    keywords: Callable[[P], dict[str, Any]] = _no_keywords
     default_device: str = "a2"
-    prepare: Callable[..., Sequence[Any]] = lambda _, *inputs: inputs
+    prepare: Callable[..., Sequence[Any]] = _as_given
 
     def keys(self) -> dict[str, dict[str, Any]]:
-        """Each key's default, None where the device or the other keys decide, and the values that it takes."""
+        """Each key's `default`, None where the device or the other keys decide, what it `takes` and what it `means`."""
         found = {}
         for params in (self.problem, self.schedule):
             for key, schema in params.model_json_schema()["properties"].items():
                 form = schema.get("anyOf", [schema])[0]
-                choices = form.get("enum") or [form.get("const", _KINDS.get(form.get("type"), "a dtype"))]
-                found[key] = {"default": schema.get("default"), "takes": ", ".join(map(str, choices))}
+                choices = form.get("enum") or [
+                    form.get("const", form.get("takes") or _KINDS.get(form.get("type"), "text"))
+                ]
+                takes, means = ", ".join(map(str, choices)), schema.get("description", "")
+                found[key] = {"default": schema.get("default"), "takes": takes, "means": means}
         return found
 
     def parse(self, params: Mapping[str, Any]) -> tuple[P, dict[str, Any]]:
@@ -136,7 +149,8 @@ class Model(Generic[P]):
         result = self.run(*inputs, device=chip, mode=mode, **keywords, **schedule, **options)
         if not isinstance(result, Result):
             raise UsageError(f"`run` of {self.name} must return the Result of its launch, not {type(result).__name__}")
-        errors = self._errors(problem, result, self.reference(*inputs, **keywords)) if checked.mode == "full" else ()
+        result.schedule = result.schedule or self.schedule.parse(schedule)
+        errors = self._errors(problem, result, self.reference(*inputs, **keywords)) if result.mode == "full" else ()
         return Evaluation(result, self.flops(problem), errors)
 
     def _errors(self, problem: P, result: Result, reference: Array | tuple[Array, ...]) -> tuple[OutputError, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 
 from .._diagnostics import UsageError, unknown_name
 from .._isa.machine import DT
@@ -20,11 +20,14 @@ def _short_name(value: Any) -> str:
 
 Positive = Annotated[int, Field(gt=0)]
 # Any spelling of a dtype, held as "fp16", "bf16", "fp32" or our own name. `as_dtype` gives the type back.
-DTypeName = Annotated[str, BeforeValidator(_short_name)]
+DTypeName = Annotated[str, BeforeValidator(_short_name), WithJsonSchema({"type": "string", "takes": "a dtype"})]
 
 
 class Params(BaseModel):
-    """A model's problem or schedule. Keys and words may come in any letter case, and numbers as text."""
+    """A model's problem or schedule, as a pydantic class. A field's `description` says what its key means.
+
+    Keys and words may come in any letter case, and numbers as text.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -45,3 +48,7 @@ class Params(BaseModel):
             cause = problem["msg"].removeprefix("Value error, ")
             key = f"{problem['loc'][0]}={problem['input']}: " if problem["loc"] else ""
             raise UsageError(f"{key}{cause[0].lower() if key else cause[0]}{cause[1:]}") from None
+
+    def with_values(self, **values: Any) -> Self:
+        """A checked copy with these keys changed: the way to fill in what was chosen, for `Result.schedule`."""
+        return self.parse(dict(self) | values)

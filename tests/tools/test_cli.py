@@ -1,12 +1,10 @@
 import json
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import ascendsim
-from ascendsim._cli import main
 from ascendsim._tools.targets import split_config
 from ascendsim.models import __all__ as MODELS
 
@@ -32,18 +30,6 @@ def host(rows=8, **options):
 if __name__ == "__main__":
     print("noise", host())
 """
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["ascendsim", *map(str, words)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=stop.value.code, out=out, err=err)
-
-    return run
 
 
 def test_run_reports_and_report_reads_it_back(cli, tmp_path):
@@ -92,7 +78,8 @@ def test_a_large_run_is_estimated_and_says_so(cli):
         (["run", *SMALL, "strict=maybe"], "strict takes 0 or 1"),
         (["run", *SMALL, "-d", "a2", "-d", "351x"], "use `ascendsim compare`"),
         (["run", "mine:host"], "FILE.py:FUNCTION"),
-        (["exec", "--mode", "timing", __file__], "`exec` has no option --mode"),
+        (["exec", "--cores", "2", __file__], "`exec` has no option --cores"),
+        (["exec", "--mode", "quick", __file__], "unknown mode 'quick'"),
         (["compare", "missing.py"], "missing.py does not exist"),
         (["report", __file__], "not a run saved by ascendsim"),
     ],

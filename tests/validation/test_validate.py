@@ -44,7 +44,7 @@ def test_errors_are_relative_to_the_measured_time(table):
 
 
 def test_a_prediction_sees_only_the_launch():
-    seen = {"family", "device", "dtype", "shape", "schedule", "method", "cube_cores", "clock_mhz"}
+    seen = {"family", "device", "dtype", "shape", "schedule", "method", "cube_cores", "clock_mhz", "model"}
     assert {field.name for field in fields(Launch)} == seen
 
 

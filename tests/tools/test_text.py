@@ -1,0 +1,28 @@
+import pytest
+
+from ascendsim._files import read_text
+from ascendsim._validation.reader import read_rows
+
+WIDE = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"
+CHINESE = "id,family,shape,time_us,source\n加法一,add,rows=8 cols=128,2.5,实验室\n"
+WESTERN = "id,family,shape,time (µs),source\nRésumé,add,rows=8 cols=128,2.5,Müller\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [*((CHINESE, each) for each in (*WIDE, "gbk")), *((WESTERN, each) for each in (*WIDE, "cp1252"))],
+)
+def test_an_encoding_does_not_change_the_text(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
+def test_the_whole_of_a_long_file_counts(tmp_path):
+    text = "a,b,c\n" * 50_000 + "Müller,5 µs\n"
+    (tmp_path / "file").write_bytes(text.encode("cp1252"))
+    assert read_text(tmp_path / "file") == text
+
+
+def test_a_colon_inside_a_value_stays(tmp_path):
+    (tmp_path / "file").write_text("family,shape,time_us\nattention,B: 2 kv_lens=300:400 q_lens:1:2,5\n")
+    assert read_rows(tmp_path / "file")[0].launch.shape == (("b", "2"), ("kv_lens", "300:400"), ("q_lens", "1:2"))
