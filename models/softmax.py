@@ -206,16 +206,16 @@ def _softmax(x: GMTensor, y: GMTensor, plan: _Plan) -> GMTensor:
 
 
 class _Problem(Params):
-    rows: Positive = 1024
-    cols: Positive = 2048
-    dtype: DTypeName = "fp32"
+    rows: Positive = Field(1024, description="rows of the input")
+    cols: Positive = Field(2048, description="columns of the input")
+    dtype: DTypeName = Field("fp32", description="the input's type")
 
 
 class _Schedule(Params):
-    blocks: Positive | None = None  # shares of the rows, dealt to the vec sub-blocks
-    tile_rows: Annotated[int, Field(ge=1, le=_BAND)] | None = None
-    tile: Annotated[int, Field(ge=1, le=_TILE_FLOATS)] = _TILE_FLOATS  # columns
-    bufs: Positive = 2
+    blocks: Positive | None = Field(None, description="shares of the rows, one for each vector core")
+    tile_rows: Annotated[int, Field(ge=1, le=_BAND)] | None = Field(None, description="rows in a tile")
+    tile: Annotated[int, Field(ge=1, le=_TILE_FLOATS)] = Field(_TILE_FLOATS, description="columns in a tile")
+    bufs: Positive = Field(2, description="buffers for the input, and for the output")
 
 
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
@@ -233,6 +233,7 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
     flat = reshaped(x, (rows, cols)), empty_like(x, (rows, cols), dtype)
     result = simulate(_softmax, *flat, _Plan(share, tile_rows, tile, schedule.bufs), device=chip, mode=mode, **options)
     result.outputs = (reshaped(result.outputs[0], shape),)
+    result.schedule = schedule.with_values(blocks=schedule.blocks or 2 * cores, tile_rows=tile_rows, tile=tile)
     return result
 
 

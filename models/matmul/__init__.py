@@ -8,6 +8,7 @@ import math
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from ascendsim import Device, Placeholder, Result, UsageError, load_device, simulate
 from ascendsim.a2 import DT, GMTensor, auto_sync, kernel
@@ -40,11 +41,11 @@ _INPUTS = *_FLOATS, DT.int8, DT.e4m3, DT.e5m2
 
 
 class _Problem(Params):
-    M: Positive = 1024
-    N: Positive = 1024
-    K: Positive = 1024
-    dtype: DTypeName = "fp16"
-    epilogue: Literal["none", "relu", "gelu"] = "none"
+    M: Positive = Field(1024, description="rows of A and C")
+    N: Positive = Field(1024, description="columns of B and C")
+    K: Positive = Field(1024, description="columns of A and rows of B")
+    dtype: DTypeName = Field("fp16", description="the type of A and B")
+    epilogue: Literal["none", "relu", "gelu"] = Field("none", description="the activation of C; gelu is the tanh form")
 
 
 @kernel
@@ -76,7 +77,9 @@ def run(
     c = empty_like(a, (m, n), _output_dtype(dtype, schedule.out, epilogue))
     stored_b = _lay_out(b, schedule.b_layout, dtype)
     route = _route(schedule.c_via, epilogue, chip)
-    return simulate(_matmul, a, stored_b, c, plan, epilogue, route, device=chip, mode=mode, **options)
+    result = simulate(_matmul, a, stored_b, c, plan, epilogue, route, device=chip, mode=mode, **options)
+    result.schedule = plan.chosen.with_values(blocks=options["cores"], out=c.dtype, c_via=route)
+    return result
 
 
 def _sizes(a: Any, b: Any, *dtypes: DType) -> tuple[int, int, int, DType]:

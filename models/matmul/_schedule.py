@@ -23,28 +23,36 @@ _Steps = Annotated[Positive | None, BeforeValidator(lambda value: None if value 
 class Schedule(Params):
     """docs/models.md explains each key."""
 
-    blocks: Positive | None = None
-    core_m: Positive | None = None
-    core_n: Positive | None = None
-    grid_m: Positive | None = None
-    grid_n: Positive | None = None
-    m_passes: Positive = 1
-    order: Literal["round_robin", "swizzle"] | None = None
-    swizzle_width: Positive | None = None
-    swizzle_dir: Annotated[int, Field(ge=0, le=1)] | None = None
-    base_m: _TileSide | None = None
-    base_n: _TileSide | None = None
-    base_k: _TileSide | None = None
-    step_ka: _Steps = None
-    step_kb: _Steps = None
-    l1_bufs: Positive = 2
-    l0ab_bufs: Positive = 2
-    l0c_bufs: Positive = 1
-    unit_flag: bool = True
-    policy: Literal["pingpong", "preload"] = "pingpong"
-    b_layout: Literal["nk", "kn", "nz"] = "nk"
-    out: DTypeName | None = None
-    c_via: Literal["gm", "ub"] | None = None
+    blocks: Positive | None = Field(None, description="cube cores")
+    core_m: Positive | None = Field(None, description="rows of a region, the part of C that a core takes at a time")
+    core_n: Positive | None = Field(None, description="columns of a region")
+    grid_m: Positive | None = Field(None, description="regions down one pass, in place of core_m")
+    grid_n: Positive | None = Field(None, description="regions across, in place of core_n")
+    m_passes: Positive = Field(
+        1, description="finish one share of A's rows before the next, so that less must stay in L2"
+    )
+    order: Literal["round_robin", "swizzle"] | None = Field(
+        None, description="how regions are dealt: M first, or in serpentine bands"
+    )
+    swizzle_width: Positive | None = Field(None, description="regions across a band")
+    swizzle_dir: Annotated[int, Field(ge=0, le=1)] | None = Field(
+        None, description="0 for bands of rows, 1 for bands of columns"
+    )
+    base_m: _TileSide | None = Field(None, description="rows of the tile in L0C, a multiple of 16")
+    base_n: _TileSide | None = Field(None, description="columns of the tile in L0C, a multiple of 16")
+    base_k: _TileSide | None = Field(None, description="the depth of a slice in L0, and so of one mmad")
+    step_ka: _Steps = Field(None, description="slices in one load of A into L1")
+    step_kb: _Steps = Field(None, description="slices in one load of B into L1")
+    l1_bufs: Positive = Field(2, description="buffers for each operand in L1")
+    l0ab_bufs: Positive = Field(2, description="buffers in L0A, and in L0B")
+    l0c_bufs: Positive = Field(1, description="buffers in L0C")
+    unit_flag: bool = Field(True, description="FIX follows M through the tile instead of waiting for all of it")
+    policy: Literal["pingpong", "preload"] = Field(
+        "pingpong", description="preload starts each core at a different panel of K"
+    )
+    b_layout: Literal["nk", "kn", "nz"] = Field("nk", description="B in GM: transposed, as given, or in fractals")
+    out: DTypeName | None = Field(None, description="the type of C")
+    c_via: Literal["gm", "ub"] | None = Field(None, description="how a tile reaches the vector cores, where it has to")
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,13 @@ class Plan:
     def grid(self) -> tuple[int, int]:
         """The regions of one pass, down and across."""
         return ceil_div(self.pass_m, self.core_m), ceil_div(self.n, self.core_n)
+
+    @property
+    def chosen(self) -> Schedule:
+        """Keys that come to this plan again."""
+        names = "order", "base_m", "base_n", "base_k", *("swizzle_width", "swizzle_dir") * (self.order == "swizzle")
+        steps = {"step_ka": self.panel_ka // self.base_k, "step_kb": self.panel_kb // self.base_k}
+        return self.keys.with_values(**{name: getattr(self, name) for name in names}, **steps)
 
 
 def make_plan(m: int, n: int, k: int, dtype: DType, keys: Schedule, device: Device, cores: int) -> Plan:
