@@ -40,6 +40,7 @@ tutorial: $(VENV)/.test
 
 bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/kernel_shapes.py
 
 notebooks: $(VENV)/.dev
 	$(BIN)/python notebooks/execute.py

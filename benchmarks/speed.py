@@ -1,13 +1,9 @@
 """How fast the simulator is, as ratios to baselines taken in the same run. See docs/speed.md."""
 
-import os
-
-for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
-    os.environ[name] = "1"
+from timer import best_seconds, show  # isort: skip
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import simpy
@@ -18,17 +14,6 @@ from ascendsim.models import flash_attention
 TILE = D = 128
 H, SQ, SKV = 3, 2048, 4096
 TILES = H * SQ * SKV // TILE**2
-
-
-def best_seconds(*functions, rounds=3):
-    """The least CPU time of each function. They take turns, so that a busy spell hits all alike."""
-    best = [float("inf")] * len(functions)
-    for _ in range(rounds):
-        for number, function in enumerate(functions):
-            start = time.process_time()
-            function()
-            best[number] = min(best[number], time.process_time() - start)
-    return best
 
 
 def bare_timeouts():
@@ -76,10 +61,6 @@ def report_memory(skv, trace):
     result = without_values(H, SQ, skv, trace=trace)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(peak, len(result.trace))
-
-
-def show(what, value, target):
-    print(f"{what:<58}{value:>8.{0 if value >= 100 else 2}f}   target: at most {target}", flush=True)
 
 
 def main():

@@ -98,7 +98,7 @@ class Script(Host):
 
 class _ShortEmitter(StreamEmitter):
     def __init__(self, workload: ProgramWorkload, side: Side, census: Census, plan: Plan) -> None:
-        super().__init__(workload.bodies[side], workload.cache_for)
+        super().__init__(workload.bodies[side], workload.templates)
         self._states = census.outlines[side].states
         self._rules = plan.rules
 

@@ -47,6 +47,8 @@ class Region:
         """The lowest byte in both this region and `other` moved up by `shift`."""
         if self.low >= other.high + shift or other.low + shift >= self.high or not other.high:
             return None
+        if len(self.starts) == len(other.starts) == 1:
+            return max(self.low, other.low + shift)
         nearest = np.searchsorted(other.ends, self.starts - shift, side="right")
         starts = np.append(other.starts + shift, self.high)[nearest]
         hits = np.flatnonzero(starts < self.ends)

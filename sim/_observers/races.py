@@ -14,21 +14,17 @@ from typing import Any
 
 from .._isa.instr import Instr
 from .._isa.machine import Pipe, Space, Unit
-from .._isa.memory import Access, Buffer, offset_of
+from .._isa.memory import Access
 from .._isa.region import Region
 from .._ops.debug import CacheClean
 from .._workload.protocol import Workload
 from .areas import Areas
 from .clocks import CORE_FIELDS, FIELD, SCALAR_STORES, Clocks, is_scalar_store, shift_in_core
-from .race_report import UNFLUSHED, RaceLog, Touch
+from .gm_races import GmRaces, GmUser, UnitGmRaces
+from .race_report import RaceLog, Touch
 from .replay import Step
 from .values import owner
 
-# How GM is used. A scalar store WRITEs its own bytes and writes back the whole LINE around them.
-_READ, _WRITE, _ATOMIC, _LINE = range(4)
-_CONFLICTS = ((_WRITE, _ATOMIC), (_READ, _WRITE, _ATOMIC, _LINE), (_READ, _WRITE, _LINE), (_WRITE, _ATOMIC))
-# For each way of use, the latest index of each user.
-_GmUses = defaultdict[int, dict["_GmUser", int]]
 _EXACT_USERS = 4
 
 
@@ -57,34 +53,13 @@ class _User:
         return self.checks
 
 
-class _GmUser:
-    """The GM access of an instruction on one unit."""
-
-    __slots__ = ("access", "areas", "instr", "shift", "unit", "way")
-
-    def __init__(self, unit: Unit, instr: Instr, access: Access, shift: int, areas: Areas[_GmUses], way: int) -> None:
-        self.unit = unit
-        self.instr = instr
-        self.access = access
-        self.shift = shift
-        self.areas = areas
-        self.way = way
-
-    def touch(self, offset: int, index: int) -> Touch:
-        return Touch(self.unit, self.instr, self.access, offset, index, self.way == _LINE)
-
-
 class Races:
     """With `v_barriers`, V is not taken to order itself."""
 
     def __init__(self, workload: Workload, clocks: Clocks, v_barriers: bool) -> None:
         self.clocks = clocks
         self.log = RaceLog()
-        self.line = Region([0], workload.device.scalar.cache_line_bytes)
-        written = (
-            buffer for buffer in workload.buffers if buffer.space is Space.GM and workload.facts.may_write(buffer)
-        )
-        self.gm: dict[Buffer, Areas[_GmUses]] = {buffer: Areas(lambda: defaultdict(dict)) for buffer in written}
+        self.gm = GmRaces(workload, self.log)
         self.tables = [[0] for _ in range(workload.cores)]
         # The pipes that finish with memory in the order of their instructions.
         self._in_order = {Pipe.S, Pipe.M} if v_barriers else {Pipe.S, Pipe.M, Pipe.V}
@@ -150,9 +125,8 @@ class _UnitRaces:
         self._unit = unit
         self._base = races.clocks.base(unit.core)
         self._latest = races.tables[unit.core]
-        self._users: dict[Instr, tuple[_User, list[_GmUser]]] = {}
-        # The scalar stores still in the data cache, by tensor and line.
-        self._cached: defaultdict[tuple[Buffer, int], list[tuple[dict[_GmUser, int], _GmUser]]] = defaultdict(list)
+        self._users: dict[Instr, tuple[_User, list[GmUser]]] = {}
+        self._gm = UnitGmRaces(races.gm, unit)
 
     def check(self, step: Step) -> None:
         user, gm_users = self._users.get(step.instr) or self._first_use(step)
@@ -167,31 +141,12 @@ class _UnitRaces:
             executions.pop(step.instr, None)
             executions[step.instr] = step.index
         for gm_user in gm_users:
-            self._check_gm(gm_user, step)
-        if self._cached and isinstance(step.instr.detail, CacheClean):
-            self._flush(step.instr.detail, step)
+            self._gm.check(gm_user, step)
+        if self._gm.cached and isinstance(step.instr.detail, CacheClean):
+            self._gm.flush(step.instr.detail, step)
 
-    def _flush(self, clean: CacheClean, step: Step) -> None:
-        """A scalar store is complete only from here."""
-        if clean.entire:
-            lines = list(self._cached)
-        else:
-            in_gm = clean.place.space is Space.GM
-            lines = [(clean.place.buffer, step.payload // self._races.line.high)] if in_gm else []
-        for line in lines:
-            for uses, store in self._cached.pop(line, ()):
-                uses[store] = step.index
-
-    def _first_use(self, step: Step) -> tuple[_User, list[_GmUser]]:
-        instr, races, gm_users = step.instr, self._races, []
-        for access in instr.accesses if instr.is_work else ():
-            if areas := races.gm.get(access.place.buffer):
-                way = _ATOMIC if access.atomic else _WRITE if access.writes else _READ
-                gm_users.append(_GmUser(self._unit, instr, access, step.shift, areas, way))
-                if access.writes and instr.pipe is Pipe.S:
-                    line = access._replace(region=races.line)
-                    gm_users.append(_GmUser(self._unit, instr, line, step.shift, areas, _LINE))
-        found = self._users[instr] = races.user(self._unit.slot, instr), gm_users
+    def _first_use(self, step: Step) -> tuple[_User, list[GmUser]]:
+        found = self._users[step.instr] = self._races.user(self._unit.slot, step.instr), self._gm.users(step)
         return found
 
     def _report(self, user: _User, step: Step, shift: int, complete: int) -> None:
@@ -202,26 +157,3 @@ class _UnitRaces:
                 if clash := self._races.clash(rival.slot, instr, user.slot, step.instr):
                     earlier = Touch(Unit(core, rival.slot), instr, clash[0], 0, index)
                     self._races.log.add(earlier, Touch(self._unit, step.instr, clash[1], 0, step.index))
-
-    def _check_gm(self, user: _GmUser, step: Step) -> None:
-        offset, region, scalar = offset_of(user.access, step.payload), user.access.region, step.instr.pipe is Pipe.S
-        if user.way == _LINE:
-            offset -= offset % region.high
-        area = user.areas.at(region, offset)
-        clock, core, spans_cores = step.clock, self._unit.core, self._races.clocks.spans_cores
-        for near in area.overlapping:
-            for way, uses in near.uses.items():
-                if way not in _CONFLICTS[user.way]:
-                    continue
-                for rival, index in uses.items():
-                    in_sight = spans_cores or rival.unit.core == core
-                    # S sees its own stores, flushed or not.
-                    if in_sight and (index <= clock >> rival.shift & FIELD or (scalar and rival.shift == user.shift)):
-                        continue
-                    self._races.log.add(rival.touch(near.offset, index), user.touch(offset, step.index))
-        uses = area.uses[user.way]
-        if not (scalar and user.access.writes):
-            uses[user] = step.index
-        elif uses.get(user) != UNFLUSHED:
-            uses[user] = UNFLUSHED
-            self._cached[user.access.place.buffer, offset // self._races.line.high].append((uses, user))

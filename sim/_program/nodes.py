@@ -1,6 +1,6 @@
 """The recorded program. Scalars are three-address code over mutable variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -37,10 +37,16 @@ class Bound(NamedTuple):
     size: Scalar
     what: str
 
+    @property
+    def surely_holds(self) -> bool:
+        low, high, size, _ = self
+        return type(low) is type(high) is type(size) is int and 0 <= low <= high <= size
 
-@dataclass(frozen=True)
+
+@dataclass(unsafe_hash=True, slots=True)
 class Ref:
-    """An operand's start: `offset_bytes` into slot `slot % buffer.slots`."""
+    """An operand's start: `offset_bytes` into slot `slot % buffer.slots`. Never changed, though not frozen,
+    which would make it several times slower to build."""
 
     buffer: Buffer
     dtype: DType
@@ -80,7 +86,7 @@ class Call:
 
     @property
     def refs(self) -> list[Ref]:
-        return [leaf for leaf in leaves(tuple(self.args.values())) if isinstance(leaf, Ref)]
+        return [leaf for leaf in leaves(tuple(self.args.values())) if type(leaf) is Ref]
 
 
 @dataclass(eq=False)
@@ -152,15 +158,25 @@ def rewritten(block: list[Statement], change: Callable[[Call], list[Statement]])
 
 def reads(statement: Statement, *, data: bool = True) -> list[Variable]:
     """The variables that a statement itself reads, leaving out nested statements."""
-    found: list[Any] = []
+    found: list[Variable] = []
     if isinstance(statement, Assign):
-        found += statement.operands
-    elif isinstance(statement, Loop):
-        found += (statement.start, statement.stop, statement.step)
-    elif isinstance(statement, Branch):
-        found.append(statement.condition)
+        _collect(statement.operands, found)
     elif isinstance(statement, Call):
-        found += statement.data if data else ()
-        for leaf in leaves(tuple(statement.args.values())):
-            found += (leaf.offset_bytes, leaf.slot, *leaves(leaf.bounds)) if isinstance(leaf, Ref) else [leaf]
-    return [item for item in found if isinstance(item, Variable)]
+        _collect(statement.data if data else (), found)
+        _collect(statement.args.values(), found)
+    elif isinstance(statement, Loop):
+        _collect((statement.start, statement.stop, statement.step), found)
+    elif isinstance(statement, Branch):
+        _collect((statement.condition,), found)
+    return found
+
+
+def _collect(values: Iterable[Any], found: list[Variable]) -> None:
+    for value in values:
+        kind = type(value)
+        if kind is Variable:
+            found.append(value)
+        elif kind is Ref:
+            _collect((value.offset_bytes, value.slot, *value.bounds), found)
+        elif kind is not int and isinstance(value, tuple):
+            _collect(value, found)

@@ -6,9 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 from .._isa.machine import Side
-from .._isa.operands import map_leaves
 from .arithmetic import fold
-from .nodes import IS_CUBE, LANE, Assign, Branch, Call, Jump, Loop, Program, Ref, Statement, Variable, reads, walk
+from .nodes import (
+    IS_CUBE,
+    LANE,
+    Assign,
+    Branch,
+    Call,
+    Jump,
+    Loop,
+    Program,
+    Ref,
+    Statement,
+    Variable,
+    calls,
+    reads,
+    walk,
+)
 
 _IDENTITIES = {"add": 0, "mul": 1}
 
@@ -18,13 +32,19 @@ def specialise(program: Program, side: Side) -> list[Statement]:
     constants: dict[Variable, Any] = {IS_CUBE: side is Side.CUBE}
     if side is Side.CUBE:
         constants[LANE] = 0
+    if not any(call.side in (side, Side.BOTH) for call in calls(program.body)):
+        return []
     body = _Folder(program.body, side, constants).block(program.body)
     while True:
-        live = depends_on(body, (v for s in walk(body) if not isinstance(s, Assign) for v in reads(s)))
-        pruned = _prune(body, live)
-        if sum(1 for _ in walk(pruned)) == sum(1 for _ in walk(body)):
-            return pruned
-        body = pruned
+        nodes = list(walk(body))
+        body = _prune(body, depends_on(body, (v for s in nodes if not isinstance(s, Assign) for v in reads(s))))
+        # Only a loop or a branch that has gone can leave more scalars dead.
+        if _blocks(walk(body)) == _blocks(nodes):
+            return body
+
+
+def _blocks(statements: Iterable[Statement]) -> int:
+    return sum(type(statement) in (Loop, Branch) for statement in statements)
 
 
 def depends_on(body: list[Statement], roots: Iterable[Variable]) -> set[Variable]:
@@ -67,13 +87,17 @@ class _Folder:
             elif isinstance(statement, Call):
                 self.writes[statement.result].add(statement)
 
-    def value(self, leaf: Any) -> Any:
-        if isinstance(leaf, Variable):
-            return self.constants.get(leaf, leaf)
-        if isinstance(leaf, Ref):
-            offset, slot, bounds = map_leaves((leaf.offset_bytes, leaf.slot, leaf.bounds), self.value)
-            return Ref(leaf.buffer, leaf.dtype, offset, slot, bounds)
-        return leaf
+    def value(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Variable:
+            return self.constants.get(value, value)
+        if kind is Ref:
+            bounds = [bound for bound in value.bounds if not bound.surely_holds]
+            unsure = tuple(bound for bound in map(self.value, bounds) if not bound.surely_holds) if bounds else ()
+            return Ref(value.buffer, value.dtype, self.value(value.offset_bytes), self.value(value.slot), unsure)
+        if not isinstance(value, tuple):
+            return value
+        return tuple.__new__(kind, [item if type(item) is int else self.value(item) for item in value])
 
     def block(self, block: list[Statement]) -> list[Statement]:
         return [folded for statement in block for folded in self.statement(statement)]
@@ -84,10 +108,10 @@ class _Folder:
         if isinstance(node, Call):
             if node.side not in (self.side, Side.BOTH):
                 return []
-            args = {name: map_leaves(arg, self.value) for name, arg in node.args.items()}
-            return [replace(node, side=self.side, args=args, data=map_leaves(node.data, self.value))]
+            args = {name: arg if type(arg) is int else self.value(arg) for name, arg in node.args.items()}
+            return [Call(node.op, self.side, args, node.location, self.value(node.data), node.result, node.sync)]
         if isinstance(node, Loop):
-            start, stop, step = map_leaves((node.start, node.stop, node.step), self.value)
+            start, stop, step = self.value((node.start, node.stop, node.step))
             return [Loop(node.index, start, stop, step, node.location, self.block(node.body))]
         if isinstance(node, Branch):
             condition = self.value(node.condition)
@@ -97,8 +121,8 @@ class _Folder:
         return [node]
 
     def assign(self, node: Assign) -> list[Statement]:
-        op, operands = node.op, map_leaves(node.operands, self.value)
-        if not any(isinstance(operand, Variable) for operand in operands):
+        op, operands = node.op, self.value(node.operands)
+        if Variable not in map(type, operands):
             value = fold(op, operands)
             if value is not None and len(self.writes[node.target]) == 1:
                 self.constants[node.target] = value
@@ -113,7 +137,9 @@ class _Folder:
 def _prune(block: list[Statement], live: set[Variable]) -> list[Statement]:
     kept: list[Statement] = []
     for node in block:
-        if isinstance(node, Loop):
+        if isinstance(node, Call):
+            needed = True
+        elif isinstance(node, Loop):
             node = replace(node, body=_prune(node.body, live))
             needed = node.index in live and _index_escapes(node, block)
             needed = needed or any(not isinstance(s, Branch | Jump | Loop) for s in walk(node.body))

@@ -2,30 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse, groupby
 from typing import Any
 
 from .._isa.flags import Flag, Scope
 from .._isa.instr import NEW_PASS, SCALAR_WORK
 from .._isa.machine import Space, Unit
-from .._isa.operands import leaves
 from .._program.arithmetic import FREE
 from .._program.emitter import Emitter
 from .._program.nodes import CORE, LANE, Assign, Branch, Call, Jump, Loop, Ref, Statement, Variable, calls, reads, walk
 from .._workload.protocol import Stream
 from .host import Host
+from .templates import Templates
 
-
-def key_variables(call: Call) -> list[tuple[Variable, int]]:
-    """What selects a call's instruction: each variable, and the slot count it is taken modulo (or 0)."""
-    found: list[tuple[Any, int]] = []
-    for leaf in leaves(tuple(call.args.values())):
-        if not isinstance(leaf, Ref):
-            found.append((leaf, 0))
-        elif leaf.buffer.space is not Space.GM:
-            found.append((leaf.offset_bytes, 0))
-            if leaf.buffer.slots > 1:
-                found.append((leaf.slot, leaf.buffer.slots))
-    return list(dict.fromkeys(entry for entry in found if isinstance(entry[0], Variable)))
+_LONG_RUN = 8  # so many constant calls in a row are kept as data, since compiling them costs more than it saves
 
 
 def gm_ref(call: Call) -> Ref | None:
@@ -64,19 +54,19 @@ def _main_loops(body: list[Statement]) -> set[Loop]:
 
 
 class StreamEmitter(Emitter):
-    """Writes `stream(core, lane, host)`, where `host` is a `Host`. `cache_for` gives a call's instructions."""
+    """Writes `stream(core, lane, host)`, where `host` is a `Host`."""
 
-    def __init__(self, body: list[Statement], cache_for: Callable[[Call], Any]) -> None:
+    def __init__(self, body: list[Statement], templates: Templates) -> None:
         super().__init__({"SCALAR_WORK": SCALAR_WORK, "NEW_PASS": NEW_PASS})
         self._body = body
-        self._cache_for = cache_for
+        self._templates = templates
         self._main_loops = _main_loops(body)
         self._weight = "1"  # source for how often the block being written is sure to run; "1" if that is unknown
 
     def compile(self, units: int = 1) -> Callable[[Unit, Host], Stream]:
         """`units` is how many will run it."""
         with self.under("def stream(core, lane, host)"):
-            used = {variable for node in walk(self._body) for variable in reads(node)} - {CORE, LANE}
+            used = self._read_before_set()
             self.line("; ".join(["passes = host.passes", *sorted(f"{variable} = 0" for variable in used)]))
             with self.weighing(str(units)):
                 self.block(self._body)
@@ -93,7 +83,25 @@ class StreamEmitter(Emitter):
     def block(self, block: list[Statement]) -> None:
         if count := scalar_ops(block):
             self.line(f"yield SCALAR_WORK, {count}")
-        super().block(block)
+        for is_constant, group in groupby(block, self._is_constant):
+            run: list[Any] = list(group)
+            if is_constant and len(run) >= _LONG_RUN:
+                self.line(f"yield from host.play({self.name([self._templates[call].constant for call in run])})")
+            else:
+                super().block(run)
+
+    def _is_constant(self, node: Statement) -> bool:
+        return isinstance(node, Call) and self._templates[node].constant is not None
+
+    def _read_before_set(self) -> set[Variable]:
+        """At least every variable that may be read while it still has its first value."""
+        found: set[Variable] = set()
+        assigned = {CORE, LANE}
+        for node in filterfalse(self._is_constant, self._body):
+            found.update(variable for inner in walk([node]) for variable in reads(inner) if variable not in assigned)
+            if isinstance(node, Assign):
+                assigned.add(node.target)
+        return found
 
     def branch(self, node: Branch) -> None:
         with self.weighing("1"):
@@ -116,16 +124,16 @@ class StreamEmitter(Emitter):
             self.block(node.body)
 
     def call(self, node: Call) -> None:
-        for low, high, size, what in dict.fromkeys(bound for ref in node.refs for bound in ref.bounds):
-            if any(isinstance(x, Variable) for x in (low, high, size)) or not 0 <= low <= high <= size:  # type: ignore[operator]
-                test = " <= ".join(map(self.name, (0, low, high, size)))
-                self.line(f"if not {test}: host.out_of_bounds({self.names(node, what, low, high, size)})")
-        parts = [f"{variable} % {slots}" if slots else f"{variable}" for variable, slots in key_variables(node)]
+        template, variables, refs, gm, _ = self._templates[node]
+        for low, high, size, what in dict.fromkeys(bound for ref in refs for bound in ref.bounds):
+            test = " <= ".join(map(self.name, (0, low, high, size)))
+            self.line(f"if not {test}: host.out_of_bounds({self.names(node, what, low, high, size)})")
+        parts = [f"{variable} % {slots}" if slots else f"{variable}" for variable, slots in variables]
         key = parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
         payload = [self.name(value) for value in node.data]
-        instr = f"{self.name(self._cache_for(node))}[{key}]"
-        if (ref := gm_ref(node)) is not None:
-            offset = self.name(ref.offset_bytes)
+        instr = f"{self.name(template)}[{key}]"
+        if gm is not None:
+            offset = self.name(gm.offset_bytes)
             self.line(f"instr = {instr}")
             self.line(f"if not 0 <= {offset} <= instr.last_offset: host.outside_tensor(instr, {offset})")
             self.line(f"yield instr, {'(' + ', '.join([offset, *payload]) + ')' if payload else offset}")

@@ -8,7 +8,8 @@ from .._diagnostics import KernelError, kernel_error
 from .._isa.instr import Instr, Sync
 from .._isa.machine import Unit
 from .._program.nodes import Call, Loop
-from .._workload.protocol import Reader, outside_tensor
+from .._workload.protocol import Reader, Stream, outside_tensor
+from .templates import Constant
 
 # A loop that only `break` can end gets this share of the limit, so that a runaway is refused quickly.
 OPEN_LOOP_SHARE = 200
@@ -60,6 +61,13 @@ class Host:
             'that really is so long, use mode="estimate" or raise max_iterations',
             loop.location,
         )
+
+    def play(self, calls: list[Constant]) -> Stream:
+        for template, payload, offset in calls:
+            instr = template[()]
+            if offset is not None and not 0 <= offset <= instr.last_offset:
+                self.outside_tensor(instr, offset)
+            yield instr, payload
 
     def out_of_bounds(self, call: Call, what: str, low: int, high: int, size: int) -> None:
         if low == high:  # an empty view touches nothing, wherever it starts

@@ -51,8 +51,7 @@ class _Slot:
         self.users: set[_Getters] = set()  # built from `follows` as it is now
 
     def overlaps(self, other: "_Slot") -> bool:
-        a, b = self.region, other.region
-        return a.low < b.high and b.low < a.high and (len(a.starts) == len(b.starts) == 1 or a.overlaps(b))
+        return self.region.overlaps(other.region)
 
     def follow(self, other: "_Slot") -> None:
         self.follows.add(other)
