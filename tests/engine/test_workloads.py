@@ -8,6 +8,7 @@ from support import golden
 
 import ascendsim
 from ascendsim import KernelError, Placeholder, UsageError, load_device, simulate
+from ascendsim import tile as at
 from ascendsim._isa.instr import Source, Use
 from ascendsim._isa.machine import Side, Space, Unit
 from ascendsim._isa.memory import Buffer, Place
@@ -168,3 +169,20 @@ def test_a_tile_kernel_takes_an_extra_slot(device):
     assert all(name in str(caught.value) for name in hand_offs)
     cycles = [result.what_if(extra_slot=name).cycles for name in sorted(hand_offs)[:3]]
     assert max(cycles) <= 1.02 * result.cycles
+
+
+@at.jit
+def tile_exp(x, y, unroll: at.ConstExpr[int]):
+    x, y = (at.global_tensor(address, [512, 512]) for address in (x, y))
+    for row in at.range(0, 512, 16, unroll_factor=unroll):
+        loaded = at.copy_in(x, [row, 0], [16, 512])
+        powers = at.exp(at.exp(at.exp(loaded)))
+        at.copy_out(powers, y, [row, 0])
+
+
+def test_extra_slots_in_a_tile_kernel_gain_what_unrolling_does():
+    x = Placeholder((512, 512), "fp32")
+    serial, unrolled = (tile_exp[1](x, x, unroll, mode="timing") for unroll in (1, 2))
+    answer = serial.what_if(extra_slot="loaded").what_if(extra_slot="powers")
+    assert unrolled.cycles < 0.9 * serial.cycles
+    assert answer.cycles == pytest.approx(unrolled.cycles, rel=0.05)
