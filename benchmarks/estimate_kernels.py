@@ -23,6 +23,7 @@ from ascendsim.a2 import (
     cast,
     exp,
     kernel,
+    l0c_to_gm_nz2nd,
     matmul,
     muls,
     range,
@@ -58,7 +59,7 @@ def experts(tokens: GMTensor, weights: GMTensor, out: GMTensor) -> GMTensor:
                     matmul(sums[tile], a[step], b[step], m=rows, is_init=k == 0)
                     step += 1
                 mutex.lock()
-                ws[core, tile % 2, :, :] <<= sums[tile]
+                l0c_to_gm_nz2nd(ws[core, tile % 2, 0:rows, :], sums[tile], M_src=rows)
                 mutex.ready()
                 mutex.wait()
                 wide[tile] <<= ws[core, tile % 2, half : half + TILE // 2, :]

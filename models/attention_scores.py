@@ -33,6 +33,7 @@ from ascendsim.a2 import (
     dup,
     exp,
     kernel,
+    l0c_to_gm_nz2nd,
     matmul,
     muls,
     range,
@@ -104,12 +105,12 @@ def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, schedule: _Schedu
             rows, keys = Min(_TILE, Sq - row), Min(_TILE, Skv - key)
             slot = workspace[core, turn % slots, :, :]
 
-            # The cube. Whole tiles cross the workspace, even at the edges.
+            # The cube. An mmad packs L0C by its own M, so the store must be told it.
             l1_q[turn] <<= q[b, h, row : row + rows, :]
             l1_k[turn] <<= k[b, h, key : key + keys, :]
             matmul(l0c[turn], l1_q[turn], l1_k[turn], m=rows, n=keys)
             mutex.lock()
-            slot <<= l0c[turn]
+            l0c_to_gm_nz2nd(slot[0:rows, :], l0c[turn], M_src=rows)
             mutex.ready()
 
             # Each vec sub-block, on its half of the rows.

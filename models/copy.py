@@ -24,6 +24,7 @@ from ascendsim.a2 import (
     Var,
     auto_sync,
     kernel,
+    l0c_to_gm_nz2nd,
     matmul,
     range,
 )
@@ -125,7 +126,7 @@ def _copy_through_l1(x: GMTensor, identity: GMTensor, out: GMTensor, plan: _Plan
                 for j in range(0, cols, _PIECE_COLS):
                     m, n = Min(_PIECE_ROWS, rows - i), Min(_PIECE_COLS, cols - j)
                     matmul(piece, tile[i : i + m, j : j + n], ones, m=m, n=n, k=n)
-                    out[row + i : row + i + m, col + j : col + j + n] <<= piece
+                    l0c_to_gm_nz2nd(out[row + i : row + i + m, col + j : col + j + n], piece, M_src=m)
     return out
 
 

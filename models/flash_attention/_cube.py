@@ -53,8 +53,10 @@ class CubeStages:
                 if plan.v_prefetch:
                     self._load_values(tile, start, count)
                 product = self.l0c.take(order(plan.tile_q, plan.cube_kv))
-                left, right = order(self.l1_q[tile.task.number], keys[0:count, :])
-                self._multiply(product, left, right, *order(plan.tile_q, count), plan.shape.D, is_init=True)
+                # An mmad packs L0C by its M, so where the keys are its rows it takes a whole part of them.
+                used = plan.cube_kv if plan.transposed else count
+                left, right = order(self.l1_q[tile.task.number], keys[0:used, :])
+                self._multiply(product, left, right, *order(plan.tile_q, used), plan.shape.D, is_init=True)
                 bridge.put(tile, product, start, plan.cube_kv)
         self._end_stage()
 

@@ -70,7 +70,7 @@ _ACTIVATIONS = {
 
 def store_from_cube(c: GMTensor, tile: Tile, sums: Tensor, plan: Plan) -> None:
     target = c[tile.row : tile.row + tile.rows, tile.col : tile.col + tile.cols]
-    l0c_to_gm_nz2nd(target, sums, unit_flag=plan.keys.unit_flag)
+    l0c_to_gm_nz2nd(target, sums, M_src=tile.rows, unit_flag=plan.keys.unit_flag)
 
 
 class VectorEpilogue:
@@ -127,7 +127,7 @@ class _ThroughGm(VectorEpilogue):
         staged = self.workspace[GetCubeIdx(), self.tiles_done % 2, 0 : tile.rows, 0 : tile.cols]
         self.tiles_done += 1
         self.handoff.lock()
-        l0c_to_gm_nz2nd(staged, sums, unit_flag=self.plan.keys.unit_flag)
+        l0c_to_gm_nz2nd(staged, sums, M_src=tile.rows, unit_flag=self.plan.keys.unit_flag)
         self.handoff.ready()
         self.handoff.wait()
         for row, _, rows in self.chunks(tile, CeilDiv(tile.rows, 2)):
@@ -147,7 +147,7 @@ class _ThroughUb(VectorEpilogue):
     def store(self, tile: Tile, sums: Tensor) -> None:
         half = CeilDiv(tile.rows, 2)
         self.handoff.lock()
-        l0c_to_ub(self.half_tile, sums, 2 * half, tile.cols, unit_flag=self.plan.keys.unit_flag)
+        l0c_to_ub(self.half_tile, sums, 2 * half, tile.cols, M_src=tile.rows, unit_flag=self.plan.keys.unit_flag)
         self.handoff.ready()
         self.handoff.wait()
         for row, own_row, rows in self.chunks(tile, half):

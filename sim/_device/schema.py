@@ -1,8 +1,8 @@
 """The frozen, validated description of a chip. Times are core cycles unless the name says otherwise."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Count = Annotated[int, Field(gt=0, le=1 << 20, strict=True)]
 SmallCount = Annotated[int, Field(gt=0, le=64, strict=True)]
@@ -19,6 +19,8 @@ PathName = Literal[
 ]  # fmt: skip
 PATH_NAMES: tuple[str, ...] = get_args(PathName)
 CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
+# For complete device files and saved runs that lack these keys, where an architecture differs from the default.
+_LATER_KEYS: dict[str, dict[str, Any]] = {"351x": {"ub_reserved_bytes": 8192}}
 
 
 def _none_or_some(macs: float) -> float:
@@ -167,6 +169,7 @@ class Device(Section):
     l0b_bytes: Capacity
     l0c_bytes: Capacity
     ub_bytes: Capacity
+    ub_reserved_bytes: Annotated[int, Field(ge=0, le=1 << 26, strict=True)] = 0  # the top of UB, not a kernel's to use
     bt_bytes: Capacity
     gm: GlobalMemory
     paths: dict[PathName, DataPath]
@@ -176,6 +179,16 @@ class Device(Section):
     scalar: Scalar
     sync: Sync
     provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_later_keys(cls, given: Any) -> Any:
+        return _LATER_KEYS.get(str(given.get("arch")), {}) | given if isinstance(given, dict) else given
+
+    @property
+    def usable_ub_bytes(self) -> int:
+        """The UB that a kernel may use. Load the device with `ub_reserved_bytes=0` to have all of `ub_bytes`."""
+        return max(self.ub_bytes - self.ub_reserved_bytes, 0)
 
     def path(self, name: str) -> DataPath | None:
         """The named route, or None if this chip lacks it."""

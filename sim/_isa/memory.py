@@ -124,6 +124,10 @@ def capacity_bytes(device: Device, space: Space) -> int:
     return device.gm.hbm_bytes if space is Space.GM else int(getattr(device, f"{space.value.lower()}_bytes"))
 
 
+def usable_bytes(device: Device, space: Space) -> int:
+    return device.usable_ub_bytes if space is Space.UB else capacity_bytes(device, space)
+
+
 def offset_of(access: Access, payload: Any) -> int:
     """How far this execution moves the access's region."""
     if access.place.space is not Space.GM:

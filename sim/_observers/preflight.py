@@ -3,7 +3,7 @@
 from .._device import Device
 from .._diagnostics import Diagnostic
 from .._isa.machine import Space
-from .._isa.memory import Buffer, capacity_bytes
+from .._isa.memory import Buffer, capacity_bytes, usable_bytes
 from .._workload.protocol import Workload
 
 
@@ -18,6 +18,8 @@ def preflight(workload: Workload) -> None:
         needed_bytes = used_bytes(buffers)
         if needed_bytes > capacity_bytes(device, space):
             findings.add(_overflow(space, buffers, needed_bytes, device))
+        elif needed_bytes > usable_bytes(device, space):
+            findings.add(_in_reserve(buffers, needed_bytes, device))
 
 
 def used_bytes(buffers: list[Buffer]) -> int:
@@ -25,6 +27,17 @@ def used_bytes(buffers: list[Buffer]) -> int:
     if buffers and buffers[0].space is Space.GM:
         return sum(buffer.total_bytes for buffer in buffers)
     return max((buffer.address + buffer.total_bytes for buffer in buffers), default=0)
+
+
+def _in_reserve(buffers: list[Buffer], needed_bytes: int, device: Device) -> Diagnostic:
+    message = (
+        f"UB needs {needed_bytes:,} bytes, but a kernel on {device.name} has {device.usable_ub_bytes:,}. The other "
+        f"{device.ub_reserved_bytes:,} hold register spills and the libraries' scratch, which would overwrite its "
+        "data. Use smaller tiles or fewer slots. If you compile with the options that release them, say so with "
+        f'load_device("{device.name}", ub_reserved_bytes=0)'
+    )
+    beyond = (b.location for b in buffers if b.address + b.total_bytes > device.usable_ub_bytes)
+    return Diagnostic("capacity", "warning", message, tuple(dict.fromkeys(beyond)))
 
 
 def _overflow(space: Space, buffers: list[Buffer], needed_bytes: int, device: Device) -> Diagnostic:

@@ -13,6 +13,7 @@ from .._workload.protocol import Workload
 from .flags import report_raised_flags
 from .nonfinite import overflow_probe, report_non_finite
 from .ordering import Ordering
+from .packing import Packings
 from .patterns import Patterns
 from .replay import Replay
 from .unwritten import Written
@@ -60,7 +61,7 @@ def compute_values(
 
     ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
     # `written` comes last: it takes itself out, and would take any later probe with it.
-    probes += [Patterns(workload).probe, overflow_probe(findings), written.probe]
+    probes += [Patterns(workload).probe, Packings(findings).probe, overflow_probe(findings), written.probe]
     replay = Replay(workload, storage, probes, ordering.observer, progress)
     try:
         finished = replay.run()

@@ -10,7 +10,7 @@ from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Spa
 from .._isa.memory import Array, Memory, Place, Run
 from .base import Site, operation
 from .casts import convert, unpack_int4, widen
-from .fractals import Matrix
+from .fractals import L0Use, Matrix
 from .moves import l0_matrix
 from .raw_loads import Origins
 from .sparse import expand, index_matrix, refuse_sparsity
@@ -55,22 +55,24 @@ def mmad(
     m: int,
     n: int,
     k: int,
-    dst_rows: int,
     init: bool,
     bias: Place | None = None,
-    a_stored: tuple[int, int] | None = None,
-    b_stored: tuple[int, int] | None = None,
+    dst_rows: int = 0,
     hf32: bool = False,
     unit_flag: bool = False,
     origins: Origins | None = None,
     sparse: bool = False,
 ) -> Instr:
-    """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias."""
+    """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias.
+
+    It has no strides: all three matrices are packed by M, N and K. `dst_rows`, the tile's declared rows if it has
+    any, serves only to refuse a view that does not start at row 0.
+    """
     site.check_counts(M=m, N=n, K=k)
     if not (m and n and k):
         return Instr(Pipe.M)
-    column_block_bytes = align(dst_rows, FRACTAL_ROWS) * 16 * dst.dtype.size
-    if (dst.address - dst.slot_end + dst.buffer.slot_bytes) % column_block_bytes:
+    column_block_bytes = align(dst_rows or 1, FRACTAL_ROWS) * 16 * dst.dtype.size
+    if dst.offset_bytes % column_block_bytes:
         site.fail(
             "unsupported",
             f"the view of `{dst.name}` starts at a non-zero row, which the chip's mmad cannot address. "
@@ -81,8 +83,8 @@ def mmad(
     if origins:
         origins.check(site, a, m, k)
     depth = k // 2 if sparse else k  # of what is really multiplied
-    left, right = l0_matrix(site, a, m, k, a_stored), l0_matrix(site, b, n, depth, b_stored)
-    result = Matrix(dst, m, n, dst_rows)
+    left, right = l0_matrix(site, a, m, k), l0_matrix(site, b, n, depth)
+    result = Matrix(dst, m, n, m)
     accesses = [left.access(site, writes=False), right.access(site, writes=False)]
     if not init:
         accesses.append(result.access(site, writes=False))
@@ -112,6 +114,7 @@ def mmad(
     hold_cycles = mmad_cycles(site.device, a.dtype, m, n, depth, hf32)
     instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
     instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, unit_flag
+    instr.detail = L0Use((left, right) if init else (left, right, result), result)
     return instr
 
 

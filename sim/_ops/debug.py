@@ -84,7 +84,7 @@ def dump_tensor(site: Site, src: Place, rows: int, cols: int, stored: tuple[int,
     if src.space in (Space.GM, Space.UB, Space.BT):
         site.touch(src, Region.strided(src.address, plain.row_bytes, (rows, plain.pitch_bytes)), writes=False)
     else:
-        fractals = l0_matrix(site, src, rows, cols, stored)
+        fractals = l0_matrix(site, src, *stored)._replace(rows=rows, cols=cols)
         fractals.access(site, writes=False)
 
     def effect(memory: Memory) -> Run:

@@ -4,11 +4,12 @@ NZ keeps each block of columns whole, row after row; L1, L0B and L0C use it. ZZ 
 whole, fractal after fractal. A block is 32 bytes of one row, or 16 elements in L0C.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align, ceil_div
+from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align, ceil_div
 from .._isa.memory import Access, Array, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site
@@ -43,6 +44,11 @@ class Matrix(NamedTuple):
             return ceil_div(self.place.dtype.bytes_of(self.stored_cols), self.block_bytes) * fractal, fractal
         return fractal, align(self.stored_rows, FRACTAL_ROWS) * self.block_bytes
 
+    def lines(self) -> tuple[int, int]:
+        """How many bands (ZZ) or blocks of columns (NZ) it has, and the bytes from one to the next."""
+        band, block = self._strides()
+        return (ceil_div(self.rows, FRACTAL_ROWS), band) if self.zz else (self.blocks, block)
+
     def access(self, site: Site, *, writes: bool) -> Access:
         """The matrix's own rows, in whole blocks."""
         site.check_aligned(self.place)
@@ -74,6 +80,27 @@ class Matrix(NamedTuple):
         shape, kind = (self.rows // FRACTAL_ROWS, self.blocks), f"V{FRACTAL_ROWS * self.block_bytes}"
         src, dst = (memory.view(matrix.place, shape, matrix._strides(), kind) for matrix in (self, target))
         return lambda _: np.copyto(dst, src)
+
+
+class ColumnView(NamedTuple):
+    """How a front end found an address in L0C: as this element of a tile that is declared with `rows`."""
+
+    row: int
+    col: int
+    rows: int
+
+    @property
+    def skipped_bytes(self) -> int:
+        return (self.col // 16 * align(self.rows, FRACTAL_ROWS) + self.row) * 16 * DT.float.size
+
+
+@dataclass(frozen=True)
+class L0Use:
+    """The `detail` of an instruction that takes what is in L0A, L0B or L0C for matrices."""
+
+    reads: tuple[Matrix, ...] = ()
+    writes: Matrix | None = None
+    view: ColumnView | None = None
 
 
 class BoundMatrix:

@@ -12,7 +12,7 @@ from .._isa.memory import Access, Array, Effect, GmTransfer, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, needs_path, operation
 from .casts import convert, scalar_as, widen
-from .fractals import Matrix
+from .fractals import ColumnView, L0Use, Matrix
 from .transfer_cost import gm_move, on_chip_move
 
 _ATOMICS: dict[str, Callable[[Array, Array], Array]] = {"add": np.add, "max": np.maximum, "min": np.minimum}
@@ -324,10 +324,10 @@ def l1_to_ub(
     return on_chip_move(site, Pipe.MTE1, "l1_to_ub", size_bytes, accesses, _out_of_fractals(source, targets))
 
 
-def l0_matrix(site: Site, place: Place, rows: int, cols: int, stored: tuple[int, int] | None = None) -> Matrix:
-    """An mmad operand: M x K in L0A or N x K in L0B, packed unless `stored` gives a larger matrix."""
+def l0_matrix(site: Site, place: Place, rows: int, cols: int) -> Matrix:
+    """An mmad operand, packed by its own sizes: M x K in L0A or N x K in L0B."""
     zz = place.space is Space.L0A and site.device.cube.l0a_layout == "ZZ"
-    return Matrix(place, rows, cols, *(stored or (rows, cols)), zz)
+    return Matrix(place, rows, cols, rows, cols, zz)
 
 
 @operation(Side.CUBE)
@@ -339,7 +339,6 @@ def l1_to_l0(
     cols: int,
     src_rows: int,
     transpose: bool,
-    stored: tuple[int, int] | None = None,
 ) -> Instr:
     """`rows` x `cols` describe the operand in L0; with `transpose` L1 holds `cols` x `rows`."""
     site.check_counts(rows=rows, cols=cols, src_rows=src_rows)
@@ -348,7 +347,7 @@ def l1_to_l0(
     if transpose and src.dtype.bits < 8:
         site.fail("unsupported", "4-bit data cannot be transposed. Store it with K along the rows' length")
     source = Matrix(src, cols, rows, src_rows) if transpose else Matrix(src, rows, cols, src_rows)
-    target = l0_matrix(site, dst, rows, cols, stored)
+    target = l0_matrix(site, dst, rows, cols)
     size_bytes = align(rows, FRACTAL_ROWS) * target.blocks * BLOCK_BYTES
     if size_bytes > dst.buffer.slot_bytes:
         site.fail(
@@ -365,7 +364,9 @@ def l1_to_l0(
         return lambda _: write(read().T)
 
     accesses = source.access(site, writes=False), target.access(site, writes=True)
-    return on_chip_move(site, Pipe.MTE1, f"l1_to_{dst.space.value.lower()}", size_bytes, accesses, effect)
+    instr = on_chip_move(site, Pipe.MTE1, f"l1_to_{dst.space.value.lower()}", size_bytes, accesses, effect)
+    instr.detail = L0Use(writes=target)
+    return instr
 
 
 @operation(Side.CUBE, refusal=needs_path("l0c_to_gm", ""))
@@ -381,6 +382,7 @@ def l0c_to_gm(
     atomic: str | None = None,
     unit_flag: bool = False,
     bypass_l2: bool = False,
+    view: ColumnView | None = None,
 ) -> Instr:
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
     if not rows or not cols:
@@ -393,7 +395,7 @@ def l0c_to_gm(
 
     accesses = source.access(site, writes=False), target.access(site, writes=True, atomic=bool(atomic))
     instr = gm_move(site, Pipe.FIX, target.transfer("l0c_to_gm", writes=True, bypass_l2=bypass_l2), accesses, effect)
-    instr.streams = unit_flag
+    instr.streams, instr.detail = unit_flag, L0Use((source,), view=view)
     return instr
 
 
@@ -407,6 +409,7 @@ def l0c_to_l1(
     dst_rows: int,
     src_rows: int,
     fixpipe: Fixpipe = PLAIN,
+    view: ColumnView | None = None,
 ) -> Instr:
     site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_rows=src_rows)
     if not rows or not cols:
@@ -418,7 +421,9 @@ def l0c_to_l1(
         return lambda _: write(fixpipe.apply(read(), dst))
 
     accesses = source.access(site, writes=False), target.access(site, writes=True)
-    return on_chip_move(site, Pipe.FIX, "l0c_to_l1", rows * target.row_bytes, accesses, effect)
+    instr = on_chip_move(site, Pipe.FIX, "l0c_to_l1", rows * target.row_bytes, accesses, effect)
+    instr.detail = L0Use((source,), view=view)
+    return instr
 
 
 @operation(Side.CUBE, refusal=needs_path("l0c_to_ub", _WORKSPACE_OUT))
@@ -434,6 +439,7 @@ def l0c_to_ub(
     lane: int = 0,
     fixpipe: Fixpipe = PLAIN,
     unit_flag: bool = False,
+    view: ColumnView | None = None,
 ) -> Instr:
     """`rows` x `cols` describe the source. `split` "M" or "N" gives each lane half; None gives `lane` all."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
@@ -454,8 +460,8 @@ def l0c_to_ub(
 
         def run(_: object) -> None:
             values = fixpipe.apply(read(), dst)
-            for view, corner in zip(views, corners, strict=False):
-                view[...] = values[corner]
+            for out, corner in zip(views, corners, strict=False):
+                out[...] = values[corner]
 
         return run
 
@@ -463,5 +469,5 @@ def l0c_to_ub(
     # The two UBs are written side by side, so one share sets the time.
     instr = on_chip_move(site, Pipe.FIX, "l0c_to_ub", share[0] * targets[0].row_bytes, accesses, effect)
     instr.size_bytes *= len(targets)
-    instr.streams = unit_flag
+    instr.streams, instr.detail = unit_flag, L0Use((source,), view=view)
     return instr

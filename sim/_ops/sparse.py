@@ -11,7 +11,7 @@ from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, align, ceil_div
 from .._isa.memory import Array, Memory, Place, Run
 from .base import Site, operation
-from .fractals import Matrix
+from .fractals import L0Use, Matrix
 from .transfer_cost import on_chip_move
 
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
@@ -89,4 +89,6 @@ def load_sparse(
         return run
 
     size_bytes = align(rows, FRACTAL_ROWS) * target.blocks * BLOCK_BYTES
-    return on_chip_move(site, Pipe.MTE1, "l1_to_l0b", size_bytes + size_bytes // 4, accesses, effect)
+    instr = on_chip_move(site, Pipe.MTE1, "l1_to_l0b", size_bytes + size_bytes // 4, accesses, effect)
+    instr.detail = L0Use(writes=target)
+    return instr

@@ -8,7 +8,7 @@ from .._device import Device, load_device
 from .._diagnostics import Diagnostic, Location, unknown_name
 from .._isa.flags import Flag, Role
 from .._isa.machine import Space, align
-from .._isa.memory import Buffer, capacity_bytes
+from .._isa.memory import Buffer, capacity_bytes, usable_bytes
 from .._isa.operands import leaves, map_leaves
 from .._ops import sync
 from .._program.nodes import Assign, Call, Loop, Program, Ref, Statement, Variable, calls, rewritten, walk
@@ -77,11 +77,12 @@ def _grown(program: Program, device: Device, old: Buffer) -> tuple[Program, Devi
         return [*step, replace(call, args={name: map_leaves(arg, moved) for name, arg in call.args.items()})]
 
     notes = list(program.diagnostics)
-    limit_bytes = capacity_bytes(device, old.space)
+    limit_bytes = usable_bytes(device, old.space)
     if (over_bytes := top_bytes + old.slot_bytes - limit_bytes) > 0:
         message = f"another slot of `{old.name}` needs {over_bytes:,} more bytes of {old.space.value} than there are"
         notes.append(Diagnostic("capacity", "note", message, (old.location,)))
-    size = {f"{old.space.value.lower()}_bytes": max(limit_bytes, new.address + new.total_bytes)}
+    more_bytes = max(new.address + new.total_bytes - limit_bytes, 0)
+    size = {f"{old.space.value.lower()}_bytes": capacity_bytes(device, old.space) + more_bytes}
     buffers = [new if buffer is old else buffer for buffer in program.buffers]
     body = rewritten(program.body, change)
     return replace(program, body=body, buffers=buffers, diagnostics=notes), load_device(device, **size)

@@ -85,10 +85,11 @@ def test_mmad_follows_loads_of_changing_size():
 def test_slices_of_l0_are_separate_operands():
     def step(sums, a, b):
         l0a, l0b = staged(a, Position.L0A), Tensor(DT.half, [80, 168], Position.L0B)
-        l0b[:32, :] <<= b[:32, :]
-        l0b[32:72, :] <<= b[32:, :]
-        mmad(sums[:, :32], l0a, l0b[:32, :])
-        mmad(sums[:, 32:], l0a, l0b[32:72, :])
+        first, second = l0b[:32, :], l0b[32 * 176][:40, :]
+        first <<= b[:32, :]
+        second <<= b[32:, :]
+        mmad(sums[:, :32], l0a, first)
+        mmad(sums[:, 32:], l0a, second)
 
     assert_array_equal(multiplied(step), product(A, B))
 

@@ -8,7 +8,7 @@ from ..._isa.machine import DT, FRACTAL_ROWS, Space
 from ..._isa.memory import Buffer
 from ..._ops import cube as ops
 from ..._program.builder import error_here
-from ..._program.nodes import Call, Ref
+from ..._program.nodes import Ref
 from .control import RunTimeRange
 from .loads import load_operand, loaded
 from .moves import Optional, emit
@@ -101,16 +101,12 @@ def mmad_sparse(
 def _mmad(
     op: Operation, dst: Tensor, a: Tensor, b: Tensor, sizes: tuple[Optional, ...], init: Any, bias: Any, **how: bool
 ) -> None:
-    rec = recorder()
     expect(dst, f"the destination of {op.name}", Space.L0C)
     _check_types(dst, expect(a, f"operand A of {op.name}", Space.L0A), expect(b, f"operand B of {op.name}", Space.L0B))
     left, right = loaded(a), loaded(b)
     m, n, k = map(given, sizes, (left.rows, right.rows, left.cols))
-    layout = {"dst_rows": dst._rows, "a_stored": left.stored, "b_stored": right.stored, "origins": left.origins}
+    layout = {"dst_rows": dst._rows, "origins": left.origins}
     emit(op, dst=dst, a=a, b=b, m=m, n=n, k=k, init=number(init), bias=_bias(bias, dst, 0, n), **layout, **how)
-    if rec.loops and isinstance(call := rec.blocks[-1][-1], Call):
-        left.users.append((call, "a_stored", rec.loops[0]))
-        right.users.append((call, "b_stored", rec.loops[0]))
 
 
 def _steps(total: Size, split: Optional, name: str, multiple: int) -> Iterable[tuple[Size, Size]]:

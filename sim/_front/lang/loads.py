@@ -1,12 +1,11 @@
 """Ways into L0A and L0B, and fills. Each load leaves a note of its sizes, which `mmad` takes as its defaults."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ..._isa.machine import BLOCK_BYTES, DT, Space
 from ..._isa.memory import Buffer
 from ..._ops import cube, moves, raw_loads, sparse
-from ..._program.nodes import Call, Loop, Ref
+from ..._program.nodes import Ref
 from .gm_tensors import GMTensor
 from .moves import Optional, emit
 from .recorder import misuse, recorder
@@ -20,9 +19,7 @@ class Loaded:
 
     rows: Size
     cols: Size
-    stored: tuple[int, int] | None = None  # the matrix that decides the layout; None means mmad's own sizes
     origins: raw_loads.Origins | None = None
-    users: list[tuple[Call, str, Loop]] = field(default_factory=list)  # mmads in loops that rely on `stored`
 
 
 def _loads() -> dict[Buffer, Loaded]:
@@ -37,22 +34,12 @@ def loaded(view: Tensor) -> Loaded:
     return replace(last, rows=view.span[0], cols=view.span[1]) if view._bounds else last
 
 
-def _note_load(dst: Tensor, rows: Size, cols: Size, stored: tuple[int, int] | None = None) -> None:
-    """An operand is packed by its own sizes, so `mmad` may rely on them only while every load has the same."""
-    last = _loads().get(dst._buffer)
-    users = last.users if last else []
-    if stored is None and isinstance(rows, int) and isinstance(cols, int):
-        stored = (rows, cols) if last is None or last.stored == (rows, cols) else None
-    if last is None or stored != last.stored:
-        for call, argument, loop in users:
-            if loop in recorder().loops:  # that mmad runs again after this load
-                call.args[argument] = None
-    _loads()[dst._buffer] = Loaded(snapshot(rows), snapshot(cols), stored, users=users)
+def _note_load(dst: Tensor, rows: Size, cols: Size) -> None:
+    _loads()[dst._buffer] = Loaded(snapshot(rows), snapshot(cols))
 
 
-def load_operand(dst: Ref, src: Tensor, rows: Size, cols: Size, src_rows: Size, stored: Any = None) -> None:
-    sizes = {"rows": rows, "cols": cols, "src_rows": src_rows, "stored": stored}
-    emit(moves.l1_to_l0, dst=dst, src=src, transpose=src._transposed, **sizes)
+def load_operand(dst: Ref, src: Tensor, rows: Size, cols: Size, src_rows: Size) -> None:
+    emit(moves.l1_to_l0, dst=dst, src=src, rows=rows, cols=cols, src_rows=src_rows, transpose=src._transposed)
 
 
 def l1_to_l0(
@@ -68,9 +55,8 @@ def l1_to_l0(
     same_dtype("a move from L1 to L0", dst, expect(src, "the source of l1_to_l0", Space.L1))
     sizes = given(m_dst, src.span[0]), given(n_dst, src.span[1])
     rows, cols = sizes[::-1] if src._transposed else sizes
-    stored = (dst._rows, dst._cols) if dst._bounds else None
-    _note_load(dst, rows, cols, stored)
-    load_operand(dst._ref, src, rows, cols, given(m_src, src._rows), stored)
+    _note_load(dst, rows, cols)
+    load_operand(dst._ref, src, rows, cols, given(m_src, src._rows))
 
 
 def load_2d(

@@ -9,6 +9,7 @@ from ..._diagnostics import Diagnostic
 from ..._isa.instr import Operation
 from ..._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
 from ..._ops import moves as ops
+from ..._ops.fractals import ColumnView
 from ..._program.builder import error_here, user_location
 from .absent import refuse
 from .gm_tensors import GMTensor
@@ -188,6 +189,12 @@ def _fixpipe(dst: Tensor | GMTensor, src: Tensor, relu: bool, scale: Number, off
     return ops.Fixpipe(bool(asked["relu"]), *factors)
 
 
+def _column_view(src: Tensor) -> ColumnView | None:
+    row, col = src.offset
+    where: tuple[Any, Any] = scalar(row), scalar(col)
+    return None if isinstance(col, int) and not col else ColumnView(*where, src._rows)
+
+
 def l0c_to_gm_nz2nd(
     dst: GMTensor,
     src: Tensor,
@@ -215,6 +222,7 @@ def l0c_to_gm_nz2nd(
         src_rows=given(M_src, src._rows),
         fixpipe=_fixpipe(dst, src, relu, scale, offset),
         atomic=_atomic_kind(dst),
+        view=_column_view(src),
         unit_flag=unit_flag,
         bypass_l2=l2_bypass,
     )
@@ -235,7 +243,15 @@ def l0c_to_l1(
         raise error_here("unsupported", f"on a2 FIX cannot write float to L1. Declare `{dst.name}` half or bfloat16")
     sizes = {"rows": given(M, dst.span[0]), "cols": given(N, dst.span[1])}
     stored = {"dst_rows": given(M_dst, dst._rows), "src_rows": given(M_src, src._rows)}
-    emit(ops.l0c_to_l1, dst=dst, src=src, fixpipe=_fixpipe(dst, src, relu, 1.0, 0), **sizes, **stored)
+    emit(
+        ops.l0c_to_l1,
+        dst=dst,
+        src=src,
+        fixpipe=_fixpipe(dst, src, relu, 1.0, 0),
+        view=_column_view(src),
+        **sizes,
+        **stored,
+    )
 
 
 def l0c_to_ub(
@@ -276,6 +292,7 @@ def l0c_to_ub(
         split={DualMode.SPLITM: "M", DualMode.SPLITN: "N"}.get(mode),
         lane=(src._fixpipe or {}).get("sub_block_id", sub_block_id),
         fixpipe=fixpipe,
+        view=_column_view(src),
         unit_flag=unit_flag,
     )
 

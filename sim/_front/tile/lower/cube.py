@@ -71,7 +71,7 @@ class Products:
 
     def _mmad(self, dst: Ref, shape: tuple[int, ...], a: Ref, b: Ref, k: int, **how: object) -> None:
         m, n = shape
-        self._e.emit(cube.mmad, Pipe.M, dst=dst, a=a, b=b, m=m, n=n, k=k, dst_rows=m, **how)
+        self._e.emit(cube.mmad, Pipe.M, dst=dst, a=a, b=b, m=m, n=n, k=k, **how)
 
     def _product(self, node: Node, result: Value, a: Value, b: Value, **how: object) -> None:
         e = self._e

@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from ...._isa.machine import ALIGNMENT_BYTES, Pipe, Space
-from ...._isa.memory import Buffer, capacity_bytes
+from ...._isa.memory import Buffer, usable_bytes
 from ...._isa.operands import map_leaves
 from ...._ops.vector import ELEMENTWISE
 from ...._program.nodes import Call, Loop, Ref, Statement, calls
@@ -107,7 +107,7 @@ class Placement:
         return [space for space in ALIGNMENT_BYTES if not self._fits(space)]
 
     def _fits(self, space: Space) -> bool:
-        e, limit_bytes = self._e, capacity_bytes(self._e.device, space)
+        e, limit_bytes = self._e, usable_bytes(self._e.device, space)
         buffers = [buffer for buffer in e.program.buffers if buffer.space is space]
         ordinary = [buffer for buffer in buffers if buffer not in self._reserved]
         for buffer in ordinary:

@@ -69,7 +69,11 @@ def lower(graph: Graph, location: Location) -> Program:
         # Give up one channel's memory, the last in the text, and try again.
         space = overflowing[0]
         most_channels[space] = sum(buffer.space is space for buffer in lowering.handoffs.reserved) - 1
-        if most_channels[space] < 0:
+        if most_channels[space] < 0 and space is Space.UB and graph.device.ub_reserved_bytes:
+            # The last resort is the reserved part of UB, which the launch will warn of.
+            graph.device = graph.device.model_copy(update={"ub_reserved_bytes": 0})
+            del most_channels[space]
+        elif most_channels[space] < 0:
             raise _overflow(lowering.e, space)
 
 
