@@ -47,7 +47,7 @@ class Script(Host):
     def __init__(
         self, workload: ProgramWorkload, unit: Unit, budget: IterationBudget, census: Census, plan: Plan
     ) -> None:
-        super().__init__(unit, workload.open_loops, budget, lambda _: 0)
+        super().__init__(unit, workload.open_loops, budget, lambda _: 0, workload.warn)
         self.unit = unit
         self.items: list[tuple[Instr, Any]] = []
         self.stretches: list[Stretch] = []

@@ -2,6 +2,8 @@
 
 The tables are in configs/rules, with a column for each architecture:
 
+    casts = "register cast"   # optional: the rule whose casts this file's advice may use
+
     [[types]]
     of = "add sub"            # the rules that this row is about; commas part names that have a space
     a2 = "half float"         # a form with several types is written "source>result"
@@ -32,7 +34,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 
 from .._device import Device
-from .._diagnostics import Severity
+from .._diagnostics import Location, Severity
 from .machine import DTYPES, DType
 
 ARCHS = "a2", "351x"
@@ -45,6 +47,7 @@ class Form(NamedTuple):
     rule: str
     types: Types
     tags: tuple[str, ...] = ()
+    location: Location | None = None  # if not the use's own, as for an instruction inside a register function
 
 
 class Objection(NamedTuple):
@@ -98,6 +101,12 @@ class Rules:
         self._legal: defaultdict[str, dict[Types, list[dict[str, Any]]]] = defaultdict(dict)
         self._runs: defaultdict[str, set[Types | None]] = defaultdict(set)  # None stands for any
         self._instead: dict[str, str] = {}
+        self._casts = {
+            rule: table.get("casts", "cast")
+            for table in tables().values()
+            for row in table.get("types", ())
+            for rule in rule_names(row)
+        }
         self._fields = {(rule, row["name"]): row for rule, row in _rows("field")}
         for rule, row in _rows("types"):
             legal = self._legal[rule]
@@ -170,7 +179,7 @@ class Rules:
         other = self.stand_in(form) if len(form.types) == 1 else None
         if other is None:
             return "Use one of those"
-        chain = self.cast_chain(form.types[0], other)
+        chain = self.cast_chain(form.types[0], other, self._casts[form.rule])
         return f"Cast it first: {spelled(tuple(chain))}" if chain else f"Keep the data as {other}"
 
 

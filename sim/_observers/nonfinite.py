@@ -11,17 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._diagnostics import Findings
-from .._isa.instr import Instr, Source, Trait
+from .._diagnostics import Findings, Location
+from .._isa.instr import Instr, Trait
 from .._isa.machine import DT, DType, Space, Unit
 from .._isa.memory import Access, Array, Buffer, Bytes, Place, Run, offset_of
 from .._ops.registers.inspect import Inspector
+from .._workload.protocol import Workload
 from .patterns import operands
+from .scalar_origins import Made, ScalarOrigins, kind_of
 from .spans import element_addresses, elements
 from .unwritten import some_elements
 from .values import Effects, Probe, Rerun, owner
 
 _TESTS: dict[str, np.ufunc] = {"NaN": np.isnan, "infinity": np.isinf}
+_ON_S = "a scalar "
 _CAUSES = {
     (kind, name): cause
     for kind, names, cause in (
@@ -43,7 +46,8 @@ _OTHER_CAUSES = {
 
 
 class _Origin(NamedTuple):
-    source: Source
+    name: str
+    location: Location
     kind: str
     parent: int  # for a NaN, the tag of the infinity that it came from
 
@@ -51,7 +55,8 @@ class _Origin(NamedTuple):
 class _Origins:
     """Tags each non-finite element with an index into `found`. Tag 0 says that the kernel did not make it."""
 
-    def __init__(self) -> None:
+    def __init__(self, workload: Workload) -> None:
+        self._scalars = ScalarOrigins(workload)
         self.found: dict[_Origin, int] = {}
         self.tags: dict[Buffer | tuple[Unit, Space], Array] = {}
         self._addresses: dict[Instr, list[tuple[Access, Array]]] = {}
@@ -62,6 +67,7 @@ class _Origins:
         bound = [(a, at, *self._arrays(effects, a.place)) for a, at in self._addresses[instr]]
         sources = [entry for entry in bound if entry[0].atomic or not entry[0].writes]
         targets = [entry for entry in bound if entry[0].writes]
+        reads_scalar = Trait.READS_SCALAR in instr.traits
 
         def tracked(payload: Any) -> Any:
             inputs = []
@@ -72,8 +78,10 @@ class _Origins:
                     inputs.append((values, tags[at]))
             for scalar in payload if isinstance(payload, tuple) else ():
                 if isinstance(scalar, float) and not math.isfinite(scalar):
-                    inputs.append((np.array([scalar]), np.zeros(1, np.uint16)))
+                    inputs.append((np.array([scalar]), np.array([self._scalar_tag(effects.unit, instr, scalar)])))
             result = run(payload)
+            if reads_scalar and isinstance(result, float):
+                self._scalars.note_read(effects.unit, instr, result, int(inputs[0][1][0]) if inputs else 0)
             for access, addresses, memory, tags in targets:
                 at = addresses + offset_of(access, payload)
                 values = elements(memory, access.place.dtype, at)
@@ -82,7 +90,16 @@ class _Origins:
                         tags[at[bad]] = self._tags_for(instr, payload, kind, bad, inputs)
             return result
 
-        return tracked if targets else run
+        return tracked if targets or reads_scalar else run
+
+    def _tag(self, origin: _Origin) -> int:
+        return self.found.setdefault(origin, len(self.found) + 1)
+
+    def _scalar_tag(self, unit: Unit, instr: Instr, value: float) -> int:
+        made = self._scalars.origin(unit, instr, value)
+        if not isinstance(made, Made):
+            return made
+        return self._tag(_Origin(f"{_ON_S}{made.name}", made.location, kind_of(value), made.parent))
 
     def _arrays(self, effects: Effects, place: Place) -> tuple[Bytes, Array]:
         memory = effects.memory.bytes_of(place)
@@ -99,7 +116,7 @@ class _Origins:
             inside = isinstance(instr.detail, Inspector)
             maker = instr.detail.maker_of(_TESTS[kind], payload) if inside else instr.source
             parent = int(max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0))
-            tags[made] = self.found.setdefault(_Origin(maker, kind, parent), len(self.found) + 1) if maker else 0
+            tags[made] = self._tag(_Origin(maker.op.name, maker.location, kind, parent)) if maker else 0
         return tags
 
 
@@ -147,7 +164,7 @@ def _non_finite(data: Bytes, dtype: DType) -> Array:
 
 
 def report_non_finite(
-    findings: Findings,
+    workload: Workload,
     outputs: Mapping[Buffer, Bytes],
     rerun: Rerun,
     store_of: Callable[[Buffer, int], Instr | None],
@@ -155,30 +172,26 @@ def report_non_finite(
     bad = {buffer: _non_finite(data, buffer.dtype) for buffer, data in outputs.items() if _is_float(buffer.dtype)}
     if not any(addresses.size for addresses in bad.values()):
         return
-    origins = _Origins()
+    origins = _Origins(workload)
     rerun(lambda _: origins.probe)
     by_tag = dict(enumerate(origins.found, 1))
     for buffer, addresses in bad.items():
         tags = origins.tags[buffer][addresses] if buffer in origins.tags else np.zeros(0, int)
-        reached: defaultdict[tuple[Source, str], list[int]] = defaultdict(list)
+        reached: defaultdict[tuple[str, Location, str], list[int]] = defaultdict(list)
         for tag in np.unique(tags[tags > 0]).tolist():
-            reached[by_tag[tag][:2]].append(tag)
-        for (maker, kind), same in reached.items():
+            reached[by_tag[tag][:3]].append(tag)
+        for (name, location, kind), same in reached.items():
             hits = addresses[np.isin(tags, same)]
             parent, store = by_tag.get(by_tag[same[0]].parent), store_of(buffer, int(hits[0]))
-            source = (
-                f", from an infinity that {parent.source.op.name} made at line {parent.source.location.line},"
-                if parent
-                else ""
-            )
-            findings.report(
+            source = f", from an infinity that {parent.name} made at line {parent.location.line}," if parent else ""
+            workload.findings.report(
                 "non-finite",
                 "warning",
-                f"{maker.op.name} makes {'a NaN' if kind == 'NaN' else 'an infinity'}{source} that reaches "
+                f"{name} makes {'a NaN' if kind == 'NaN' else 'an infinity'}{source} that reaches "
                 f"{some_elements(buffer, hits.size, int(hits[0]))}. "
-                f"{_CAUSES.get((kind, maker.op.name), _OTHER_CAUSES[kind])}",
-                maker.location,
-                *(other.source.location for other in (parent, store) if other),
+                f"{_CAUSES.get((kind, name.removeprefix(_ON_S)), _OTHER_CAUSES[kind])}",
+                location,
+                *(other.location for other in (parent, store) if other),
             )
 
 
@@ -187,7 +200,7 @@ def overflow_probe(findings: Findings) -> Probe:
 
     def probe(effects: Effects, instr: Instr, run: Run) -> Run:
         if isinstance(instr.detail, Inspector):
-            return _watch_registers(findings, instr.detail, run) if instr.detail.has_narrow_sums else run
+            return _watch_registers(findings, instr.detail, run) if instr.detail.has_checks else run
         if not instr.accesses:
             return run
         dtype = instr.accesses[-1].place.dtype
@@ -203,7 +216,7 @@ def overflow_probe(findings: Findings) -> Probe:
 def _watch_registers(findings: Findings, inspector: Inspector, run: Run) -> Run:
     def watched(payload: Any) -> None:
         run(payload)
-        inspector.report_overflow(findings)
+        inspector.report(findings)
 
     return watched
 

@@ -73,7 +73,7 @@ def compute_values(
         report_raised_flags(findings, replay.wiring)
         written.report_gaps()
         written.report_junk(outputs, rerun, fill)
-        report_non_finite(findings, outputs, rerun, written.store_of)
+        report_non_finite(workload, outputs, rerun, written.store_of)
     return Values(storage.gm, replay.reads)
 
 

@@ -4,25 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._isa.instr import Instr, Source
 from .._isa.machine import Unit
 from .._isa.memory import Access, Buffer, Place, Run
 from .._isa.region import EMPTY, Region, shared, union, without
 from .._workload.protocol import Workload
+from .padding import JunkRead
 from .spans import viewer
 from .values import Effects, owner
 
 # Old data is finite, and a kernel may rely on that, so its stand-in is a small number in every float type.
 _MODEST = 0x3C
-
-
-class StaleRead(NamedTuple):
-    load: Instr
-    reader: Instr
-    place: Place
-    region: Region
 
 
 @dataclass
@@ -38,7 +32,7 @@ class StaleTails:
     """`probe` finds the first read of a tail in each buffer, and in `spoiled` buffers changes the tail."""
 
     def __init__(self, workload: Workload, spoiled: Collection[Buffer] = ()) -> None:
-        self.reads: dict[Buffer, StaleRead] = {}
+        self.reads: dict[Buffer, JunkRead] = {}
         self._spoiled = spoiled
         self._loads = workload.facts.varying_loads
         self._buffers = {buffer for _, buffer in self._loads}
@@ -68,7 +62,7 @@ class StaleTails:
         def read(payload: Any) -> Any:
             for tile in tiles.values():
                 if tile.tail.high and (stale := self._combine(shared, tile.tail, access.region)).high:
-                    self.reads.setdefault(access.place.buffer, StaleRead(tile.load, instr, access.place, stale))
+                    self.reads.setdefault(access.place.buffer, JunkRead(tile.load, instr, access.place, stale))
             return run(payload)
 
         return read

@@ -5,9 +5,9 @@ only notes who read them. If anyone did, the values are computed again with thos
 change in an output is a fault.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,17 @@ from .._isa.memory import Access, Buffer, Bytes, Place, Run, offset_of
 from .._isa.region import EMPTY, Region, moved, shared, union, without
 from .._ops.tile_checks import WholeTile
 from .._workload.protocol import Workload
+from .overhangs import report_overhangs
+from .padding import Readers, Spots, find_padding, spoiling
 from .spans import describe, viewer, where
 from .stale import StaleTails
 from .values import Effects, Probe, Rerun, Storage, owner
 
 _NAN = 0xFF  # in every float type; -1 as an integer
 _LARGE = 0x7B  # finite, positive and large in every type
+_READERS_TRIED = 6  # each costs a pass over the values
+
+_Harm = tuple[str, Instr | None]  # what junk does, and the store that shows it
 
 
 @dataclass
@@ -37,7 +42,7 @@ class _Junk:
     load: Instr | None = None  # the load that leaves them undefined, if one does
     stale: bool = False  # they hold what that load brought in earlier
     on_chip: dict[tuple[Unit, Place, Region], None] = field(default_factory=dict)
-    padding: dict[Instr, tuple[Place, Region]] = field(default_factory=dict)  # by the load that leaves it
+    padding: Spots = field(default_factory=dict)
 
     def explain(self) -> tuple[str, str]:
         """The cause and the mend."""
@@ -51,7 +56,8 @@ class _Junk:
             return f"{load} leaves out at the tensor's edge", "Pass pad_value= to copy_in, or store with real_shape"
         return (
             f"are padding: {load} rounds each row up to 32 bytes with junk",
-            "Load a column of scalars as one row; mask the tail, or overwrite it after the load",
+            "A fill before the load does not help. Mask the tail, or overwrite it after the load; load a column of "
+            "scalars as one row",
         )
 
 
@@ -160,29 +166,44 @@ class Written:
 
     def report_junk(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, fill: int) -> None:
         """`outputs` came from memory that began full of `fill`."""
-        padding = _find_padding(self._workload.instrs)
+        found = find_padding(self._workload.instrs)
+        padding = [_Junk(r.reader, r.place, r.region, r.load, padding=spots) for r, spots in found]
         # What a tile's load clips is often never written as well, and the load says more.
         clipped = {junk.place.buffer for junk in padding if junk.load and isinstance(junk.load.detail, WholeTile)}
         suspects = [junk for buffer, junk in self._junk.items() if buffer not in clipped] + padding
         suspects += [_Junk(r.reader, r.place, r.region, r.load, stale=True) for r in self._stale.reads.values()]
-        if not suspects:
-            return
         # NaN survives arithmetic, but a comparison or an integer may treat it just as it treats zero.
         integers = any(not a.place.dtype.is_float for instr in self._workload.instrs for a in instr.accesses)
-        for pattern in (_NAN ^ fill, _LARGE)[: 1 + integers]:
-            if not (together := self._harm(suspects, pattern, outputs, rerun)):
+        effect_of = partial(self._harm, outputs, rerun)
+        patterns = (_NAN ^ fill, _LARGE)[: 1 + integers]
+        report_overhangs(self._workload, (_NAN, _LARGE)[: 1 + integers], effect_of)
+        for pattern in patterns if suspects else ():
+            poison = partial(_poison, self._workload, pattern)
+            if not (together := effect_of(partial(poison, suspects))):
                 continue
-            alone = [(j, self._harm([j], pattern, outputs, rerun)) for j in suspects] if len(suspects) > 1 else []
+            alone = [(j, effect_of(partial(poison, [j]))) for j in suspects] if len(suspects) > 1 else []
             for junk, harm in [(j, harm) for j, harm in alone if harm] or [(suspects[0], together)]:
-                self._report(junk, *harm)
+                self._report(junk, *(self._blame(junk, pattern, harm, effect_of) if junk.padding else harm))
             return
 
-    def _harm(
-        self, suspects: Sequence[_Junk], pattern: int, outputs: Mapping[Buffer, Bytes], rerun: Rerun
-    ) -> tuple[str, Instr | None] | None:
-        """What changes when the suspects' bytes hold `pattern`, and the store that shows it."""
+    def _blame(self, junk: _Junk, pattern: int, harm: _Harm, effect_of: Callable[..., _Harm | None]) -> _Harm:
+        """Finds the reader of padding. Of several, it is the first through which the junk does harm."""
+        buffer, spots = junk.place.buffer, junk.padding
+        readers = Readers(buffer, spots)
+        effect_of(lambda _: readers.probe)
+        reads = list(readers.reads.values())
+        for read in reads[:_READERS_TRIED] if len(reads) > 1 else ():
+            if own := effect_of(lambda _, line=read.reader.source: Readers(buffer, spots, line, pattern).probe):
+                reads, harm = [read], own
+                break
+        if reads:
+            junk.load, junk.reader, junk.place, junk.region = reads[0]
+        return harm
+
+    def _harm(self, outputs: Mapping[Buffer, Bytes], rerun: Rerun, spoil: Callable[[Storage], Probe]) -> _Harm | None:
+        """What changes when the values are computed again under this probe."""
         try:
-            poisoned = rerun(lambda storage: _poison(self._workload, storage, suspects, pattern))
+            poisoned = rerun(spoil)
         except (KernelError, ArithmeticError, ValueError):  # such as a NaN used as a loop bound
             poisoned = None
         if poisoned is None:
@@ -205,41 +226,7 @@ class Written:
         )
 
 
-def _left_undefined(load: Instr) -> tuple[Place, Region] | None:
-    """The bytes that are junk after each execution of a load, whatever they held before."""
-    target = next((access for access in load.accesses if access.writes), None)
-    payload = load.defined or (target.region if target else EMPTY)
-    if isinstance(load.detail, WholeTile):
-        return load.detail.place, without(load.detail.region, payload)
-    return (target.place, without(target.region, payload)) if target and payload is not target.region else None
-
-
-def _find_padding(instrs: Sequence[Instr]) -> list[_Junk]:
-    """For each buffer, the junk that loads leave in it, if anything may read that."""
-    found: dict[Buffer, _Junk] = {}
-
-    @cache
-    def reads_of(buffer: Buffer) -> tuple[list[tuple[Instr, Region]], Region]:
-        reads = [(i, a.region) for i in instrs for a in i.accesses if a.place.buffer is buffer and not a.writes]
-        return reads, union(EMPTY, *(region for _, region in reads))
-
-    for load in instrs:
-        if (spot := _left_undefined(load)) is None:
-            continue
-        place, junk = spot
-        reads, ever_read = reads_of(place.buffer)
-        if not junk.overlaps(ever_read):
-            continue
-        if place.buffer not in found:
-            # Instructions are numbered as they first run, so look after the load first.
-            nearest = sorted(reads, key=lambda read: read[0].number < load.number)
-            reader, read = next(read for read in nearest if read[1].overlaps(junk))
-            found[place.buffer] = _Junk(reader, place, shared(junk, read), load)
-        found[place.buffer].padding[load] = spot
-    return list(found.values())
-
-
-def _poison(workload: Workload, storage: Storage, suspects: Sequence[_Junk], pattern: int) -> Probe:
+def _poison(workload: Workload, pattern: int, suspects: Sequence[_Junk], storage: Storage) -> Probe:
     """Fills the bytes that start undefined, and gives the probe that spoils what each load leaves."""
     for junk in suspects:
         if junk.place.space is Space.GM:
@@ -247,24 +234,9 @@ def _poison(workload: Workload, storage: Storage, suspects: Sequence[_Junk], pat
         for unit, place, region in junk.on_chip:
             for part in viewer(region)(storage.bytes_of(unit, place), 0):
                 part[...] = pattern
-    padding = {load: spot for junk in suspects for load, spot in junk.padding.items()}
+    padding = spoiling({load: spot for junk in suspects for load, spot in junk.padding.items()}, pattern)
     tails = StaleTails(workload, {junk.place.buffer for junk in suspects if junk.stale})
-
-    def probe(effects: Effects, instr: Instr, run: Run) -> Run:
-        run = tails.probe(effects, instr, run)
-        if instr not in padding:
-            return run
-        place, region = padding[instr]
-        parts = viewer(region)(effects.memory.bytes_of(place), 0)
-
-        def load(payload: Any) -> None:
-            run(payload)
-            for part in parts:
-                part[...] = pattern
-
-        return load
-
-    return probe
+    return lambda effects, instr, run: padding(effects, instr, tails.probe(effects, instr, run))
 
 
 def some_elements(buffer: Buffer, count: int, first_byte: int) -> str:

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._diagnostics import Location
+from .wrapped import Wrapped, follow, standing_for
+
 FORMS = {
     "copy": "{0}",
     "add": "{0} + {1}",
@@ -44,6 +47,8 @@ FREE = "copy", "look_up"  # these cost S nothing once compiled
 
 def truncated_div(a: int, b: int) -> int:
     """The quotient rounded toward zero, as the scalar unit computes it."""
+    if isinstance(a, Wrapped):
+        return follow(truncated_div, a, b)
     quotient = abs(a) // abs(b)
     return quotient if (a < 0) == (b < 0) else -quotient
 
@@ -57,12 +62,13 @@ def to_float(value: float) -> float:
         return float(np.float32(value))
 
 
-def to_int(value: float, bits: int, signed: bool) -> int:
+def to_int(value: float, bits: int, signed: bool, where: Location | None = None) -> int:
     """Integers wrap. Floats truncate and clamp, and NaN gives 0."""
     low = -(1 << bits - 1) if signed else 0
     if isinstance(value, float):
         return 0 if value != value else int(min(max(value, low), low + (1 << bits) - 1))
-    return (value - low) % (1 << bits) + low
+    result = (int(value) - low) % (1 << bits) + low
+    return standing_for(result, value, where) if bits >= 32 else result
 
 
 NAMESPACE: dict[str, Any] = {

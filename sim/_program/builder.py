@@ -51,6 +51,7 @@ class Builder:
         self.blocks: list[list[Statement]] = [self.program.body]
         self.sync = Sync.MANUAL
         self.next_address = dict.fromkeys(ALIGNMENT_BYTES, 0)
+        self.narrow: dict[Variable, bool] = {}  # the results that wrap at 32 bits, and whether each is signed
         self._variables = 0
         self._statements = 0
 

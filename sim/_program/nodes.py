@@ -29,13 +29,20 @@ LANE = Variable("lane")
 IS_CUBE = Variable("is_cube")
 
 
+@dataclass(frozen=True)
+class Int32:
+    """As the `what` of a `Bound`: its `high` was computed at this line, and would wrap if it left 32 bits."""
+
+    location: Location
+
+
 class Bound(NamedTuple):
     """`0 <= low <= high <= size` must hold whenever a call uses the view."""
 
     low: Scalar
     high: Scalar
     size: Scalar
-    what: str
+    what: str | Int32
 
     @property
     def surely_holds(self) -> bool:

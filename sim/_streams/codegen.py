@@ -128,6 +128,8 @@ class StreamEmitter(Emitter):
         for low, high, size, what in dict.fromkeys(bound for ref in refs for bound in ref.bounds):
             test = " <= ".join(map(self.name, (0, low, high, size)))
             self.line(f"if not {test}: host.out_of_bounds({self.names(node, what, low, high, size)})")
+            if isinstance(size, int) and size >> 31:  # so long an axis has room for an index that has wrapped
+                self.line(f"host.check_wrap({self.names(node, what, low, size)})")
         parts = [f"{variable} % {slots}" if slots else f"{variable}" for variable, slots in variables]
         key = parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
         payload = [self.name(value) for value in node.data]

@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._device import Device
-from .._diagnostics import Location
-from .._isa.instr import Use
+from .._diagnostics import Diagnostic, Location
+from .._isa.instr import Source, Use
 from .._isa.machine import UNIT_NAMES, Side, Unit
 from .._program.nodes import Loop, Program, calls, walk
 from .._program.specialise import specialise, steering_reads
 from .._workload.facts import SteeringRead, facts_of
-from .._workload.protocol import Inputs, Reader, Recording, Stream, Workload
+from .._workload.protocol import Inputs, Reader, Recording, ScalarTrail, Stream, Workload
 from .._workload.resolver import Resolver
 from .codegen import StreamEmitter, can_break
 from .extra_slot import with_extra_slot
 from .host import Host, IterationBudget
 from .tables import with_look_ups
 from .templates import Templates
+from .trails import scalar_trail
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class ProgramWorkload(Workload):
         self.max_iterations = max_iterations
         self._program = program
         self.templates = Templates(resolver)
+        self._warned: set[tuple[Location, ...]] = set()
         bodies = {side: specialise(program, side) for side in (Side.CUBE, Side.VEC)}
         used = {id(t := self.templates[call].template): t.use for body in bodies.values() for call in calls(body)}
         self._live = list(used.values())
@@ -64,7 +66,16 @@ class ProgramWorkload(Workload):
 
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         budget = IterationBudget(self.max_iterations)
-        return {u: self._functions[u.side](u, Host(u, self.open_loops, budget, read)) for u in self.units}
+        return {u: self._functions[u.side](u, Host(u, self.open_loops, budget, read, self.warn)) for u in self.units}
+
+    def scalar_trail(self, source: Source) -> ScalarTrail:
+        return scalar_trail(self._program.body, source)
+
+    def warn(self, diagnostic: Diagnostic) -> None:
+        """Once for each set of lines, however many passes go over the program."""
+        if diagnostic.locations not in self._warned:
+            self._warned.add(diagnostic.locations)
+            self.findings.add(diagnostic)
 
     @cached_property
     def _functions(self) -> dict[Side, Callable[[Unit, Host], Stream]]:

@@ -133,6 +133,6 @@ def profile_table(record: Record) -> pd.DataFrame:
             row[f"{prefix}_{name}_ratio"] = busy / max(total_cycles, 1)
     if not row["aic_total_cycles"]:
         row["Block Dim"] = len(record.unit_cycles)
-    chip_cycles = max(record.cycles, 1) * record.device.cube_cores
+    chip_cycles = max(record.time_us * clock_mhz, 1) * record.device.cube_cores  # the launch included
     row["cube_utilization(%)"] = 100 * row["aic_total_cycles"] / chip_cycles
     return pd.DataFrame([row])

@@ -5,7 +5,7 @@
       31%  softmax.py:40  exp(scores, scores)
 
 It judges the core that ends last. A pipe that is nearly always busy there is the bound. Otherwise it looks
-at what the critical path keeps waiting for: a slot that is still being read, S, or plain latency.
+at what the critical path keeps waiting for: a barrier, a slot that is still being read, S, or plain latency.
 """
 
 from collections import Counter
@@ -17,12 +17,13 @@ import numpy as np
 from .._diagnostics import short_name
 from .._engine import trace
 from .._isa.flags import Role
-from .._isa.machine import UNIT_NAMES
-from .._record.record import PIPE_NAMES, PipeTotal, Record
+from .._isa.machine import UNIT_NAMES, Pipe
+from .._record.record import PIPE_NAMES, InstrInfo, PipeTotal, Record
 from .waits import Path, critical_rows
 
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
 _DOMINANT = 0.6
+_MOST_STAGES = 5  # a pass through MTE2, MTE1, M, FIX and S changes pipe this often
 _ADVICE = {
     "M": ("the cube's M pipe", "Use fewer mmads, less padding or a narrower type."),
     "V": ("the vector pipe", "Use fewer or cheaper vector operations."),
@@ -40,7 +41,10 @@ class Hotspot(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`bound` is a pipe's name, "GM", "slot", "latency" or "none". `subject` names the buffer or mutex of a slot."""
+    """`bound` is a pipe's name, "GM", "barrier", "slot", "latency" or "none".
+
+    `subject` names the buffer or mutex of a slot.
+    """
 
     bound: str
     subject: str
@@ -111,7 +115,16 @@ def _bound(record: Record, path: Path) -> tuple[str, str, str]:
             f"Bound by GM: HBM moves {traffic['hbm_tbps']:.2f} TB/s, close to its limit, with "
             f"{traffic['l2_hit_rate']:.0%} of reads hitting L2. Move fewer bytes, or reuse them while they are in L2."
         )  # fmt: skip
-    subject, slots = _contested_slot(record, path)
+    at_barrier = _at_full_barrier(record, path.rows)
+    subject, slots, slot_waits = _contested_slot(record, path.rows[~at_barrier])
+    if ratio < _SATURATED and len(barriers := _serialising(record, path.rows, at_barrier)) > slot_waits:
+        lines = sorted({barrier.line for barrier in barriers})
+        where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:4]))}{' and more' * (len(lines) > 4)}"
+        return "barrier", "", (
+            f"Bound by barriers: `bar_all()` at {where} waits for every pipe, so pipes take turns and the busiest, "
+            f"{busiest.pipe}, works only {ratio:.0%} of the time. More slots cannot help until the barriers go: "
+            "order only the pipes that share data, with auto_sync or events."
+        )  # fmt: skip
     if subject and ratio < (_SATURATED if slots == 1 else _DOMINANT):
         held = "a single slot" if slots == 1 else f"its {slots} slots"
         return "slot", subject, (
@@ -160,12 +173,30 @@ def reuse_waits(record: Record, rows: "np.ndarray") -> list[tuple[str, int, int]
     return found
 
 
-def _contested_slot(record: Record, path: Path) -> tuple[str, int]:
-    """What the critical path most often waits to reuse, if it does so more than once."""
-    counts = Counter(wait[:2] for wait in reuse_waits(record, path.rows))
+def _at_full_barrier(record: Record, rows: "np.ndarray") -> "np.ndarray":
+    """Which of `rows` waited at a barrier of all pipes."""
+    full = [number for number, instr in enumerate(record.instrs) if instr.pipe == Pipe.ALL.value]
+    return np.isin(record.rows["via"][rows], full) & (record.rows["cause"][rows] == trace.BARRIER)  # type: ignore[no-any-return]
+
+
+def _serialising(record: Record, rows: "np.ndarray", at_barrier: "np.ndarray") -> list[InstrInfo]:
+    """The barriers at which the critical path changes pipe, if it does so pass after pass."""
+    pipes = record.pipe_codes()[rows]
+    changes = np.flatnonzero(np.diff(pipes)) + 1
+    turns = changes[at_barrier[changes]]
+    repeats = len(set(pipes[turns].tolist())) < len(turns)
+    if not repeats or (len(turns) + 1) * _MOST_STAGES < len(changes):
+        return []
+    return [record.instrs[via] for via in record.rows["via"][rows[turns]]]
+
+
+def _contested_slot(record: Record, rows: "np.ndarray") -> tuple[str, int, int]:
+    """What these rows most often wait to reuse, if they do so more than once: its name, slots and waits."""
+    counts = Counter(wait[:2] for wait in reuse_waits(record, rows))
     if not counts or max(counts.values()) < 2:
-        return "", 0
-    return max(counts, key=lambda key: counts[key] / key[1])
+        return "", 0, 0
+    worst = max(counts, key=lambda key: counts[key] / key[1])
+    return *worst, counts[worst]
 
 
 def _hotspots(record: Record, path: Path) -> tuple[Hotspot, ...]:

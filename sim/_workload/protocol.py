@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._device import Device
 from .._diagnostics import Diagnostic, Findings, KernelError, Location, UsageError, kernel_error
-from .._isa.instr import Instr, Use
+from .._isa.instr import Instr, Source, Use
 from .._isa.machine import Space, Unit
 from .._isa.memory import Buffer, Bytes
 from .facts import Facts
@@ -20,6 +20,14 @@ Reader = Callable[[Unit], Any]
 Reads = Mapping[Unit, Sequence[Any]]
 # The bytes that the caller passed for a GM buffer; None for a workspace or a Placeholder.
 Inputs = Callable[[Buffer], Bytes | None]
+
+
+class ScalarTrail(NamedTuple):
+    """What the scalars in an instruction's payload are computed from."""
+
+    reads: Collection[Location]  # of memory
+    spelled: Sequence[float]  # the NaNs and infinities among the constants and arguments
+    steps: Sequence[tuple[str, Location]]  # the arithmetic, by name
 
 
 class Workload(ABC):
@@ -56,6 +64,10 @@ class Workload(ABC):
     @abstractmethod
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         """Fresh streams for one pass. A stream may raise `KernelError`."""
+
+    def scalar_trail(self, source: Source) -> ScalarTrail | None:
+        """None if the workload keeps no account of its scalars."""
+        return None
 
 
 class Recording(ABC):

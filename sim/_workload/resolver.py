@@ -43,14 +43,15 @@ class Resolver:
         """
         op = source.op
         if op.refusal and (reason := op.refusal(self.device, args)):
-            found = [Objection("error", reason)]
+            found = [(Objection("error", reason), source.location)]
         else:
-            found = list(filter(None, map(self._rules.against, op.forms(args)))) if op.forms else []
-        for severity, text in found:
-            if (source.location, text) not in self._objections:
-                self._objections.add((source.location, text))
-                self.findings.report("unsupported", severity, f"{op.name}: {text}", source.location)
-        return all(objection.severity != "error" for objection in found)
+            verdicts = ((self._rules.against(form), form.location) for form in (op.forms(args) if op.forms else ()))
+            found = [(objection, where or source.location) for objection, where in verdicts if objection]
+        for (severity, text), where in found:
+            if (where, text) not in self._objections:
+                self._objections.add((where, text))
+                self.findings.report("unsupported", severity, f"{op.name}: {text}", where)
+        return all(objection.severity != "error" for objection, _ in found)
 
     def costed(self, source: Source, args: Args) -> Instr:
         """An instruction that is only looked at: it gets no number, and what it finds is not reported."""

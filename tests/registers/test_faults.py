@@ -147,7 +147,7 @@ def nested_loops(x):
 def wild_gather(x):
     index = Reg(DT.int)
     index.arange(200)
-    Reg(DT.float).ub_gather(x, index)
+    Reg(DT.float).ub_gather(x, index.reinterpret(DT.uint32))
 
 
 @pytest.mark.parametrize(

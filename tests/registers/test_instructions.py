@@ -134,6 +134,8 @@ def test_reductions_leave_out_the_lanes_that_are_off(name):
     kept = np.ma.array(b, mask=LANE % 3 != 0).reshape(groups, -1)
     expected = getattr(kept, name[-3:].replace("add", "sum"))(axis=1).filled(0)
     got = on_registers(lambda r: getattr(a5, name)(r, r, MaskReg(DT.float, MaskType.MULTI3)), B)
+    if name in ("cmax", "cmin"):
+        expected = [*expected, np.uint32(getattr(kept, f"arg{name[1:]}")()).view(np.float32)]
     np.testing.assert_allclose(got, low(expected), rtol=1e-6)
 
 
@@ -208,7 +210,7 @@ def test_mask_logic(body, expected):
 
 
 @pytest.mark.parametrize("mode", CompareMode)
-def test_compare_is_false_for_nan_and_keeps_bits_that_are_off(mode):
+def test_compare_is_false_for_nan_and_clears_bits_that_are_off(mode):
     x = np.resize(np.float32([0, 1, 2, np.nan]), 64)
 
     def body(r):
@@ -217,7 +219,7 @@ def test_compare_is_false_for_nan_and_keeps_bits_that_are_off(mode):
         a5.dup(r, 1.0, result)
 
     truth = {"LT": "1000", "LE": "1100", "GT": "0010", "GE": "0110", "EQ": "0100", "NE": "1010"}[mode.name]
-    assert on_registers(body, x).tolist() == [int(bit) for bit in truth * 8 + "1" * 32]
+    assert on_registers(body, x).tolist() == [int(bit) for bit in truth * 8 + "0" * 32]
 
 
 def test_update_mask_counts_down_a_copy_of_the_callers_var():
@@ -283,7 +285,7 @@ def test_load_patterns(name, expected, form):
             I16[:64:2],
         ),
         (lambda t, r: a5.reg_to_ub(t, r, mask=r > 100), I16[96:], I16[96:]),
-        (lambda t, r: a5.reg_to_ub_scatter(t[1], r, r.shiftrs(1), r < 6), [1, 2, 3], [0, 2, 4]),
+        (lambda t, r: a5.reg_to_ub_scatter(t[1], r, (r * 2).reinterpret(DT.uint16), r < 4), [3, 5, 7], [0, 1, 2]),
     ],
 )
 def test_stores_touch_nothing_else(store, positions, lanes):
@@ -300,7 +302,7 @@ def test_strided_masked_and_indexed_loads():
         a5.ub_to_reg(r, u, 2, MaskReg(DT.int16, MaskType.LOWEST32))
         out[0] <<= r
         index.arange(127, increase=False)
-        r.ub_gather(u[1], index * 3, MaskReg(DT.int16, MaskType.LOWEST3))
+        r.ub_gather(u[1], (index * 3).reinterpret(DT.uint16), MaskReg(DT.int16, MaskType.LOWEST3))
         out[128] <<= r
 
     expected = np.zeros(256)
@@ -308,7 +310,7 @@ def test_strided_masked_and_indexed_loads():
     np.testing.assert_array_equal(values(function, U[:256], U)[0], expected)
 
 
-@pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.int8])
+@pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.int16])
 def test_assignment_widens_loads_and_narrows_stores(narrow):
     @vf
     def function(x, y):
@@ -318,7 +320,7 @@ def test_assignment_widens_loads_and_narrows_stores(narrow):
 
     x = (MIXED * 10).astype(narrow)
     exact = x.astype(np.float64) * 1.5
-    expected = (np.rint(exact) if narrow is np.int8 else exact).astype(narrow)
+    expected = (np.rint(exact) if narrow is np.int16 else exact).astype(narrow)
     np.testing.assert_array_equal(values(function, x, x)[1], expected)
 
 

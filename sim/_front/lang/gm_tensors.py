@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from ..._isa.machine import DType, Space
+from ..._isa.memory import Buffer
+from ..._program.builder import assigned_name, user_location
 from ..._program.nodes import Bound, Ref
 from .absent import refuse
-from .recorder import misuse, name_on_line, recorder
+from .recorder import is_recording, misuse, name_on_line, recorder
 from .scalars import Size, Var, scalar, whole, wide
 from .sync import CvMutex, VcMutex
 from .tensors import Tensor, View, check_dtype, dimensions, weighted_sum, window
@@ -22,14 +24,22 @@ class Extent(NamedTuple):
 
 
 class GMTensor(View):
-    """A row-major tensor in GM. Index every axis; at most two indices may be slices."""
+    """A row-major tensor in GM. Index every axis; at most two indices may be slices.
+
+    Outside a kernel it only describes an argument, by its `dtype`, `shape` and `name`.
+    """
 
     def __init__(self, dtype: DType, shape: Sequence[Size], name: str = "") -> None:
         sizes = dimensions(shape)
         size_bytes = check_dtype(dtype).bytes_of(math.prod(sizes))
         self.dtype = dtype
         self.shape: list[int] = list(sizes)
-        self._buffer = recorder().allocate(name or name_on_line(), Space.GM, dtype, sizes, size_bytes)
+        if is_recording():
+            self._buffer = recorder().allocate(name or name_on_line(), Space.GM, dtype, sizes, size_bytes)
+        else:
+            where = user_location()
+            self._buffer = Buffer(name or assigned_name(where, "GM"), Space.GM, dtype, sizes, size_bytes, where)
+        self._described = not is_recording()
         self._lows: list[Size] = [0] * len(sizes)
         self._spans: list[Size | None] = list(sizes)  # None on an axis that an integer has picked
         self._bounds: tuple[Bound, ...] = ()
@@ -66,6 +76,8 @@ class GMTensor(View):
 
     @property
     def _ref(self) -> Ref:
+        if self._described:
+            raise misuse(f"`{self.name}` was made outside the kernel, so it has no data. Pass a tensor as an argument")
         size = self.dtype.size
         offset = weighted_sum(*((low, self._stride(axis) * size) for axis, low in enumerate(self._lows)))
         return Ref(self._buffer, self.dtype, scalar(offset if self.dtype.bits >= 8 else offset // 2), 0, self._bounds)

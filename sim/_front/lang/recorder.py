@@ -14,8 +14,8 @@ from ..._diagnostics import KernelError, Location
 from ..._isa.machine import Side
 from ..._ops.walk import FULL_MASK
 from ..._program.builder import Builder, error_here, user_location
-from ..._program.nodes import Loop, Program, Statement, Variable
-from .overflow import wrap_overflows
+from ..._program.nodes import Loop, Program, Statement
+from ..._program.overflow import wrap_overflows
 
 T = TypeVar("T")
 
@@ -32,7 +32,6 @@ class Recorder(Builder):
         self.scope = Side.BOTH
         self.atomic: str | None = None
         self.abandoned: Location | None = None  # a run-time loop that Python left early
-        self.narrow: dict[Variable, bool] = {}  # what must wrap at 32 bits, and whether it is signed
         self._state: dict[Any, Any] = {}
         self.mask = self.variable()  # V's mask, which is known in program order
         with self.inside(self.prologue):

@@ -11,19 +11,32 @@ from ..._isa.machine import DT, DType
 from ..._program.arithmetic import fold, to_int
 from ..._program.builder import user_location
 from ..._program.nodes import CORE, LANE, Scalar, Variable
-from .overflow import GROWING, TESTS
-from .recorder import misuse, recorder
+from ..._program.overflow import GROWING, TESTS
+from .recorder import is_recording, misuse, recorder
+
+_DESCRIBED = Variable("described")  # the cell of every Var made outside a kernel, where it is just its value
+
+
+def _new_cell() -> Variable:
+    return recorder().variable() if is_recording() else _DESCRIBED
+
+
+def _open_block() -> object:
+    return recorder().blocks[-1] if is_recording() else None
 
 
 class Var:
-    """A mutable scalar that each unit holds for itself. An int makes a `DT.int`, a float a `DT.float`."""
+    """A mutable scalar that each unit holds for itself. An int makes a `DT.int`, a float a `DT.float`.
+
+    Outside a kernel it only describes an argument, by its `dtype`, `value` and `name`.
+    """
 
     __array_ufunc__ = None  # so that `np.float32(2) * var` reaches __rmul__
 
     def __init__(self, value: "Number" = 0, dtype: DType | None = None, name: str = "") -> None:
         if dtype is not None and not isinstance(dtype, DType):
             raise misuse(f"a Var's dtype must come from DT, not be {dtype!r}")
-        self._start(dtype or dtype_of(value), recorder().variable())
+        self._start(dtype or dtype_of(value), _new_cell())
         self.name = name
         self._assign(value)
 
@@ -34,7 +47,7 @@ class Var:
         self._cell = cell
         self._fixed = False  # whether `value` holds on every unit and in every pass
         self._version = 0
-        self._block = recorder().blocks[-1]
+        self._block = _open_block()
         self._shift: tuple[Var, int, int] | None = None  # equals that Var, at that version, plus a number
 
     @classmethod
@@ -45,9 +58,16 @@ class Var:
 
     def _set(self, op: str, *operands: Any) -> None:
         """Records `self = op(operands)`, and follows the value as far as it is known."""
-        rec = recorder()
-        rec.assign(self._cell, op, *(x._cell if isinstance(x, Var) else x for x in operands))
         value = fold(op, tuple(x.value if isinstance(x, Var) else x for x in operands))
+        if not is_recording() and self._cell is _DESCRIBED:
+            if value is None:
+                raise misuse("a scalar is divided by zero")
+            self.value, self._fixed = value, True
+            return
+        rec = recorder()
+        if self._cell is _DESCRIBED:
+            raise misuse("this Var was made outside the kernel, so the kernel cannot change it. Copy it with Var(x)")
+        rec.assign(self._cell, op, *(scalar(x) if isinstance(x, Var) else x for x in operands))
         known = value is not None and all(x._fixed for x in operands if isinstance(x, Var))
         if self.dtype in (DT.int, DT.uint32) and op in GROWING:
             signed = rec.narrow[self._cell] = self.dtype is DT.int
@@ -67,12 +87,12 @@ class Var:
             shift = value._as_shift(0)
             self._set("copy", value)
             # Set in a branch or a loop, it may hold either value afterwards.
-            self._shift = shift if recorder().blocks[-1] is self._block else None
+            self._shift = shift if _open_block() is self._block else None
         else:
             self._set("to_int", value, own.bits, not own.name.startswith("u"))
 
     def _as_shift(self, amount: int) -> "tuple[Var, int, int]":
-        if self._shift and self._block is recorder().blocks[-1]:
+        if self._shift and is_recording() and self._block is _open_block():
             base, version, own = self._shift
             if base._version == version:
                 return base, version, own + amount
@@ -246,6 +266,8 @@ def dtype_of(value: Any) -> DType:
 def scalar(value: Any) -> Scalar:
     """What the program holds for `value` if it is used at once."""
     value = number(value)
+    if isinstance(value, Var) and value._cell is _DESCRIBED:
+        value = number(value.value)
     return value._cell if isinstance(value, Var) else value
 
 
@@ -276,7 +298,7 @@ def apply(op: str, *operands: Any) -> Var:
     kind = Condition if op in TESTS else Var
     widest = max(types, key=lambda dtype: (dtype.bits, dtype.name.startswith("u")))
     dtype = DT.int if kind is Condition else DT.float if is_float else widest if widest.bits >= 32 else DT.int
-    result = kind._over(recorder().variable(), dtype)
+    result = kind._over(_new_cell(), dtype)
     shifts = [value._as_shift(0) if isinstance(value, Var) and not is_float else None for value in values]
     if op == "sub" and shifts[0] and shifts[1] and shifts[0][0] is shifts[1][0]:
         # `x[a : a + 64]` has a constant span, which keeps it out of the instruction's key.
@@ -293,7 +315,7 @@ def wide(op: str, a: Size, b: Size) -> Size:
     """A sum or product for an address, which has 64 bits whatever the type of the index."""
     if isinstance(a, int) and isinstance(b, int):
         return folded(op, a, b)  # type: ignore[no-any-return]
-    result = Var._over(recorder().variable(), DT.int64)
+    result = Var._over(_new_cell(), DT.int64)
     result._set(op, a, b)
     result.dtype = DT.int  # so that copying it is free
     return result

@@ -12,6 +12,7 @@ from ..._isa.region import Region
 from ..base import Site
 from .cost import issue_cycles, most_live
 from .evaluate import Evaluator
+from .forms import check_simulated, forms
 from .inspect import Inspector
 from .ordering import link_accesses, report_races
 from .routine import Event, Routine
@@ -26,8 +27,9 @@ class _Analysis:
         assert registers
         steps = unroll(routine, events, windows, device, findings)
         self.footprints = link_accesses(steps)
-        report_races(steps, findings)
-        shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride) for s in steps)
+        self.doubts = report_races(steps, findings)
+        self.overhangs = {s.instruction: s.transfer for s in steps[::-1] if s.transfer and s.transfer.overhang}
+        shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride, *s.behind) for s in steps)
         if shape not in routine.cycles:
             routine.cycles[shape] = registers.startup_cycles + issue_cycles(steps, device, registers)
             if (live := most_live(steps)) > registers.count:
@@ -54,15 +56,21 @@ def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window
     homes = [next(arena for arena in merged if arena[0] <= low and high <= arena[1]) for low, high in slots]
     arenas = list(dict.fromkeys(homes))  # numbered by first use, so that other slots give the same windows
     windows = tuple(
-        Window(view.buffer.name, arenas.index(home), *(address - home[0] for address in (view.address, *slot)))
-        for view, slot, home in zip(views, slots, homes, strict=True)
+        Window(view.buffer.name, arenas.index(home), view.address - home[0], low - home[0], high - home[0], _row(view))
+        for view, (low, high), home in zip(views, slots, homes, strict=True)
     )
     return arenas, windows
+
+
+def _row(view: Place) -> int:
+    """The bytes in a row of its buffer."""
+    return max(view.buffer.dtype.bytes_of(view.buffer.shape[-1]), 1)
 
 
 def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: tuple[float, ...]) -> Instr:
     arenas, windows = _arenas(views)
     try:
+        check_simulated(routine.calls)
         key = routine.events(steering, site.source.location), windows
         analysis = routine.analyses.get(key) or routine.analyses.setdefault(key, _Analysis(site, routine, *key))
     except KernelError as error:
@@ -79,7 +87,7 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
         return functools.partial(analysis.evaluator().run, own, steering)
 
     size_bytes = sum(access.region.size_bytes for access in accesses)
-    inspector = Inspector(routine, steering, analysis.evaluator)
+    inspector = Inspector(routine, steering, analysis.evaluator, analysis.overhangs, analysis.doubts)
     return Instr(
         Pipe.V,
         analysis.hold_cycles,
@@ -102,4 +110,6 @@ def _refusal(device: Device, _: Args) -> str | None:
 
 def function_call(name: str) -> Operation:
     """The operation for calls of the function `name`, which is also what the trace calls them."""
-    return Operation(name, Side.VEC, _resolve, _refusal, targets=("views",))
+    return Operation(
+        name, Side.VEC, _resolve, _refusal, forms=lambda args: forms(args["routine"].calls), targets=("views",)
+    )

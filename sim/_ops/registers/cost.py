@@ -48,7 +48,7 @@ class _Machine:
         if is_access:
             timing, units = name, self.ports[-registers.store_ports :] if name == "store" else self.ports
             if instruction.option is INDEXED:
-                cycles = vector.repeat_cycles["gather"][instruction.dtype.bits < 32]
+                cycles = vector.repeat_cycles["gather"][instruction.ub_dtype.bits < 32]
             else:  # a bank group serves a port one block a cycle
                 cycles = max(Counter(b % vector.bank_groups for b in {j * blk_stride for j in range(BLOCKS)}).values())
         else:
@@ -108,6 +108,8 @@ def issue_cycles(steps: Sequence[Step], device: Device, registers: Registers) ->
         for source in step.inputs:
             if available[source] > ready:
                 ready = available[source]
+        for store in step.behind if instruction.dst else ():  # a load that its register holds back
+            ready = max(ready, result_at[store])
         start = _reserve(demand, ready)
         heapq.heappush(window, start)
         done = result_at[number] = start + demand.latency_cycles

@@ -5,7 +5,8 @@ A source is a strided view of the scratch where its rows are evenly spaced, and 
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,12 +41,27 @@ class Evaluator:
         self._scratch = np.frombuffer(routine.scratch, np.uint8).reshape(-1, REPEAT_BYTES)
         self._scalar_uses: list[tuple[Instruction, list[Any]]] = []
         self._actions = [self._action(batch) for batch in order]
+        self._variants: dict[Any, list[Action]] = {}
+        self._spoilt: list[Action] | None = None
         self._operands = functools.lru_cache(256)(self._scalar_operands)
 
     def run(self, arenas: Sequence[Array], steering: tuple[float, ...], data: tuple[float, ...]) -> None:
         scalars = self._operands(steering + data)
-        for action in self._actions:
+        for action in self._spoilt if self._spoilt is not None else self._actions:
             action(arenas, scalars)
+
+    @contextmanager
+    def spoiling(self, instructions: Collection[Instruction], pattern: int) -> Iterator[None]:
+        """Meanwhile, what these loads and stores move past the end of their views is `pattern` in every byte."""
+        key = frozenset(instructions), pattern
+        if key not in self._variants:
+            own = ([s for n in b.steps if (s := self.steps[n]).instruction in instructions] for b in self.batches)
+            self._variants[key] = [_spoil(*pair, pattern) for pair in zip(self._actions, own, strict=True)]
+        self._spoilt = self._variants[key]
+        try:
+            yield
+        finally:
+            self._spoilt = None
 
     def values(self, register: Register, numbers: Sequence[int]) -> Array:
         """What these steps put into a register like this one, in the run that has just ended."""
@@ -99,6 +115,24 @@ class Evaluator:
         return with_scalar
 
 
+def _spoil(action: Action, steps: Sequence[Step], pattern: int) -> Action:
+    transfers = [step.transfer for step in steps if step.transfer]
+    if not (runs := [np.arange(*run) for transfer in transfers for run in transfer.overhang]):
+        return action
+    arena, at, loads = transfers[0].window.arena, np.concatenate(runs), steps[0].instruction.dst is not None
+
+    def load(arenas: Sequence[Array], scalars: Sequence[Any]) -> None:
+        kept, arenas[arena][at] = arenas[arena][at], pattern
+        action(arenas, scalars)
+        arenas[arena][at] = kept
+
+    def store(arenas: Sequence[Array], scalars: Sequence[Any]) -> None:
+        action(arenas, scalars)
+        arenas[arena][at] = pattern
+
+    return load if loads else store
+
+
 def _operand(instruction: Instruction, values: list[Any]) -> Array:
     """The scalars of a batch as a column, rounded to the registers' type."""
     if values.count(values[0]) == len(values):
@@ -150,16 +184,26 @@ def _store(instruction: Instruction, transfers: Sequence[Transfer], sources: Seq
     return store
 
 
+def active_lanes(instruction: Instruction, index: Array, mask: Array | None) -> tuple[Array, Array]:
+    """The indices that a gather or scatter uses, and which are on. 64-bit data may use only the first half."""
+    count = min(index.shape[1], REPEAT_BYTES // instruction.dtype.size)
+    return index[:, :count], np.ones((len(index), count), bool) if mask is None else _thinned(mask, count)
+
+
+def _thinned(registers: Array, count: int) -> Array:
+    """8-bit data has twice the lanes of its index, and only the even ones count."""
+    return registers[:, :: registers.shape[1] // count]
+
+
 def _element_numbers(
     instruction: Instruction, transfers: Sequence[Transfer], index: Source, *mask: Source
 ) -> Callable[[], tuple[Array, Array]]:
     """Which lanes of a gather or scatter are on, and the element of the arena that each of those names."""
-    size = instruction.dtype.size
+    size = instruction.ub_dtype.size
     starts, ends = np.array([(t.address // size, t.window.high // size) for t in transfers]).T[..., None]
 
     def numbers() -> tuple[Array, Array]:
-        indices = index()
-        active = mask[0]() if mask else np.ones(indices.shape, bool)
+        indices, active = active_lanes(instruction, index(), mask[0]() if mask else None)
         if (outside := active & (indices >= ends - starts)).any():
             step, lane = np.argwhere(outside)[0]
             message = (
@@ -178,7 +222,8 @@ def _gather(instruction: Instruction, transfers: Sequence[Transfer], sources: Se
     def gather(arenas: Sequence[Array], _: object) -> None:
         active, elements = numbers()
         out[...] = 0
-        out[active] = arenas[transfers[0].window.arena].view(out.dtype)[elements]
+        memory = arenas[transfers[0].window.arena].view(f"u{instruction.ub_dtype.size}")
+        _thinned(out, active.shape[1])[active] = memory[elements]
 
     return gather
 
@@ -188,6 +233,6 @@ def _scatter(instruction: Instruction, transfers: Sequence[Transfer], sources: S
 
     def scatter(arenas: Sequence[Array], _: object) -> None:
         (active, elements), values = numbers(), sources[0]()
-        arenas[transfers[0].window.arena].view(values.dtype).put(elements, values[active])
+        arenas[transfers[0].window.arena].view(values.dtype).put(elements, _thinned(values, active.shape[1])[active])
 
     return scatter

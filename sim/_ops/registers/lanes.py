@@ -6,6 +6,7 @@ if it has one. It returns anything that broadcasts to [register, lane].
 
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..._isa.machine import DT, DType
 from ..._isa.memory import Array
 from ..casts import RoundMode, convert, widen
 from ..vector import FORMULAS, Formula, flush_subnormals, under_algo
-from .patterns import BLOCKS
+from .reductions import extremes, sums
 from .routine import Instruction
 
 Compute = Callable[..., Array]
@@ -59,10 +60,10 @@ class Rule(NamedTuple):
 
 
 def _masked(compute: Compute, instruction: Instruction) -> Compute:
-    """Lanes that are off become zero; in a mask they keep their bit, which comes as the last source."""
+    """Lanes that are off become zero; after an operation on masks they keep their bit, which is the last source."""
     if instruction.mask is None:
         return compute
-    if instruction.dst and instruction.dst.is_mask:
+    if instruction.dst and instruction.dst.is_mask and instruction.sources[-1].is_mask:
         old = len(instruction.sources) - 1
         return lambda *args: np.where(args[-1], compute(*args[:old], *args[old + 1 : -1]), args[old])
 
@@ -114,26 +115,15 @@ def _divide(a: Array, b: Array) -> Array:
     return (a - np.fmod(a, b)) // b  # type: ignore[no-any-return]
 
 
-def _reduction(ufunc: np.ufunc, groups: Callable[[int], int], timing: str) -> Rule:
-    """The results of `groups(lanes)` groups go to the lowest lanes. Integer sums saturate."""
+def _reduction(function: Compute, timing: str) -> Rule:
+    return Rule(lambda i, _: partial(function, i.name, i.dtype), timing, single_issue=True)
 
-    def build(instruction: Instruction, _: Device) -> Compute:
-        dtype = instruction.dtype
-        limits = (-np.inf, np.inf) if dtype.is_float else (np.iinfo(dtype.storage).min, np.iinfo(dtype.storage).max)
-        neutral = 0 if ufunc is np.add else limits[ufunc is np.minimum]
 
-        def compute(source: Array, mask: Array | None = None) -> Array:
-            values = np.ascontiguousarray(widen(source))  # so that the order of a sum is always the same
-            if mask is not None:
-                values = np.where(mask, values, neutral)
-            count = groups(values.shape[1])
-            result = np.zeros(source.shape, dtype.storage)
-            result[:, :count] = convert(ufunc.reduce(values.reshape(len(values), count, -1), axis=2), dtype)
-            return result
-
-        return compute
-
-    return Rule(build, timing, single_issue=True)
+def _expsub(instruction: Instruction, device: Device) -> Compute:
+    """Into a float register, half sources give their even lanes."""
+    compute = _arithmetic(lambda a, b: np.exp(a - b), slow=True).build(instruction, device)
+    lanes = instruction.dst.lanes  # type: ignore[union-attr]
+    return lambda *args: compute(*(arg[:, :: arg.shape[1] // lanes] for arg in args))
 
 
 def _cast(instruction: Instruction, _: Device) -> Compute:
@@ -222,8 +212,6 @@ _SHARED = {
     "max": ("vmax", "vmin", "vmaxs", "vmins", "relu"),
     "other": ("abs", "shiftls", "shiftrs"),
 }
-_GROUPS: dict[str, Callable[[int], int]] = {"c": lambda _: 1, "cg": lambda _: BLOCKS}
-_REDUCERS = {"add": (np.add, "reduce_sum"), "max": (np.maximum, "reduce_max"), "min": (np.minimum, "reduce_max")}
 
 
 def _bitwise(ufunc: np.ufunc) -> Rule:
@@ -233,16 +221,13 @@ def _bitwise(ufunc: np.ufunc) -> Rule:
 
 RULES: dict[str, Rule] = {
     **{name: _arithmetic(FORMULAS[name].function, timing) for timing, names in _SHARED.items() for name in names},
-    **{
-        prefix + name: _reduction(ufunc, groups, timing)
-        for prefix, groups in _GROUPS.items()
-        for name, (ufunc, timing) in _REDUCERS.items()
-    },
-    "cpadd": _reduction(np.add, lambda lanes: lanes // 2, "add"),
+    **dict.fromkeys(("cadd", "cgadd"), _reduction(sums, "reduce_sum")),
+    **dict.fromkeys(("cmax", "cmin", "cgmax", "cgmin"), _reduction(extremes, "reduce_max")),
+    "cpadd": _reduction(sums, "add"),
     "div": _arithmetic(_divide, "div", slow=True),
     "sqrt": _arithmetic(np.sqrt, "div", slow=True),
     "exp": _arithmetic(np.exp, "exp", slow=True),
-    "expsub": _arithmetic(lambda a, b: np.exp(a - b), "exp", slow=True),
+    "expsub": Rule(_expsub, "exp", slow=True),
     "ln": _arithmetic(np.log, "exp", slow=True),
     "log2": _arithmetic(np.log2, "exp", slow=True),
     "log10": _arithmetic(np.log10, "exp", slow=True),

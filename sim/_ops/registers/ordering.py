@@ -1,10 +1,10 @@
 """Which loads and stores of a call touch the same bytes, and whether the chip keeps them in order."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum
 
-from ..._diagnostics import Findings
+from ..._diagnostics import Diagnostic, Findings
 from ..._isa.machine import DType
 from ..._isa.region import Region
 from .patterns import INDEXED
@@ -37,7 +37,7 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
         readers: dict[int, list[int]] = defaultdict(list)
         for number, step, transfer in accesses:
             writes = step.instruction.name == "store"
-            footprint = touched[transfer.view, step.instruction.dtype, writes]
+            footprint = touched[transfer.view, step.instruction.ub_dtype, writes]
             earlier = set()
             for low, high in transfer.runs:
                 for segment in range(position[low], position[high]):
@@ -51,53 +51,103 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
                     else:
                         readers[segment].append(number)
             step.after = sorted(earlier - {number})
+            if earlier:
+                step.behind = [first for first in step.after if _same_register(steps[first], step)]
     return {key: Region(*zip(*runs, strict=True)) for key, runs in touched.items() if runs}
 
 
-def report_races(steps: Sequence[Step], findings: Findings) -> None:
-    """A load may overtake a store, and a store may overtake a load that it does not need the value of."""
-    if not any(step.after for step in steps):
-        return
-    # Sets of loads are bits. Only loads whose bytes are overwritten later get one.
-    overwritten = {first for step in steps for first in step.after if steps[first].instruction.name == "load"}
-    bit_of = {load: bit for bit, load in enumerate(overwritten)}
-    last_use = {source: number for number, step in enumerate(steps) for source in step.inputs}
-    needs: dict[int, int] = {}  # the loads that precede each live value
-    seen = {"load": 0, "store": 0}  # that precede some access of this kind so far
-    fenced = {"load": 0, "store": 0}  # that a barrier has put before all later ones
+def _same_register(first: Step, second: Step) -> bool:
+    """The chip keeps the accesses of one register in order."""
+    a, b = first.instruction, second.instruction
+    return (a.dst or a.sources[0]) is (b.dst or b.sources[0])
+
+
+class _Lineage:
+    """Passes sets of steps, as bits, along the dataflow. Only the `marked` steps get a bit."""
+
+    def __init__(self, steps: Sequence[Step], marked: Collection[int]) -> None:
+        self._bit_of = {number: bit for bit, number in enumerate(marked)}
+        self._last_use = {source: number for number, step in enumerate(steps) for source in step.inputs}
+        self._live: dict[int, int] = {}
+
+    def bit(self, number: int) -> int:
+        return 1 << self._bit_of[number] if number in self._bit_of else 0
+
+    def follow(self, number: int, step: Step, more: int = 0) -> int:
+        """The step itself, `more`, and all that its inputs came from. Call it for each step in order."""
+        bits = self.bit(number) | more
+        for source in set(step.inputs):
+            bits |= self._live.pop(source, 0) if self._last_use[source] == number else self._live.get(source, 0)
+        if bits and number in self._last_use:
+            self._live[number] = bits
+        return bits
+
+
+def _related_stores(steps: Sequence[Step], pairs: Collection[tuple[int, int]]) -> set[tuple[int, int]]:
+    """The pairs of stores in which one value is the other, or is computed from it."""
+    asked = defaultdict(list)  # by the value that is made later
+    for pair in pairs:
+        older, newer = sorted(steps[store].inputs[0] for store in pair)
+        asked[newer].append((older, pair))
+    lineage = _Lineage(steps, {older for each in asked.values() for older, _ in each})
+    related: set[tuple[int, int]] = set()
+    for number, step in enumerate(steps if asked else ()):
+        bits = lineage.follow(number, step)
+        related.update(pair for older, pair in asked.get(number, ()) if bits & lineage.bit(older))
+    return related
+
+
+def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, int]]:
+    """An access may overtake an earlier one, unless a barrier, their register or the dataflow holds it back.
+
+    Returns the unordered pairs of stores of which only the values can say whether they meet.
+    """
+    pairs = [(a, b) for b, step in enumerate(steps) for a in step.after if a not in step.behind]
+    if not pairs:
+        return []
+    stores = {pair for pair in pairs if all(steps[number].instruction.name == "store" for number in pair)}
+    related = _related_stores(steps, stores)
+    lineage = _Lineage(steps, {a for a, b in pairs if steps[b].instruction.name == "store" and (a, b) not in related})
+    seen = {"load": 0, "store": 0}  # the accesses that precede some access of this kind so far
+    fenced = {"load": 0, "store": 0}  # and those that a barrier has put before all later ones
     stores_fenced = -1  # the last barrier from stores to loads
-    reported = set()
+    reported, doubts = set(), []
     for number, step in enumerate(steps):
         later = step.instruction
         if later.name == "barrier":
             fenced[later.option[1]] |= seen[later.option[0]]
             stores_fenced = number if later.option == ("store", "load") else stores_fenced
-        loads = 1 << bit_of[number] if number in bit_of else 0
-        for source in set(step.inputs):
-            loads |= needs.pop(source, 0) if last_use[source] == number else needs.get(source, 0)
+        # A load follows the stores whose bytes it reads; if it may not, that is the race to report.
+        held = sum(map(lineage.bit, step.after if later.name == "load" else step.behind))
+        before = lineage.follow(number, step, fenced.get(later.name, 0) | held)
         if step.transfer:
-            loads |= fenced[later.name]
-            seen[later.name] |= loads
-        if loads and number in last_use:
-            needs[number] = loads
+            seen[later.name] |= before
         for first in step.after:
             earlier = steps[first].instruction
-            if earlier.name == "store":
-                safe = later.name == "store" or stores_fenced > first
+            if first in step.behind or (first, number) in related:
+                continue
+            if later.name == "load":
+                safe = stores_fenced > first
             else:  # which bytes a gather has read is not known here
-                safe = bool(loads >> bit_of[first] & 1) or earlier.option is INDEXED
-            if not safe and (earlier, later) not in reported:
-                reported.add((earlier, later))
-                findings.report("race", "warning", _race_message(steps[first], step), earlier.location, later.location)
+                safe = bool(before & lineage.bit(first)) or (earlier.name == "load" and earlier.option is INDEXED)
+            if safe or (earlier, later) in reported:
+                continue
+            transfers = [transfer for transfer in (steps[first].transfer, step.transfer) if transfer]
+            if (first, number) in stores and not all(transfer.is_exact for transfer in transfers):
+                doubts.append((first, number))
+                continue
+            reported.add((earlier, later))
+            shared = min(max(a, c) for a, b in transfers[0].runs for c, d in transfers[1].runs if a < d and c < b)
+            findings.add(race(steps[first], step, shared))
+    return doubts
 
 
-def _race_message(first: Step, second: Step) -> str:
-    assert first.transfer
+def race(first: Step, second: Step, address: int) -> Diagnostic:
     assert second.transfer
     earlier, later, window = first.instruction, second.instruction, second.transfer.window
-    shared = min(max(a, c) for a, b in first.transfer.runs for c, d in second.transfer.runs if a < d and c < b)
-    return (
+    message = (
         f"inside a register function, the {later.name} at line {later.location.line} can overtake the {earlier.name} "
-        f"at line {earlier.location.line}, and both touch byte {shared - window.low} of `{window.name}`. "
+        f"at line {earlier.location.line}, and both touch byte {address - window.low} of `{window.name}`. "
         f"Put vf_barrier(VfPipe.{earlier.name.upper()}, VfPipe.{later.name.upper()}) between them"
     )
+    return Diagnostic("race", "warning", message, tuple(dict.fromkeys((earlier.location, later.location))))

@@ -43,10 +43,15 @@ class Instruction:
     mask: Register | None
     option: Any
     location: Location
+    widens: DType | None = None  # the type in UB, for a gather of bytes into 16-bit lanes
 
     @property
     def dtype(self) -> DType:
         return (self.dst or self.sources[0]).dtype
+
+    @property
+    def ub_dtype(self) -> DType:
+        return self.widens or self.dtype
 
 
 class Address(NamedTuple):
@@ -92,6 +97,8 @@ class Routine:
         inputs = dict.fromkeys(_read_before_set(body, set()))
         self.steering = tuple(v for v in inputs if v in steering)
         self.data = tuple(v for v in inputs if v in used - steering)
+        numbers = (x for n in walk(body) for x in (n.operands if isinstance(n, Assign) else getattr(n, "data", ())))
+        self.constants = [number for number in numbers if isinstance(number, float)]
         self._events = _Events(body, self, steering)
         self.scalars = _Generator(body, self.steering + self.data, used)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
-from ..._isa.machine import BLOCK_BYTES
+from ..._isa.machine import BLOCK_BYTES, align
 from ..._isa.memory import Array
 from .lanes import RULES
 from .patterns import INDEXED, SINGLE, active_blocks, pieces
@@ -25,6 +25,7 @@ class Window(NamedTuple):
     start: int
     low: int  # the allocation
     high: int
+    row_bytes: int
 
 
 class Transfer(NamedTuple):
@@ -35,6 +36,12 @@ class Transfer(NamedTuple):
     address: int
     blk_stride: int
     runs: Sequence[tuple[int, int]]  # the bytes that it may touch
+    is_exact: bool  # and it is sure to touch them all
+    view_end: int
+
+    @property
+    def overhang(self) -> list[tuple[int, int]]:
+        return [(max(low, self.view_end), high) for low, high in self.runs if high > self.view_end]
 
 
 @dataclass(slots=True)
@@ -47,6 +54,7 @@ class Step:
     scalar: int | None  # position among the scalars of the call
     transfer: Transfer | None = None
     after: Sequence[int] = ()  # earlier steps that touch the same bytes, one of the two writing
+    behind: Sequence[int] = ()  # those of them that go through its own register, so that the chip keeps the order
 
 
 def unroll(
@@ -94,7 +102,7 @@ def _transfer(
     instruction: Instruction, detail: Any, window: Window, mask: Array | None, findings: Findings
 ) -> Transfer:
     view, offset, view_end, blk_stride = detail
-    pattern, dtype, address = instruction.option, instruction.dtype, window.start + offset
+    pattern, dtype, address = instruction.option, instruction.ub_dtype, window.start + offset
     alignment = dtype.size if pattern is INDEXED or pattern in SINGLE else BLOCK_BYTES
     if address % alignment:
         raise _error(
@@ -114,16 +122,20 @@ def _transfer(
         else:
             active = range(count) if mask is None else np.flatnonzero(active_blocks(mask)[0, :count]).tolist()
             runs = [(start := address + j * blk_stride * size, start + size) for j in active]
+    view_end = window.high if pattern is INDEXED else window.start + view_end
     if runs:
-        low, high, view_end = runs[0][0] - window.low, runs[-1][1] - window.low, window.start + view_end - window.low
+        low, high, end = runs[0][0] - window.low, runs[-1][1] - window.low, view_end - window.low
         if low < 0 or high > window.high - window.low:
             text = f"covers bytes {low} to {high} of `{window.name}`, which has {window.high - window.low}"
             raise _error("out-of-bounds", instruction, f"{text}. {_WHOLE_REGISTER}")
-        if high > view_end and pattern is not INDEXED:
-            text = f"covers bytes {low} to {high} of `{window.name}`, but its view ends at byte {view_end}"
+        # Within the view's last row the rest may be spare columns, which only the values can tell.
+        if high > align(end, window.row_bytes):
+            text = f"covers bytes {low} to {high} of `{window.name}`, but its view ends at byte {end}"
             message = f"the register {instruction.name} {text}. {_WHOLE_REGISTER}"
             findings.report("out-of-bounds", "warning", message, instruction.location)
-    return Transfer(view, window, address, blk_stride, runs)
+            view_end = window.high
+    is_exact = pattern is not INDEXED and (mask is not None or not instruction.mask)
+    return Transfer(view, window, address, blk_stride, runs, is_exact, view_end)
 
 
 _WHOLE_REGISTER = (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from ...._diagnostics import kernel_error
-from ...._isa.machine import Space
+from ...._isa.machine import DType, Space
 from ...._ops.registers.call import function_call
 from ...._ops.registers.routine import Address, Instruction, Register, Routine, body_operation
 from ...._program.builder import user_location
@@ -73,11 +73,12 @@ def emit(
     value: Number | None = None,
     view: Tensor | None = None,
     blk_stride: Size = 1,
+    widens: DType | None = None,
 ) -> None:
     """Records one instruction, with its scalar `value` or the `view` that it loads or stores."""
     current = frame()
     address = None if view is None else current.address(view, whole(blk_stride, "blk_stride"))
-    instruction = Instruction(name, dst, tuple(sources), mask, option, user_location())
+    instruction = Instruction(name, dst, tuple(sources), mask, option, user_location(), widens)
     data = () if value is None else (scalar(value),)
     recorder().call(body_operation(name), data=data, instruction=instruction, address=address)
 

@@ -15,7 +15,6 @@ from ...._program.builder import error_here
 from ..recorder import misuse
 from ..scalars import Number, Size
 from ..tensors import Tensor, expect
-from ..vector import ANY, FLOATS, INTEGERS
 from .function import emit
 
 
@@ -42,27 +41,14 @@ class CastConfig:
             raise misuse("CastConfig takes a member of RoundMode, then one of RegLayout")
 
 
-_ARITHMETIC = (*FLOATS, DT.bfloat16, *INTEGERS)
-_TYPES: dict[str, Sequence[DType]] = {
-    **dict.fromkeys(("exp", "expsub", "ln", "log2", "log10", "sqrt", "lrelu", "prelu"), FLOATS),
-    **dict.fromkeys(("shiftls", "shiftrs"), INTEGERS),
-    **dict.fromkeys(("fill", "cast"), ANY),
-}
-_ON_BITS = {
-    "vand",
-    "vor",
-    "vxor",
-    "vnot",
-    "vcopy",
-    "dup",
-    "select",
-    "gather",
-    "gather_mask",
-    "interleave",
-    "deinterleave",
+# The results that are wider than their sources.
+_WIDENING = {
+    **{(name, DT.int16): DT.int for name in ("cadd", "cgadd")},
+    **{(name, DT.uint16): DT.uint32 for name in ("cadd", "cgadd")},
+    ("expsub", DT.half): DT.float,
 }
 _READS_DST = {"muladddst", "muldstadd", "axpy"}
-_KEEPS_BITS = {"compare", "mask_not", "mask_mov", "mask_and", "mask_or", "mask_xor"}
+_KEEPS_BITS = {"mask_not", "mask_mov", "mask_and", "mask_or", "mask_xor"}
 
 
 def temporary(dtype: DType, is_mask: bool = False) -> Register:
@@ -78,17 +64,14 @@ def _same_lanes(name: str, *registers: Register | None) -> None:
         )
 
 
-def _check_types(name: str, registers: Sequence[Register]) -> None:
-    if name != "cast" and len({register.dtype for register in registers}) > 1:
+def _same_dtype(name: str, registers: Sequence[Register]) -> None:
+    if len({register.dtype for register in registers}) > 1:
         found = ", ".join(f"`{register.name}` is {register.dtype}" for register in registers)
         raise misuse(f"{name} needs one dtype, but {found}. Convert with astype first")
-    types = _TYPES.get(name, _ARITHMETIC)
-    for register in registers:
-        if name not in _ON_BITS and register.dtype not in types:
-            takes = ", ".join(dtype.name for dtype in types)
-            raise error_here(
-                "unsupported", f"{name} takes {takes}, but `{register.name}` is {register.dtype}. Cast it first"
-            )
+
+
+def widens(name: str, source: DType, result: DType) -> bool:
+    return _WIDENING.get((name, source)) is result
 
 
 def compute(
@@ -103,10 +86,15 @@ def compute(
     if name == "cast":
         _cast(dst, sources[0], mask, option)
         return
-    _same_lanes(name, dst, *sources, mask)
+    if name == "reinterpret":
+        emit("rename", dst, sources)
+        return
+    is_wider = bool(sources) and widens(name, sources[0].dtype, dst.dtype)
+    alike = sources if is_wider else [dst, *sources]
+    _same_lanes(name, *alike, None if is_wider and name == "expsub" and mask and mask.lanes == dst.lanes else mask)
     if name == "gather":
         _check_index(sources[1])
-    _check_types(name, [r for r in (dst, *(sources[:1] if name == "gather" else sources)) if not r.is_mask])
+    _same_dtype(name, [register for register in (alike[:2] if name == "gather" else alike) if not register.is_mask])
     if RULES[name].slow:
         option = option or Algo.INTRINSIC
         if not isinstance(option, Algo):
@@ -126,7 +114,7 @@ def rename(dst: Register, source: Register) -> None:
     """A copy, which costs nothing because the compiler gives both one register."""
     _same_lanes("`<<=`", dst, source)
     if not dst.is_mask:
-        _check_types("vcopy", [dst, source])
+        _same_dtype("vcopy", [dst, source])
     emit("rename", dst, [source])
 
 
@@ -134,7 +122,6 @@ def _cast(dst: Register, source: Register, mask: Register | None, config: CastCo
     config = config or CastConfig()
     if not isinstance(config, CastConfig):
         raise misuse(f"a register cast takes a CastConfig, not {config!r}")
-    _check_types("cast", [dst, source])
     ratio = max(dst.lanes, source.lanes) // min(dst.lanes, source.lanes)
     if ratio > 1 and config.reg_layout.value >= ratio:
         raise misuse(
@@ -146,7 +133,7 @@ def _cast(dst: Register, source: Register, mask: Register | None, config: CastCo
 
 
 def _check_index(index: Register) -> None:
-    if index.dtype not in INTEGERS:
+    if index.dtype.is_float:
         raise misuse(f"indices are integers, but `{index.name}` is {index.dtype}")
 
 
@@ -174,9 +161,19 @@ def store(view: Any, source: Register, pattern: StoreDist, mask: Register | None
 def indexed(name: str, register: Register, view: Any, index: Register, mask: Register | None) -> None:
     """A gather ("load") or scatter ("store")."""
     _check_index(index)
-    _same_lanes(f"an indexed {name}", register, index, mask)
+    role, bits = f"the UB side of an indexed {name}", (register.dtype.bits, index.dtype.bits)
+    # No index is narrower than 16 bits or need be wider than 32.
+    _same_lanes(f"an indexed {name}", register, None if bits in ((8, 16), (64, 32)) else index)
+    _same_lanes(
+        f"an indexed {name}", index if bits == (8, 16) and mask and mask.lanes == index.lanes else register, mask
+    )
+    tensor = expect(view, role, Space.UB)
+    extends = name == "load" and tensor.dtype.bits == 8 and register.dtype in (DT.int16, DT.uint16)
     dst, sources = (register, [index]) if name == "load" else (None, [register, index])
-    emit(name, dst, sources, mask, INDEXED, view=_ub(view, register, f"the UB side of an indexed {name}"))
+    if extends:
+        emit(name, dst, sources, mask, INDEXED, view=tensor, widens=tensor.dtype)
+    else:
+        emit(name, dst, sources, mask, INDEXED, view=_ub(view, register, role))
 
 
 _UNPACKING = {1: LoadDist.NORMAL, 2: LoadDist.UNPACK, 4: LoadDist.UNPACK4}

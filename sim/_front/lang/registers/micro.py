@@ -141,7 +141,7 @@ def cast(dst: Reg, src: Value, config: CastConfig | None = None, mask: Mask = No
 
 @_or_on_ub
 def compare(dst: MaskReg, src1: Value, src2: Value | Number, mode: CompareMode, mask: Mask = None) -> None:
-    """The mask `dst` gets `src1 mode src2`, which is false for NaN. Bits that `mask` has off are kept."""
+    """The mask `dst` gets `src1 mode src2`, which is false for NaN. Bits that `mask` has off are cleared."""
     _write(dst, comparison(src1, src2, mode), mask)
 
 
@@ -277,7 +277,7 @@ def ub_to_reg_gather(dst: Reg, src: Tensor, index: Value, mask: Mask = None) -> 
 
 
 def reg_to_ub_scatter(dst: Tensor, src: Value, index: Value, mask: Mask = None) -> None:
-    """Lane i goes to the element of `dst` that lane i of `index` names. The highest lane wins a clash."""
+    """Lane i goes to the element of `dst` that lane i of `index` names. The indices must all differ."""
     instructions.indexed("store", one_register(operand(src)), dst, one_register(operand(index)), mask_register(mask))
 
 

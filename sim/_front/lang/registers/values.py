@@ -94,6 +94,10 @@ class Value:
         """Converted to `dtype`, by default with ties to even."""
         return Formula("cast", (operand(self),), option=cfg, result_type=_register_type(dtype))
 
+    def reinterpret(self, dtype: DType) -> "Formula":
+        """The same 256 bytes as lanes of another type. It costs nothing."""
+        return Formula("reinterpret", (operand(self),), result_type=_register_type(dtype))
+
     def select(self, a: Any, b: Any) -> "Formula":
         """Of a mask: `a` where it is on, else `b`."""
         like = a if isinstance(a, Value) else b
@@ -151,6 +155,11 @@ class Formula(Value):
         """Records it. It writes a lone target directly; a list gets new registers, so that sources stay intact."""
         sources, mask = [value._registers() for value in self.operands], mask_register(self.mask)
         if self.name in _ACROSS_LIST and len(sources[0]) > 1:
+            if targets and instructions.widens(self.name, sources[0][0].dtype, wide := targets[0].dtype):
+                totals = [temporary(wide) for _ in sources[0]]  # adding lane by lane first would wrap
+                for total, source in zip(totals, sources[0], strict=True):
+                    compute(self.name, total, [source], mask)
+                return [_across(self.name, totals)]
             sources = [[_across(self.name, sources[0])]]
         count = _common_length([*sources, targets if instructions.reads_target(self.name, mask) else ()])
         dtype = self.result_type or (targets[0].dtype if targets else self.dtype)
@@ -275,7 +284,9 @@ def _filled(value: Any, like: Value | None) -> Formula:
 def _predicated(mask: Value, value: Any) -> Any:
     """`mask * value`: the mask goes to the outermost instruction."""
     target = _as_load(value) or (_filled(value, None) if not isinstance(value, Value | Store) else value)
-    if isinstance(target, Load | Store) or (isinstance(target, Formula) and target.name != "select"):
+    if isinstance(target, Load | Store) or (
+        isinstance(target, Formula) and target.name not in ("select", "reinterpret")
+    ):
         return replace(target, mask=mask if target.mask is None else target.mask & mask)
     return Formula("mask_mov" if target._is_mask else "vcopy", (target,), mask=mask)
 

@@ -10,6 +10,7 @@ from ...._isa.machine import FROM_NUMPY, DType
 from ...._program import nodes
 from ...._program.builder import user_location
 from ...._program.nodes import IS_CUBE, LANE
+from ...._program.overflow import GROWING
 from ..dtypes import BOOL, FLOAT32, INT32, INT64, dtype_of
 from ..errors import refused, type_error
 from ..graph import graph
@@ -23,9 +24,20 @@ def _operator(op: str, swapped: bool = False) -> Callable[["Scalar", Any], Any]:
     def method(self: "Scalar", other: Any) -> Any:
         if not is_scalar(other):
             return NotImplemented
-        return compute(op, other, self) if swapped else compute(op, self, other)
+        result = compute(op, other, self) if swapped else compute(op, self, other)
+        return _watched(result) if op in GROWING and result.dtype.storage == np.int32 else result
 
     return method
+
+
+def _watched(result: "Scalar") -> "Scalar":
+    """Marks an int32 result, so that a GM offset which depends on it is reported if it would wrap."""
+    if isinstance(result.raw, int) and not -(2**31) <= result.raw < 2**31:
+        graph().assign(cell := graph().variable(), "copy", result.raw)
+        result.raw = cell
+    if isinstance(result.raw, nodes.Variable):
+        graph().narrow[result.raw] = True
+    return result
 
 
 def _operators(op: str) -> tuple[Callable[["Scalar", Any], Any], ...]:

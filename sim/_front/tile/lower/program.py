@@ -10,6 +10,7 @@ from ...._isa.machine import Pipe, Side, Space
 from ...._isa.memory import Buffer, capacity_bytes
 from ...._ops.tile_checks import device_assert
 from ...._program.nodes import CORE, LANE, Branch, Call, Jump, Loop, Program, Statement, Variable, walk
+from ...._program.overflow import watch_offsets
 from ...._program.specialise import steering_reads
 from ..errors import refused
 from ..graph import VIEWS, Block, Graph, Node, nodes
@@ -65,6 +66,7 @@ def lower(graph: Graph, location: Location) -> Program:
         for in_place in (False, True):
             lowering = _Lowering(graph, location, most_channels)
             if not (overflowing := lowering.run(in_place)):
+                watch_offsets(lowering.e.program, graph.narrow)
                 return lowering.e.program
         # Give up one channel's memory, the last in the text, and try again.
         space = overflowing[0]

@@ -8,9 +8,31 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
-from ..._program.nodes import CORE, LANE, Assign, Branch, Call, Loop, Program, Scalar, Statement, Variable
+from .._isa.machine import Space
+from .._isa.operands import map_leaves
+from .arithmetic import to_int
+from .nodes import (
+    CORE,
+    LANE,
+    Assign,
+    Bound,
+    Branch,
+    Call,
+    Int32,
+    Loop,
+    Program,
+    Ref,
+    Scalar,
+    Statement,
+    Variable,
+    calls,
+    walk,
+)
+from .specialise import depends_on
 
 GROWING = {"add", "sub", "mul", "shift_left"}
 TESTS = {"lt", "le", "eq", "ne", "and", "or", "not"}
@@ -156,6 +178,26 @@ def wrap_overflows(program: Program, narrow: dict[Variable, bool]) -> None:
             elif isinstance(node, Branch):
                 node.then[:], node.otherwise[:] = list(wrapped(node.then)), list(wrapped(node.otherwise))
             elif isinstance(node, Assign) and node.op in GROWING and ranges.may_overflow(node.target):
-                yield Assign(node.target, "to_int", (node.target, 32, narrow[node.target]), node.location)
+                wrap: Any = partial(to_int, bits=32, signed=narrow[node.target], where=node.location)
+                yield Assign(node.target, "apply", (wrap, node.target), node.location)
 
     program.body[:] = list(wrapped(program.body))
+
+
+def watch_offsets(program: Program, narrow: dict[Variable, bool]) -> None:
+    """For a language whose scalars are left unwrapped: a GM access checks the int32 results that it depends on."""
+    if not narrow:
+        return
+    ranges = _Ranges(program, narrow)
+    assigns = (node for node in walk(program.body) if isinstance(node, Assign))
+    risky = {node.target: Int32(node.location) for node in assigns if ranges.may_overflow(node.target)}
+
+    def watched(ref: Any) -> Any:
+        if not isinstance(ref, Ref) or ref.buffer.space is not Space.GM or not isinstance(ref.offset_bytes, Variable):
+            return ref
+        used = depends_on(program.body, [ref.offset_bytes])
+        checks = (Bound(0, variable, 2**31 - 1, check) for variable, check in risky.items() if variable in used)
+        return replace(ref, bounds=(*checks, *ref.bounds))
+
+    for call in calls(program.body) if risky else ():
+        call.args = {name: map_leaves(arg, watched) for name, arg in call.args.items()}
