@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := build/installed
+CLANG_FORMAT := $(BIN)/python -c "import clang_format; clang_format.clang_format()"
+CPP = $(shell find sim examples -name '*.h' -o -name '*.cpp' -o -name '*.asc')
 
-.PHONY: demo test test-all lint installed types imports golden tutorial rules bench notebooks traces
+.PHONY: demo test test-all lint format installed types imports golden tutorial rules bench notebooks traces
 
 demo: $(VENV)/.test
 	$(BIN)/ascendsim run flash_attention H=4 Sq=1024 Skv=1024 D=128 --device a2 --out out/demo
@@ -17,6 +19,11 @@ test-all: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(CLANG_FORMAT) --dry-run --Werror $(CPP)
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(CLANG_FORMAT) -i $(CPP)
 
 # mypy and import-linter cannot follow the folder mapping of setup.py, so they read a copy laid out as installed.
 installed: $(VENV)/.dev

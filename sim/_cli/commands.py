@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from .. import __version__
 from .._diagnostics import KernelError, UsageError
+from .._front.ascendc import SUFFIXES
 from .._validation.commands import calibrate, validate
 from . import report as show
 
@@ -29,6 +31,8 @@ Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A dev
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures, traces and tables here.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
+Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="For Ascend C: define a macro.")]
+Include = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="For Ascend C: look for headers here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
@@ -209,21 +213,39 @@ def sweep(
     raise typer.Exit(_status(rows))
 
 
-@app.command("exec", context_settings={"ignore_unknown_options": True})
+class _Exec(TyperCommand):
+    """Leaves -D and -I to a Python script, which may have options of those names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not any(arg.lower().endswith(SUFFIXES) or arg in ctx.help_option_names for arg in args):
+            self.params = [param for param in self.params if param.name not in ("defines", "include")]
+        return super().parse_args(ctx, args)
+
+
+@app.command("exec", cls=_Exec, context_settings={"ignore_unknown_options": True})
 def exec_(
-    script: Annotated[Path, typer.Argument(help="An easyasc or asctile script.")],
+    script: Annotated[Path, typer.Argument(help="An Ascend C file (.asc or .cpp), or an easyasc or asctile script.")],
     args: Annotated[list[str] | None, typer.Argument(help="The script's own. Put -- before any that clash.")] = None,
     device: Annotated[str | None, typer.Option(help="Run every launch on this device.")] = None,
     out: Out = None,
     mode: Annotated[str | None, typer.Option(help="Run every launch in this mode: full, timing or estimate.")] = None,
     strict: Strict = False,
+    defines: Defines = None,
+    include: Include = None,
 ) -> None:
-    """Run an easyasc or asctile script unchanged, with a summary of each launch."""
-    from .._compat import run_script
+    """Run an Ascend C program, or an easyasc or asctile script, unchanged, with a summary of each launch."""
 
     if str(script).startswith("-"):
         raise UsageError(f"`exec` has no option {script}. See --help for its own; the script's follow its name")
     _check_folder(out)
+    if script.suffix.lower() in SUFFIXES:
+        from .._compat.program import run_program
+        from .._front.ascendc.program import Program
+
+        program = Program(script, args or (), defines or (), include or ())
+        raise typer.Exit(run_program(program, device=device, out=out, mode=mode, strict=strict))
+    from .._compat import run_script
+
     raise typer.Exit(run_script(script, args or [], device=device, out=out, mode=mode, strict=strict))
 
 

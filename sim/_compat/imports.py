@@ -74,7 +74,7 @@ def _remove_modules() -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _ROOTS}
 
 
-def _reporter(out: StrPath | None, printed: Sequence[str]) -> Callable[[Result], None]:
+def reporter(out: StrPath | None, printed: Sequence[str]) -> Callable[[Result], None]:
     """Diagnostics of the `printed` severities are shown in full, once however many launches have them."""
     numbers, seen = itertools.count(1), set[object]()
 
@@ -114,7 +114,7 @@ class Aliases:
             Aliases._active.close()
         Aliases._active = self
         finder, self._undo = _Finder(), ExitStack()
-        self._undo.enter_context(launch_hooks(chip, _reporter(folder, printed)))
+        self._undo.enter_context(launch_hooks(chip, reporter(folder, printed)))
         self._undo.callback(vars(globvars).update, device_type=globvars.device_type, core_num=globvars.core_num)
         self._undo.callback(sys.modules.update, _remove_modules())
         self._undo.callback(_remove_modules)

@@ -75,13 +75,17 @@ def run_script(
         warnings.catch_warnings(action="ignore", category=KernelWarning),
     ):
         status = _status_of(script)
+    note_missing_values(mode)
+    return status
+
+
+def note_missing_values(mode: str | None) -> None:
     if mode is not None and mode.lower() != "full":
         print(
             f"note: --mode {mode} computes no values, so the script's outputs mean nothing, and a check of them fails. "
             "The times hold. To check values, leave --mode out",
             file=sys.stderr,
         )
-    return status
 
 
 def _status_of(script: Path) -> int:

@@ -59,6 +59,7 @@ class Sync(Enum):
     AUTO = auto()  # an `auto_sync` region, by footprints
     AUTO_BUT_L0C = auto()
     COMPILER = auto()  # as AUTO, in a language whose authors write no flags
+    SCALAR = auto()  # as MANUAL, but a compiler orders S against the other pipes
 
     __hash__ = object.__hash__
 

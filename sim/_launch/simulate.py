@@ -132,6 +132,8 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
             # What was found on the way is often the cause.
             raise KernelError(dict.fromkeys([*error.diagnostics, *resolver.findings.collect()])) from None
     _raise_errors(resolver.findings)
+    if values:
+        workload.keep(values.gm)
     outputs: tuple[Any, ...] = tuple(Placeholder(buffer.shape, buffer.dtype) for buffer in workload.outputs)
     if values and options.mode == "full":
         first = tensors[0] if tensors else None

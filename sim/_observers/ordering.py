@@ -107,7 +107,7 @@ class _UnitOrder:
 def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:
     """Notes a wait that `auto_sync` makes here, and that easyasc's own pass is known to leave out."""
     first, second = earlier.instr, later.instr
-    if second.source.sync is Sync.COMPILER:
+    if second.source.sync in (Sync.COMPILER, Sync.SCALAR):
         return
     if any(other.shift == earlier.shift and other.index > earlier.index for other in later.after):
         return

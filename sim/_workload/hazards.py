@@ -1,7 +1,7 @@
 """Which earlier instruction of the same unit each instruction waits for without being told to.
 
-Three rules give such waits: `auto_sync` regions, the unit flag, and V's own dependences. All go by exact
-on-chip footprints. Each distinct (bytes, pipe, read or write) gets a slot in a per-unit table that holds
+Four rules give such waits: `auto_sync` regions, `Sync.SCALAR`, the unit flag, and V's own dependences. All go by
+exact on-chip footprints. Each distinct (bytes, pipe, read or write) gets a slot in a per-unit table that holds
 the latest execution to touch it. Pipes run in order, so the latest is the only one worth waiting for.
 
 A load whose length keeps changing would make a crowd of slots that all overlap, and every instruction would
@@ -28,12 +28,15 @@ class _Use(NamedTuple):
     writes: bool
     in_region: bool
     streams: bool
+    minds_scalars: bool
 
 
 def _must_wait(later: _Use, earlier: _Use) -> bool:
     if not (later.writes or earlier.writes):
         return False
     if later.pipe is not earlier.pipe:
+        if later.minds_scalars and earlier.minds_scalars and Pipe.S in (later.pipe, earlier.pipe):
+            return True
         return (later.in_region and earlier.in_region) or (later.streams and earlier.streams)
     if later.pipe is Pipe.V:
         return earlier.writes
@@ -189,8 +192,8 @@ class Hazards:
     def _slot(self, instr: Instr, access: Access) -> _Slot:
         place, region, sync = access.place, access.region, instr.source.sync
         in_l0c = place.space is Space.L0C
-        in_region = sync is not Sync.MANUAL and not (sync is Sync.AUTO_BUT_L0C and in_l0c)
-        use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c)
+        in_region = sync not in (Sync.MANUAL, Sync.SCALAR) and not (sync is Sync.AUTO_BUT_L0C and in_l0c)
+        use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c, sync is Sync.SCALAR)
         memory = self._memories.get((place.space, place.lane))
         if memory is None:
             memory = self._memories[place.space, place.lane] = _Memory()

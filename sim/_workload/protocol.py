@@ -69,6 +69,9 @@ class Workload(ABC):
         """None if the workload keeps no account of its scalars."""
         return None
 
+    def keep(self, gm: Mapping[Buffer, Bytes]) -> None:  # noqa: B027
+        """Is shown all of GM after the launch, if values were computed. Most kernels leave only their outputs."""
+
 
 class Recording(ABC):
     """One launch of a kernel, as its front end recorded it."""

@@ -85,9 +85,9 @@ class TapeWorkload(Workload):
         return self._tape.uses
 
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
-        return {unit: self._play(unit, self._tape.tracks[unit]) for unit in self.units}
+        return {unit: self.play(unit, self._tape.tracks[unit]) for unit in self.units}
 
-    def _play(self, unit: Unit, track: Track) -> Stream:
+    def play(self, unit: Unit, track: Track) -> Stream:
         for item in zip(map(self._resolved.__getitem__, track.numbers), track.payloads, strict=True):
             instr, payload = item
             if instr.last_offset != math.inf:

@@ -1,0 +1,121 @@
+"""From a source file to a program: preprocess, rewrite, compile, and link with the runtime."""
+
+import re
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._device import Device
+from ..._diagnostics import UsageError
+from .compile_errors import explain
+from .rewrite import plain_cpp
+from .toolchain import Compiler, CompilerFailed, cached, find_compiler
+
+HEADERS = Path(__file__).with_name("include")
+_RUNTIME = Path(__file__).with_name("runtime")
+_CORE = HEADERS / "ascendsim" / "core"
+# The vendor's other names for parts of kernel_operator.h. The last are for its debugger, which programs name as well.
+_ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/kernel_basic_intf.h
+    basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_tensor.h kernel_tpipe.h kernel_common.h
+    kernel_tiling/kernel_tiling.h lib/matmul_intf.h platform/platform_ascendc.h tiling/platform/platform_ascendc.h
+    tiling/tiling_api.h utils/debug/asc_assert.h utils/debug/asc_dump.h utils/debug/asc_printf.h
+    cpu_debug_launch.h tikicpulib.h"""
+# Programs narrow in braces and pun through pointers. The runtime has its own printf.
+_FLAGS = (
+    "-std=gnu++17",
+    "-O0",
+    "-fPIC",
+    "-w",
+    "-Wno-narrowing",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-fno-builtin-printf",
+)
+_GCC_FLAGS = ("-fpermissive", "-fdiagnostics-plain-output", "-fmax-errors=50", "-pipe")
+_CLANG_FLAGS = ("-fno-caret-diagnostics", "-ferror-limit=50", "-fno-sanitize=undefined", "-g0")
+_BY_SIDE = re.compile(r"\b(?:g_coreType|__DAV_(?:C\d+_)?(?:CUBE|VEC)__)\b")
+
+
+class Dialect(NamedTuple):
+    """What Ascend C is on one architecture."""
+
+    npu_arch: int
+    core: int
+    has_mutexes: bool
+    reserved_ub_bytes: int  # the vendor's libraries keep these from programs
+
+
+_DIALECTS = {"a2": Dialect(2201, 220, False, 0), "351x": Dialect(3510, 310, True, 8 << 10)}
+
+
+def dialect_of(device: Device) -> Dialect:
+    if device.arch not in _DIALECTS:
+        raise UsageError(
+            f"Ascend C is built for {' or '.join(_DIALECTS)}, but the arch of {device.name} is {device.arch}"
+        )
+    return _DIALECTS[device.arch]
+
+
+class Built(NamedTuple):
+    program: Path
+    cube_side: Path | None  # a library, for a file that the two sides read differently
+
+
+def build(source: Path, device: Device, defines: Sequence[str] = (), include: Sequence[Path] = ()) -> Built:
+    """Raises `KernelError` for the compiler's errors."""
+    if not source.is_file():
+        raise UsageError(f"{source} {'is not a file' if source.exists() else 'does not exist'}")
+    compiler, dialect = find_compiler(), dialect_of(device)
+    flags = (*_FLAGS, *(_GCC_FLAGS if compiler.is_gcc else _CLANG_FLAGS))
+    try:
+        parts = sorted([*_RUNTIME.iterdir(), *_CORE.iterdir()])
+        common = cached([compiler, flags, _ALIASES, *map(Path.read_bytes, parts)], partial(_common, compiler, flags))
+        macros = [f"__NPU_ARCH__={dialect.npu_arch}", f"__CCE_AICORE__={dialect.core}", f"__DAV_C{dialect.core}__"]
+        options = [*flags, *(f"-D{macro}" for macro in (*macros, *defines))]
+        options += [f"-I{folder}" for folder in (HEADERS, common / "include", *include)]
+        options += ["-include", str(common / "standard.h"), "-include", str(HEADERS / "ascendsim" / "language.h")]
+
+        def preprocessed(side: str = "") -> str:
+            macros = [f"-D__DAV_{side}__", f"-D__DAV_C{dialect.core}_{side}__"] if side else []
+            return compiler.run(*options, *macros, *["-fpch-preprocess"] * compiler.is_gcc, "-E", "-xc++", source)
+
+        def compiled(text: str, *linking: str | Path) -> Path:
+            def make(folder: Path) -> None:
+                plain = folder / "program.ii"
+                plain.write_text(plain_cpp(text, str(HEADERS)), "utf-8", "surrogateescape")
+                compiler.run(*flags, plain, *linking, "-o", folder / "program")
+                plain.unlink()
+
+            return (
+                cached([common, text, linking, Path(__file__).with_name("rewrite.py").read_bytes()], make) / "program"
+            )
+
+        text, runtime = preprocessed(), (common / "runtime.o", "-ldl", "-pthread")
+        if not any(_BY_SIDE.search(file.read_text("latin-1")) for file in _own_files(text, common)):
+            return Built(compiled(text, *runtime), None)
+        library = compiled(preprocessed("CUBE"), "-shared", "-Wl,-Bsymbolic")
+        return Built(compiled(preprocessed("VEC"), *runtime, "-rdynamic"), library)
+    except CompilerFailed as failure:
+        raise explain(str(failure), source, (str(HEADERS), "/usr/")) from None
+
+
+def _common(compiler: Compiler, flags: Sequence[str], folder: Path) -> None:
+    """What all programs share: the runtime, the standard headers, and the other names of ours."""
+    print("ascendsim: preparing the C++ compiler. This is done once, and with ziglang takes minutes", file=sys.stderr)
+    for alias in (folder / "include" / name for name in _ALIASES.split()):
+        alias.parent.mkdir(parents=True, exist_ok=True)
+        alias.write_text('#include "kernel_operator.h"\n')
+    (folder / "standard.h").write_bytes((_CORE / "standard.h").read_bytes())
+    if compiler.is_gcc:
+        compiler.run(*flags, "-xc++-header", folder / "standard.h", "-o", folder / "standard.h.gch")
+    whole = folder / "runtime.cpp"
+    whole.write_text("".join(f'#include "{part.name}"\n' for part in sorted(_RUNTIME.glob("*.cpp"))))
+    compiler.run(*flags, "-O1", f"-I{HEADERS}", f"-I{_RUNTIME}", "-c", whole, "-o", folder / "runtime.o")
+
+
+def _own_files(preprocessed: str, common: Path) -> list[Path]:
+    """The user's file and headers. The system's are marked with a 3."""
+    files = map(Path, set(re.findall(r'(?m)^# 1 "([^"<][^"]*)"(?: 1)?$', preprocessed)))
+    return [file for file in files if file.is_file() and not {HEADERS, common} & set(file.parents)]

@@ -1,0 +1,83 @@
+"""The compiler's errors as diagnostics, at the user's lines and without the insides of our headers."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..._diagnostics import Diagnostic, Findings, KernelError, Location, Severity
+
+_PLACED = re.compile(
+    r"(?P<file>.+?):(?P<line>\d+):(?:\d+:)? +(?:(?:fatal )?(?P<kind>error|note|warning): )?(?P<text>.*)"
+)
+_UNKNOWN = re.compile(
+    r"'(\w+)' (?:is not a member of|was not declared|has not been declared|in namespace '[\w:]+' does not name"
+    r"|does not name a|is not a namespace-name)|no (?:member|template|type) named '(\w+)'|has no member named '(\w+)'"
+    r"|undeclared identifier '(\w+)'|unknown type name '(\w+)'|no arguments to '(\w+)'"
+)
+_MISSING_FILE = re.compile(r"(\S+): No such file|'(\S+)' file not found")
+_UNLINKED = re.compile(r"undefined (?:reference to `|symbol: )([^'\n]+)")
+# By a name or a header that belongs to each.
+_LEFT_OUT = {
+    r"Simt|simt_api/.*|__simt\w+|threadIdx|blockDim|dim3|__launch_bounds__": "SIMT",
+    r"c_api/.*|asc_(?!vf_call)\w+": "the pointer-style C API",
+    r"Te|tensor_api/.*": "the tensor API",
+    r"Hccl\w*|hccl/.*": "collectives",
+    r"torch(_npu)?/.*|pybind11/.*|graph/.*|register/.*": "frameworks",
+}
+_MOST_SHOWN = 20
+_COVERED = "docs/ascend-c.md lists what it has"
+
+
+def explain(output: str, source: Path, ours: tuple[str, ...]) -> KernelError:
+    """`ours` are the folders whose lines mean nothing to the user."""
+    findings, names = Findings(), set[str]()
+    errors = list(_errors(output, ours))
+    unknown = any(_UNKNOWN.search(text) for text, _ in errors)
+    for text, places in errors:
+        if found := _UNKNOWN.search(text) or _MISSING_FILE.search(text):
+            name = next(filter(None, found.groups()))
+            if name not in names:
+                findings.report(*_unknown(name, text, found.re is _MISSING_FILE), *places)
+            names.add(name)
+        elif not (unknown and text.startswith("expected")):  # which would only follow from the unknown name
+            findings.report("compile", "error", _plain(text), *places)
+    for name in dict.fromkeys(_UNLINKED.findall(output)):
+        mend = (
+            "A program starts there; a kernel alone cannot be run" if name == "main" else "Include the file that does"
+        )
+        findings.report("compile", "error", f"{source} does not define `{name}`. {mend}")
+    return KernelError(findings.collect()[:_MOST_SHOWN] or [Diagnostic("compile", "error", output.strip()[-2000:])])
+
+
+def _errors(output: str, ours: tuple[str, ...]) -> Iterator[tuple[str, list[Location]]]:
+    """An error inside a header of ours goes to the line that used it. gcc names that before it, and clang after."""
+    lines = [found for found in map(_PLACED.fullmatch, output.splitlines()) if found]
+    places = [None if line["file"].startswith(ours) else Location(line["file"], int(line["line"])) for line in lines]
+    for i, line in enumerate(lines):
+        if line["kind"] == "error":
+            after = (j for j in range(i + 1, len(lines)) if "requested here" in lines[j]["text"])
+            before = (j for j in range(i - 1, -1, -1) if not lines[j]["kind"])
+            earliest = next((j + 1 for j in range(i - 1, -1, -1) if lines[j]["kind"]), 0)
+            near = (places[j] for j in (i, *range(earliest, i), *after, *before))
+            yield line["text"], [place for place in [next(filter(None, near), None)] if place]
+
+
+def _unknown(name: str, text: str, is_file: bool) -> tuple[str, Severity, str]:
+    if part := next((part for pattern, part in _LEFT_OUT.items() if re.fullmatch(pattern, name)), None):
+        return "unsupported", "error", f"`{name}` belongs to {part}, which ascendsim does not simulate"
+    if is_file:
+        return "compile", "error", f"there is no header `{name}`. If it is yours, pass its folder with -I"
+    guess = re.search(r"did you mean '([\w:]+)'", text)
+    hint = f" Did you mean `{guess[1]}`?" if guess and "ascendsim" not in guess[1] else ""
+    owner = re.search(r"'(?:const |class |struct )*AscendC(::\w+)?", text)
+    if owner:
+        return "unsupported", "error", f"ascendsim has no `AscendC{owner[1] or ''}::{name}`.{hint} {_COVERED}"
+    return "compile", "error", f"`{name}` is not declared.{hint} If it is Ascend C's, ascendsim lacks it"
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r" \{aka '[^']*'\}| \(aka '[^']*'\)| \[with .*\]| \[-[\w-]+\]|(?:, )?ascendsim::At\b", "", text)
+    text = re.sub(r"ascendsim::([LG])<", lambda found: "LocalTensor<" if found[1] == "L" else "GlobalTensor<", text)
+    return re.sub(
+        r"(?:ascendsim::)?SmallFloat<(?:short unsigned int|unsigned short), 8, 7[^>]*>", "bfloat16_t", text
+    ).replace("_Float16", "half")

@@ -1,0 +1,17 @@
+// Where a block runs, and the state that it starts from.
+#pragma once
+
+#include "core/unit.h"
+
+namespace AscendC {
+
+inline int64_t GetBlockNum() { return ascendsim::block.count; }
+inline int64_t GetSubBlockIdx() { return ascendsim::block.sub_block; }
+inline int64_t GetTaskRatio() { return ascendsim::block.ratio; }
+inline int64_t GetTaskRation() { return GetTaskRatio(); }
+inline int64_t GetSubBlockNum() { return GetTaskRatio(); }
+inline int64_t GetBlockIdx() { return ascendsim::block.index * GetTaskRatio() + GetSubBlockIdx(); }
+
+inline void InitSocState(ASC_AT) { ascendsim::record("InitSocState", at); }
+
+}  // namespace AscendC

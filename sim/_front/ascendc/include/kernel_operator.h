@@ -1,0 +1,11 @@
+// Ascend C for ascendsim. Each call only records itself; the Python module of the same topic gives it a meaning.
+#pragma once
+
+#include "ascendsim/host.h"
+#include "ascendsim/moves.h"
+#include "ascendsim/pipes.h"
+#include "ascendsim/sync.h"
+#include "ascendsim/system.h"
+#include "ascendsim/tensors.h"
+#include "ascendsim/utilities.h"
+#include "ascendsim/vector.h"
