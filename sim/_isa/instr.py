@@ -1,5 +1,6 @@
 """Operations, their uses in a kernel, and the instructions that those resolve to."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from .._device import Device
 from .._diagnostics import Diagnostic, Location
 from .flags import Flag
 from .machine import Pipe, Side
-from .memory import Access, Effect, GmTransfer
+from .memory import Access, Effect, GmTransfer, Memory
 from .region import Region
 from .rules import Form
 
@@ -107,7 +108,12 @@ class Instr:
     flag: Flag | None = None
     streams: bool = False  # unit flag: ordered against other such instructions, block by block
     defined: Region | None = None  # the part of what it writes that is not junk on the chip, if less than all
+    scratch_bytes: int = 0  # at the top of UB, which it overwrites
     detail: Any = None  # for the checks that know this kind of operation
+    # Binds to a unit's memory like `effect`. Asked before each execution for the faults that only values show.
+    vet: Callable[[Memory], Callable[[Any], Iterable[Diagnostic]]] | None = None
+    # Where addresses are data: asked straight after the effect, it gives a copy with that execution's footprints.
+    as_run: Callable[[], "Instr"] | None = None
 
     # Filled in by the resolver.
     source: Source = field(init=False)
@@ -130,6 +136,13 @@ class Instr:
     @property
     def traits(self) -> tuple[Trait, ...]:
         return self.source.op.traits
+
+    def touching(self, regions: Iterable[Region]) -> "Instr":
+        """A copy for the checks, with these bytes in its accesses."""
+        twin = copy.copy(self)
+        twin.accesses = tuple(a._replace(region=region) for a, region in zip(self.accesses, regions, strict=True))
+        twin.as_run = None
+        return twin
 
 
 # Not instructions, but word to S. Their payloads are the scalar operations done, and the pass of a main loop.

@@ -10,7 +10,7 @@ The tables are in configs/rules, with a column for each architecture:
     351x = "half float int"
     only = "count"            # optional: the use needs one of these tags...
     when = "with a count"     # ...which a message puts like this
-    runs = "int16"            # optional: illegal, yet simulated with a warning and not refused; "*" for any
+    runs = "int16"            # optional: illegal, yet run with a warning; "*" for any types that numpy has
     instead = "..."           # optional: the way round, if a cast is not it
     source = "..."
 
@@ -20,6 +20,12 @@ The tables are in configs/rules, with a column for each architecture:
     a2 = 4095                 # left out where no limit is known
     refuses = true            # optional: a larger value is an error, not a warning
     instead = "Split K"
+    source = "..."
+
+    [[behaviour]]             # any other fact that an operation asks for by name
+    name = "select scratch bytes"
+    a2 = 8192
+    351x = 0
     source = "..."
 """
 
@@ -108,13 +114,17 @@ class Rules:
             for rule in rule_names(row)
         }
         self._fields = {(rule, row["name"]): row for rule, row in _rows("field")}
+        self._behaviours = {row["name"]: row[arch] for table in tables().values() for row in table.get("behaviour", ())}
         for rule, row in _rows("types"):
             legal = self._legal[rule]
             for types in _parsed(row.get(arch, "")):
                 legal.setdefault(types, []).append(row)
-            self._runs[rule].update([None] if row.get("runs") == "*" else _parsed(row.get("runs", "")))
+            self._runs[rule].update([None] * ("*" in row.get("runs", "")), _parsed(row.get("runs", "")))
             if "instead" in row:
                 self._instead[rule] = row["instead"]
+
+    def behaviour(self, name: str) -> Any:
+        return self._behaviours[name]
 
     def allows(self, form: Form) -> bool:
         assert form.rule in self._legal, f"no table has the rule {form.rule!r}"
@@ -146,7 +156,8 @@ class Rules:
     def against(self, form: Form) -> Objection | None:
         if self.allows(form):
             return None
-        severity: Severity = "error" if self._runs[form.rule].isdisjoint((None, form.types)) else "warning"
+        runs, computable = self._runs[form.rule], all(dtype.numpy is not None for dtype in form.types)
+        severity: Severity = "warning" if form.types in runs or (None in runs and computable) else "error"
         if rows := self._legal[form.rule].get(form.types):
             ways = " or ".join(row.get("when") or f"with {row['only'].replace(' ', ', ')}" for row in rows)
             return Objection(severity, f"{self.arch} takes {spelled(form.types)} here only {ways}")

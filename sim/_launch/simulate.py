@@ -131,6 +131,7 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
         except KernelError as error:
             # What was found on the way is often the cause.
             raise KernelError(dict.fromkeys([*error.diagnostics, *resolver.findings.collect()])) from None
+    resolver.check_scratch(workload.buffers)
     _raise_errors(resolver.findings)
     if values:
         workload.keep(values.gm)

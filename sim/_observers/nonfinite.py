@@ -35,6 +35,7 @@ _CAUSES = {
         ("NaN", "ln sqrt rsqrt", "Its input is negative. Clamp it first"),
         ("infinity", "div rec", "The divisor is zero or tiny. Guard it"),
         ("infinity", "ln rsqrt", "Its input is zero, or a subnormal that the chip flushes. Add an epsilon"),
+        ("infinity", "cgmax cgmin", "That is the result for a block that the mask leaves out. Do not store those"),
         ("infinity", "exp expsub", "The result overflows. Subtract the row's maximum first"),
     )
     for name in names.split()
@@ -70,20 +71,21 @@ class _Origins:
         reads_scalar = Trait.READS_SCALAR in instr.traits
 
         def tracked(payload: Any) -> Any:
-            inputs = []
+            suspects = []
             for access, addresses, memory, tags in sources:
                 at = addresses + offset_of(access, payload)
                 values = elements(memory, access.place.dtype, at)
                 if not np.isfinite(values).all():
-                    inputs.append((values, tags[at]))
+                    suspects.append((access, at, values, tags[at]))
+            result = run(payload)
+            inputs = [(values[on], tags[on]) for a, at, values, tags in suspects if (on := _used(instr, a, at)).any()]
             for scalar in payload if isinstance(payload, tuple) else ():
                 if isinstance(scalar, float) and not math.isfinite(scalar):
                     inputs.append((np.array([scalar]), np.array([self._scalar_tag(effects.unit, instr, scalar)])))
-            result = run(payload)
             if reads_scalar and isinstance(result, float):
                 self._scalars.note_read(effects.unit, instr, result, int(inputs[0][1][0]) if inputs else 0)
             for access, addresses, memory, tags in targets:
-                at = addresses + offset_of(access, payload)
+                at = addresses[_used(instr, access, addresses)] + offset_of(access, payload)
                 values = elements(memory, access.place.dtype, at)
                 for kind, test in _TESTS.items():
                     if (bad := test(values)).any():
@@ -118,6 +120,13 @@ class _Origins:
             parent = int(max(_inherited(np.isinf, bad, inputs, elementwise)[made][0], 0))
             tags[made] = self._tag(_Origin(maker.op.name, maker.location, kind, parent)) if maker else 0
         return tags
+
+
+def _used(instr: Instr, access: Access, addresses: Array) -> Array:
+    """Which of the elements that an access may touch the latest execution did."""
+    if instr.as_run is None:
+        return np.ones(addresses.size, bool)
+    return np.isin(addresses, element_addresses(instr.as_run().accesses[instr.accesses.index(access)]))
 
 
 def _inherited(test: np.ufunc, bad: Array, inputs: list[tuple[Array, Array]], elementwise: bool) -> Array:
@@ -228,7 +237,7 @@ def _watch_half_sum(findings: Findings, effects: Effects, instr: Instr, run: Run
     def watched(payload: Any) -> None:
         finite = np.isfinite(elements(memory, DT.half, source)).all()
         run(payload)
-        if finite and np.isinf(elements(memory, DT.half, target)).any():
+        if finite and not np.isfinite(elements(memory, DT.half, target)).all():
             message = (
                 f"{instr.name}: a sum is beyond 65504, the largest half, and becomes infinite. Cast to float first"
             )

@@ -15,7 +15,7 @@ from typing import Any
 from .._isa.instr import Instr
 from .._isa.machine import Pipe, Space, Unit
 from .._isa.memory import Access
-from .._isa.region import Region
+from .._isa.region import Region, union
 from .._ops.debug import CacheClean
 from .._workload.protocol import Workload
 from .areas import Areas
@@ -26,6 +26,7 @@ from .replay import Step
 from .values import owner
 
 _EXACT_USERS = 4
+_EXACT_RUNS = 64  # of an instruction whose addresses are data
 
 
 class _User:
@@ -33,6 +34,7 @@ class _User:
 
     A call whose length keeps changing would make a crowd of users that all overlap. So after a few, one `loose`
     user stands for the rest. Its footprint holds all of theirs, and a suspected race gets a second, exact look.
+    An instruction whose addresses are data is always loose, and stands for its own executions.
     """
 
     __slots__ = ("checks", "instr", "loose", "number", "rivals", "shift", "slot")
@@ -82,7 +84,7 @@ class Races:
         alike = self._alike[slot, instr.source, bounds]
         if len(alike) > _EXACT_USERS:
             return alike[-1]
-        user = _User(len(self.tables[0]), slot, instr, len(alike) == _EXACT_USERS)
+        user = _User(len(self.tables[0]), slot, instr, len(alike) == _EXACT_USERS or instr.as_run is not None)
         alike.append(user)
         for table in self.tables:
             table.append(0)
@@ -119,6 +121,15 @@ def _clash(slot: int, instr: Instr, other_slot: int, other: Instr) -> tuple[Acce
     return None
 
 
+def _oldest_merged(executions: dict[Instr, int]) -> dict[Instr, int]:
+    """Bounds the memory. The merged ones count as old as the first of them, which raises no false alarm."""
+    entries = list(executions.items())
+    old, recent = entries[:-_EXACT_RUNS], entries[-_EXACT_RUNS:]
+    footprints = zip(*((access.region for access in instr.accesses) for instr, _ in old), strict=True)
+    first, index = old[0]
+    return dict([(first.touching(union(*regions) for regions in footprints), index), *recent])
+
+
 class _UnitRaces:
     def __init__(self, races: Races, unit: Unit) -> None:
         self._races = races
@@ -131,15 +142,19 @@ class _UnitRaces:
     def check(self, step: Step) -> None:
         user, gm_users = self._users.get(step.instr) or self._first_use(step)
         latest, clock = self._latest, step.clock >> self._base & CORE_FIELDS
-        checks = user.checks
+        checks, instr = user.checks, step.instr
+        if instr.as_run is not None:
+            instr = instr.as_run()
         for shift, indices in user.compile() if checks is None else checks:
             if max(indices(latest)) > clock >> shift & FIELD:
-                self._report(user, step, shift, clock >> shift & FIELD)
+                self._report(user, instr, step.index, shift, clock >> shift & FIELD)
         latest[user.number] = step.index
         if user.loose is not None:
             executions = user.loose[self._unit.core]
-            executions.pop(step.instr, None)
-            executions[step.instr] = step.index
+            executions.pop(instr, None)
+            executions[instr] = step.index
+            if instr is not step.instr and len(executions) > 2 * _EXACT_RUNS:
+                user.loose[self._unit.core] = _oldest_merged(executions)
         for gm_user in gm_users:
             self._gm.check(gm_user, step)
         if self._gm.cached and isinstance(step.instr.detail, CacheClean):
@@ -149,11 +164,11 @@ class _UnitRaces:
         found = self._users[step.instr] = self._races.user(self._unit.slot, step.instr), self._gm.users(step)
         return found
 
-    def _report(self, user: _User, step: Step, shift: int, complete: int) -> None:
+    def _report(self, user: _User, later: Instr, position: int, shift: int, complete: int) -> None:
         core = self._unit.core
         for rival in user.rivals[shift]:
             executions = {rival.instr: self._latest[rival.number]} if rival.loose is None else rival.loose[core]
             for instr, index in takewhile(lambda entry: entry[1] > complete, reversed(executions.items())):
-                if clash := self._races.clash(rival.slot, instr, user.slot, step.instr):
+                if clash := self._races.clash(rival.slot, instr, user.slot, later):
                     earlier = Touch(Unit(core, rival.slot), instr, clash[0], 0, index)
-                    self._races.log.add(earlier, Touch(self._unit, step.instr, clash[1], 0, step.index))
+                    self._races.log.add(earlier, Touch(self._unit, later, clash[1], 0, position))

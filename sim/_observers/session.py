@@ -17,7 +17,7 @@ from .packing import Packings
 from .patterns import Patterns
 from .replay import Replay
 from .unwritten import Written
-from .values import Effects, Probe, Storage, nothing
+from .values import Effects, Probe, Storage, as_run, nothing, vetting
 from .watch import UbWatch
 
 
@@ -53,7 +53,7 @@ def compute_values(
 
     storage, findings = fresh_storage(), workload.findings
     # The watch is the chip's own, so it works without our checks too.
-    probes: list[Probe] = [UbWatch().probe] * workload.facts.watches_ub
+    probes: list[Probe] = [as_run(UbWatch().probe)] * workload.facts.watches_ub
     if not checks.enabled:
         replay = Replay(workload, storage, probes, None, progress)
         replay.run()
@@ -61,7 +61,8 @@ def compute_values(
 
     ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
     # `written` comes last: it takes itself out, and would take any later probe with it.
-    probes += [Patterns(workload).probe, Packings(findings).probe, overflow_probe(findings), written.probe]
+    probes += [Patterns(workload).probe, Packings(findings).probe, overflow_probe(findings), vetting(findings)]
+    probes.append(as_run(written.probe))
     replay = Replay(workload, storage, probes, ordering.observer, progress)
     try:
         finished = replay.run()

@@ -23,7 +23,7 @@ from .overhangs import report_overhangs
 from .padding import Readers, Spots, find_padding, spoiling
 from .spans import describe, viewer, where
 from .stale import StaleTails
-from .values import Effects, Probe, Rerun, Storage, owner
+from .values import Effects, Probe, Rerun, Storage, as_run, owner
 
 _NAN = 0xFF  # in every float type; -1 as an integer
 _LARGE = 0x7B  # finite, positive and large in every type
@@ -236,7 +236,7 @@ def _poison(workload: Workload, pattern: int, suspects: Sequence[_Junk], storage
                 part[...] = pattern
     padding = spoiling({load: spot for junk in suspects for load, spot in junk.padding.items()}, pattern)
     tails = StaleTails(workload, {junk.place.buffer for junk in suspects if junk.stale})
-    return lambda effects, instr, run: padding(effects, instr, tails.probe(effects, instr, run))
+    return lambda effects, instr, run: padding(effects, instr, as_run(tails.probe)(effects, instr, run))
 
 
 def some_elements(buffer: Buffer, count: int, first_byte: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._device import Device
+from .._diagnostics import Findings
 from .._isa.instr import Instr
 from .._isa.machine import Space, Unit
 from .._isa.memory import Buffer, Bytes, Memory, Place, Run, capacity_bytes
@@ -62,6 +63,41 @@ class Effects(dict[Instr, Run]):
 
 def nothing(_: Any) -> None:
     return None
+
+
+def as_run(probe: Probe) -> Probe:
+    """For a probe that goes by footprints: where addresses are data, it sees each execution once that has run."""
+
+    def exact(effects: Effects, instr: Instr, run: Run) -> Run:
+        if (narrowed := instr.as_run) is None:
+            return probe(effects, instr, run)
+
+        def then_look(payload: Any) -> None:
+            run(payload)
+            probe(effects, twin := narrowed(), nothing)(payload)
+            effects.pop(twin, None)
+
+        return then_look
+
+    return exact
+
+
+def vetting(findings: Findings) -> Probe:
+    """Reports what instructions find wrong with the values that they are given."""
+
+    def probe(effects: Effects, instr: Instr, run: Run) -> Run:
+        if instr.vet is None:
+            return run
+        faults = instr.vet(effects.memory)
+
+        def vetted(payload: Any) -> Any:
+            for fault in faults(payload):
+                findings.add(fault)
+            return run(payload)
+
+        return vetted
+
+    return probe
 
 
 # Computes the values again, under a probe made for the fresh storage. Gives GM, or None after a deadlock.

@@ -30,9 +30,11 @@ class Site:
     def fail(self, code: str, message: str) -> NoReturn:
         raise kernel_error(code, f"{self.source.op.name}: {message}", self.source.location)
 
+    def finding(self, code: str, message: str, severity: Severity = "warning") -> Diagnostic:
+        return Diagnostic(code, severity, f"{self.source.op.name}: {message}", (self.source.location,))
+
     def report(self, code: str, message: str, severity: Severity = "warning") -> None:
-        text = f"{self.source.op.name}: {message}"
-        self.findings.append(Diagnostic(code, severity, text, (self.source.location,)))
+        self.findings.append(self.finding(code, message, severity))
 
     def path(self, name: str) -> DataPath:
         return self.device.path(name) or self.fail("unsupported", f"{self.device.name} has no {name} path")

@@ -1,4 +1,4 @@
-"""Vector operations that pick elements: compare, select, gather and scatter. The mask affects none of them."""
+"""Compare, which leaves one bit for each element, and select, which picks by such bits."""
 
 from enum import Enum
 from typing import Any
@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from .._isa.instr import Instr
-from .._isa.machine import BLOCK_BYTES, DT, Pipe, Side
+from .._isa.machine import REPEAT_BYTES, Pipe, Side, ceil_div
 from .._isa.memory import Access, Array, Memory, Place, Run
+from .._isa.rules import rules_for
 from .base import Site, operation
 from .casts import convert, scalar_as, widen
+from .overlap import check_apart, check_overlap, dense
 from .vector import mapped_instr
 from .vector_cost import vector_instr
-from .walk import Lanes, Operand, Walk, check_within_ub, lanes_of
+from .vector_forms import not_simulated, typed
+from .walk import FULL_MASK, Lanes, Operand, Walk, check_within_ub, lanes_of
 
 
 class CompareMode(Enum):
@@ -39,127 +42,88 @@ class SelectMode(Enum):
 
 def _bits(site: Site, place: Place, lanes: Lanes, *, writes: bool) -> Access:
     """One bit for each element, with no gap between repeats."""
-    return site.strided(place, lanes.repeat * lanes.width // 8, writes=writes, may_overrun=True)
+    return site.strided(place, ceil_div(lanes.elements, 8), writes=writes, may_overrun=True)
 
 
-@operation(Side.VEC)
-def compare(site: Site, dst: Place, srcs: tuple[Walk, ...], mode: CompareMode, repeat: int) -> Instr:
+@operation(Side.VEC, refusal=not_simulated, forms=typed("compare", "srcs", dst="the result of compare"))
+def compare(
+    site: Site, dst: Place, srcs: tuple[Walk, ...], mode: CompareMode, repeat: int = 0, count: int | None = None
+) -> Instr:
     """Two sources, or one and the scalar in `data`. The lowest bit of `dst` is the first element's."""
     dtype = srcs[0].place.dtype
-    lanes = Lanes(site, lanes_of(srcs[0].place), repeat)
+    lanes = Lanes(site, lanes_of(srcs[0].place), repeat, count=count)
     if lanes.idle:
         return Instr(Pipe.V)
-    sources = [Operand(site, src, lanes) for src in srcs]
+    if lanes.active is not None:
+        site.report("alignment", f"count must cover whole {REPEAT_BYTES} bytes. Round it up to {lanes.active.size}")
+    sources = [Operand(site, src, lanes, "two sources" if len(srcs) == 2 else "one source") for src in srcs]
     accesses = [*(source.access(site, writes=False) for source in sources), _bits(site, dst, lanes, writes=True)]
     check_within_ub(site, sources)
+    for source in sources:
+        if source.region.overlaps(accesses[-1].region):
+            check_overlap(site, dense(dst, lanes.repeat, lanes.width // 8, 8), source.reach())
 
     def effect(memory: Memory) -> Run:
         views = [source.view(memory) for source in sources]
-        out = memory.view(dst, (repeat * lanes.width // 8,), dtype=np.uint8)
+        out = memory.view(dst, (ceil_div(lanes.elements, 8),), dtype=np.uint8)
 
         def run(data: tuple[float, ...]) -> None:
             other = scalar_as(data[0], dtype) if data else widen(views[1])
-            out[...] = np.packbits(mode.test(widen(views[0]), other), bitorder="little")
+            out[...] = np.packbits(mode.test(widen(views[0]), other).ravel()[: lanes.elements], bitorder="little")
 
         return run
 
     reads = [source.block_addresses for source in sources]
-    return vector_instr(site, "compare", dtype, reads, None, accesses, effect)
+    return vector_instr(site, "compare", dtype, reads, None, accesses, effect, counted=count is not None)
 
 
-@operation(Side.VEC)
+@operation(Side.VEC, refusal=not_simulated, forms=typed("select", "srcs", "fallback", "dst", bits="the mask of select"))
 def select(
-    site: Site, dst: Walk, bits: Place, srcs: tuple[Walk, ...], repeat: int, fallback: Place | None = None
+    site: Site,
+    dst: Walk,
+    bits: Place,
+    srcs: tuple[Walk, ...],
+    repeat: int = 0,
+    fallback: Place | None = None,
+    mask: int = FULL_MASK,
+    count: int | None = None,
+    own_scratch: bool = False,
 ) -> Instr:
-    """A set bit picks the first source. A clear one picks the second, or `fallback`'s first element, or `data`."""
+    """A set bit picks the first source. A clear one picks the second, or `fallback`'s first element, or `data`.
+
+    With `own_scratch` the kernel has set bytes aside, and the top of UB is left alone.
+    """
     dtype = dst.place.dtype
-    lanes = Lanes(site, lanes_of(dst.place), repeat)
+    lanes = Lanes(site, lanes_of(dst.place), repeat, mask, count)
     if lanes.idle:
         return Instr(Pipe.V)
     extra = [_bits(site, bits, lanes, writes=False)]
     if fallback:
         extra.append(site.strided(fallback, dtype.size, writes=False))
-    target, sources = Operand(site, dst, lanes), [Operand(site, src, lanes) for src in srcs]
+    target, *sources = (Operand(site, walk, lanes, "two sources") for walk in (dst, *srcs))
     in_order = target.needs_order(sources)
 
     def effect(memory: Memory) -> Run:
         out, views = target.view(memory), [source.view(memory) for source in sources]
-        packed = memory.view(bits, (repeat * lanes.width // 8,), dtype=np.uint8)
+        packed = memory.view(bits, (out.size // 8,), dtype=np.uint8)
         first = memory.view(fallback, (1,)) if fallback else None
+        on: Any = None if lanes.active is None else lanes.active.reshape(out.shape)
 
         def run(data: tuple[float, ...]) -> None:
             picks = np.unpackbits(packed, bitorder="little").view(bool).reshape(out.shape)
             other = convert(np.array([scalar_as(data[0], dtype)]), dtype) if data else first
             other = views[1] if other is None else np.broadcast_to(other.copy(), out.shape)
             if not in_order:
-                out[...] = np.where(picks, views[0], other)
+                np.copyto(out, np.where(picks, views[0], other), where=on is None or on)
                 return
-            for r in range(repeat):
+            for r in range(lanes.repeat):
                 for j, block in enumerate(np.where(picks[r], views[0][r], other[r])):
-                    out[r, j] = block
+                    np.copyto(out[r, j], block, where=on is None or on[r, j])
 
         return run
 
-    return mapped_instr(site, "compare", target, sources, effect, extra)
-
-
-def _indexed(site: Site, dense: Walk, table: Place, offsets: Place, repeat: int, *, gathers: bool) -> Instr:
-    """`dense` is walked in order. Each of its elements pairs with the one at a byte offset from `table`.
-
-    The offsets are data, so the footprint takes in all of `table` from the view's start to the tensor's end.
-    """
-    dtype = table.dtype
-    lanes = Lanes(site, lanes_of(table), repeat)
-    if lanes.idle:
-        return Instr(Pipe.V)
-    walked, count = Operand(site, dense, lanes), repeat * lanes.width
-    entries = max(table.slot_end - table.address, dtype.size) // dtype.size
-    accesses = [
-        site.strided(offsets, count * DT.uint32.size, writes=False, may_overrun=True),
-        site.strided(table, entries * dtype.size, writes=not gathers),
-        walked.access(site, writes=gathers),
-    ]
-    check_within_ub(site, [walked])
-
-    def effect(memory: Memory) -> Run:
-        view, whole = walked.view(memory), memory.view(table, (entries,))
-        raw = memory.view(offsets, view.shape, dtype=np.uint32)
-
-        def run(data: tuple[int]) -> None:
-            index, odd = np.divmod(raw.astype(np.int64) + data[0], dtype.size)
-            if odd.any():
-                site.fail(
-                    "alignment",
-                    f"`{offsets.name}` holds an offset that is not a multiple of {dtype.size}. Offsets count "
-                    f"bytes: multiply each index by {dtype.size}",
-                )
-            if (outside := index[(index < 0) | (index >= entries)]).size:
-                site.fail(
-                    "out-of-bounds",
-                    f"`{offsets.name}` leads to byte {outside[0] * dtype.size} of `{table.name}`, which has "
-                    f"{entries * dtype.size}. Set all {count} offsets, those past the useful ones too",
-                )
-            if gathers:
-                view[...] = whole[index]
-            else:
-                whole[index] = view
-
-        return run
-
-    blocks = walked.block_addresses
-    reads, write = ([], blocks) if gathers else ([blocks], None)
-    instr = vector_instr(site, "gather", dtype, reads, write, sorted(accesses, key=lambda a: a.writes), effect)
-    instr.size_bytes = blocks.size * BLOCK_BYTES
+    instr = mapped_instr(site, "compare", target, sources, effect, extra)
+    check_apart(site, instr.accesses[-1], extra[0])
+    if not own_scratch:
+        instr.scratch_bytes = rules_for(site.device).behaviour("select scratch bytes")
     return instr
-
-
-@operation(Side.VEC)
-def gather(site: Site, dst: Walk, src: Place, offsets: Place, repeat: int) -> Instr:
-    """`data` holds a number of bytes to add to every offset."""
-    return _indexed(site, dst, src, offsets, repeat, gathers=True)
-
-
-@operation(Side.VEC)
-def scatter(site: Site, dst: Place, src: Walk, offsets: Place, repeat: int) -> Instr:
-    """`data` holds a number of bytes to add to every offset. The last element wins a clash."""
-    return _indexed(site, src, dst, offsets, repeat, gathers=False)

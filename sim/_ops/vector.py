@@ -1,21 +1,25 @@
-"""UB-to-UB arithmetic on pipe V: element-wise operations, casts, reductions, broadcast and copy."""
+"""UB-to-UB arithmetic on pipe V: element-wise operations, casts, broadcast and copy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._device import Device
 from .._diagnostics import Diagnostic, Location
-from .._isa.instr import Instr, Operation, Trait
+from .._isa.instr import Args, Instr, Operation, Trait
 from .._isa.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
 from .._isa.memory import Access, Array, Effect, Memory, Place, Run
-from .._isa.region import Region
+from .._isa.rules import Form, rules_for
 from .base import Site, operation
 from .casts import TO_WHOLE, RoundMode, convert, pack_int4, scalar_as, unpack_int4, widen
+from .overlap import check_apart, overlap_fault
 from .vector_cost import vector_instr
-from .walk import FULL_MASK, Compute, Lanes, Operand, Walk, check_within_ub, lanes_of, mapped
+from .vector_forms import dtypes, not_simulated, tags, typed
+from .walk import FULL_MASK, Compute, Lanes, Operand, Walk, check_within_ub, in_step, lanes_of, mapped
 
 
 class Algo(Enum):
@@ -53,6 +57,10 @@ class Formula(NamedTuple):
     flushes: bool = False
     wraps: bool = False  # an integer result that does not fit is worth a note
     traits: tuple[Trait, ...] = (Trait.ELEMENTWISE,)
+    on_integers: Callable[..., Array] | None = None  # where that is another function
+    on_bits: bool = False  # it takes floats as their bit patterns
+    shifts: bool = False  # its scalar counts bits
+    estimated: bool = False  # some chips only come near the result
 
 
 def flush_subnormals(x: Array, dtype: DType) -> Array:
@@ -68,8 +76,16 @@ def under_algo(name: str, formula: Formula, algo: Algo) -> Formula:
     return formula._replace(function=lambda x: np.where((x > 2.0**126) & (x < np.inf), lost, formula.function(x)))
 
 
-def _compute(formula: Formula, dtype: DType, flush: bool) -> Compute:
-    function = formula.function
+def truncated_div(a: Any, b: Array) -> Array:
+    """Integers divide toward zero."""
+    return np.divide(a, b) if b.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # type: ignore[no-any-return]
+
+
+def _compute(formula: Formula, dtype: DType, source_type: DType, flush: bool) -> Compute:
+    """A scalar has the type of the sources."""
+    function = formula.function if dtype.is_float else formula.on_integers or formula.function
+    if formula.on_bits:
+        return lambda sources, *_: function(*(x.view(f"u{dtype.size}") for x in sources)).view(dtype.storage)
     in_place = isinstance(function, np.ufunc) and dtype is DT.float and not flush
 
     def compute_in_place(sources: Sequence[Array], data: Any, out: Array | None) -> Array:
@@ -77,15 +93,29 @@ def _compute(formula: Formula, dtype: DType, flush: bool) -> Compute:
 
     def compute(sources: Sequence[Array], data: Any, _: Array | None) -> Array:
         values = [widen(source) for source in sources]
+        if source_type is not dtype:  # their blocks hold different numbers of lanes
+            values = [value.reshape(len(value), -1) for value in values]
         if flush:
             values = [flush_subnormals(value, dtype) for value in values]
-        result = np.asarray(function(*values, *(scalar_as(value, dtype) for value in data or ())))
+        result = np.asarray(function(*values, *(scalar_as(value, source_type) for value in data or ())))
         if flush:
             result = flush_subnormals(result, dtype)
         result = np.atleast_1d(result)
         return convert(result, dtype) if dtype.is_float else result.astype(dtype.storage, copy=False)
 
     return compute_in_place if in_place else compute
+
+
+def _check_overlaps(site: Site, target: Operand, sources: Sequence[Operand], may_accumulate: bool) -> None:
+    """With `may_accumulate`, the second source can be a running result."""
+    for position, source in enumerate(sources):
+        if not target.region.overlaps(source.region) or (in_step(target, source) and not target.repeats_itself):
+            continue
+        running = may_accumulate and not (target.rep_stride and source.rep_stride)
+        if fault := overlap_fault(target.reach(), source.reach(), accumulates=running and position == 1):
+            swap = ". A running result is allowed as the second source" * (running and position == 0)
+            site.report("overlap", fault + swap)
+            return
 
 
 def mapped_instr(
@@ -96,11 +126,13 @@ def mapped_instr(
     effect: Effect,
     other_reads: Sequence[Access] = (),
     slowdown: float = 1,
+    may_accumulate: bool = False,
 ) -> Instr:
     """An instruction that writes an element for each one that it reads."""
     accesses = [*(source.access(site, writes=False) for source in sources), *other_reads]
     accesses.append(target.access(site, writes=True))
     check_within_ub(site, [target, *sources])
+    _check_overlaps(site, target, sources, may_accumulate)
     widest = max((operand.place.dtype for operand in (target, *sources)), key=lambda dtype: dtype.bits)
     reads, write = [source.block_addresses for source in sources], target.block_addresses
     counted = target.lanes.count is not None
@@ -110,16 +142,39 @@ def mapped_instr(
 
 
 def computed_instr(
-    site: Site, cost_class: str, lanes: Lanes, dst: Walk, srcs: Sequence[Walk], compute: Compute, slowdown: float = 1
+    site: Site,
+    cost_class: str,
+    lanes: Lanes,
+    dst: Walk,
+    srcs: Sequence[Walk],
+    compute: Compute,
+    slowdown: float = 1,
+    *,
+    reads_dst: bool = False,
+    may_accumulate: bool = False,
 ) -> Instr:
     if lanes.idle:
         return Instr(Pipe.V)
-    target, sources = Operand(site, dst, lanes), [Operand(site, src, lanes) for src in srcs]
-    return mapped_instr(site, cost_class, target, sources, mapped(target, sources, compute), slowdown=slowdown)
+    target, *sources = (Operand(site, x, lanes, "two sources" if len(srcs) > 1 else "one source") for x in (dst, *srcs))
+    sources = [target] * reads_dst + sources
+    return mapped_instr(
+        site, cost_class, target, sources, mapped(target, sources, compute), (), slowdown, may_accumulate
+    )
 
 
-def elementwise(name: str, formula: Formula) -> Operation:
-    """An operation with `dst` and `srcs` of one type. Its scalar operands come as `data`."""
+def _vet_shift(site: Site, dtype: DType, data: tuple[int]) -> Iterator[Diagnostic]:
+    bounded = rules_for(site.device).behaviour("shifts end at the width")
+    if data[0] < 0 or (bounded and data[0] > dtype.bits):
+        allowed = f"0 to {dtype.bits}" if bounded else "0 or more"
+        yield site.finding(
+            "limit",
+            f"the shift is {data[0]}, but {site.device.name} shifts {dtype} by {allowed} bits. Clamp it, and use "
+            "the opposite shift for a negative one",
+        )
+
+
+def elementwise(name: str, formula: Formula, rule: str | None = None) -> Operation:
+    """An operation whose scalar operands come as `data`. `rule` names its row in the table of legal types."""
 
     def resolve(
         site: Site,
@@ -130,23 +185,55 @@ def elementwise(name: str, formula: Formula) -> Operation:
         count: int | None = None,
         algo: Algo = Algo.INTRINSIC,
     ) -> Instr:
-        vector = site.device.vector
+        vector, rules, dtype = site.device.vector, rules_for(site.device), dst.place.dtype
+        source_type = srcs[0].place.dtype if srcs else dtype
         lanes = Lanes(site, lanes_of(dst.place), repeat, mask, count)
-        flushes = formula.flushes and vector.flushes_subnormals
+        flushes = formula.flushes and vector.flushes_subnormals and dtype.is_float
         used = under_algo(name, formula, algo) if flushes else formula
-        compute = _compute(used, dst.place.dtype, flushes and not algo.keeps_subnormals)
+        compute = _compute(used, dtype, source_type, flushes and not algo.keeps_subnormals)
         slowdown = vector.keep_subnormals_factor if flushes and algo.keeps_subnormals else 1
-        sources = (dst, *srcs) if formula.reads_dst else srcs
-        return computed_instr(site, formula.cost_class, lanes, dst, sources, compute, slowdown)
+        accumulates = name in rules.behaviour("accumulating operations") and dtype.name in rules.behaviour(
+            "accumulating types"
+        )
+        instr = computed_instr(
+            site,
+            formula.cost_class,
+            lanes,
+            dst,
+            srcs,
+            compute,
+            slowdown,
+            reads_dst=formula.reads_dst,
+            may_accumulate=accumulates,
+        )
+        if source_type is not dtype and instr.accesses:
+            check_apart(site, instr.accesses[-1], *instr.accesses[formula.reads_dst : -1])
+        if formula.shifts:
+            instr.vet = lambda _: partial(_vet_shift, site, dtype)
+        if formula.estimated and (error := rules.behaviour("error of estimates")):
+            site.report(
+                "approximate",
+                f"{site.device.name} only estimates this, with a relative error of up to about {error:g}, in float "
+                "too. The values here are exact. Where that matters, use sqrt and div",
+                "note",
+            )
+        return instr
 
-    return Operation(name, Side.VEC, resolve, traits=formula.traits, exact=formula.function if formula.wraps else None)
+    def refusal(device: Device, args: Args) -> str | None:
+        algo = args.get("algo", Algo.INTRINSIC)
+        return not_simulated(device, args) or algo.complaint(name, args["dst"].place.dtype)
+
+    forms = typed(rule, "srcs", "dst") if rule else None
+    return Operation(
+        name, Side.VEC, resolve, refusal, formula.traits, forms, exact=formula.function if formula.wraps else None
+    )
 
 
 FORMULAS = {
     "add": Formula(np.add, wraps=True),
     "sub": Formula(np.subtract, wraps=True),
     "mul": Formula(np.multiply, wraps=True),
-    "div": Formula(np.divide, "div", flushes=True),
+    "div": Formula(np.divide, "div", flushes=True, on_integers=truncated_div),
     "vmax": Formula(np.maximum),
     "vmin": Formula(np.minimum),
     "vand": Formula(np.bitwise_and),
@@ -155,26 +242,30 @@ FORMULAS = {
     "exp": Formula(np.exp, "exp", flushes=True),
     "ln": Formula(np.log, "exp", flushes=True),
     "sqrt": Formula(np.sqrt, "exp", flushes=True),
-    "rec": Formula(np.reciprocal, flushes=True),
-    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), flushes=True),
+    "rec": Formula(np.reciprocal, flushes=True, on_integers=partial(truncated_div, 1), estimated=True),
+    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), flushes=True, estimated=True),
     "abs": Formula(np.abs),
     "relu": Formula(lambda x: np.maximum(x, 0)),
-    "vnot": Formula(np.invert),
+    "vnot": Formula(np.invert, on_bits=True),
     "adds": Formula(np.add, wraps=True),
     "muls": Formula(np.multiply, wraps=True),
     "vmaxs": Formula(np.maximum),
     "vmins": Formula(np.minimum),
     "lrelu": Formula(lambda x, slope: np.where(x > 0, x, x * slope)),
     "axpy": Formula(lambda dst, x, factor: dst + x * factor, reads_dst=True),
-    "shiftls": Formula(np.left_shift),
-    "shiftrs": Formula(np.right_shift),
-    "shiftrs_round": Formula(lambda x, bits: (x >> bits) + (x >> (bits - 1) & 1) if bits else x),
+    "shiftls": Formula(np.left_shift, shifts=True),
+    "shiftrs": Formula(np.right_shift, shifts=True),
+    "shiftrs_round": Formula(lambda x, bits: (x >> bits) + (x >> (bits - 1) & 1) if bits else x, shifts=True),
     "dup": Formula(lambda value: value, traits=(Trait.ELEMENTWISE, Trait.FILLS)),
 }
-ELEMENTWISE = {name: elementwise(name, formula) for name, formula in FORMULAS.items()}
+ELEMENTWISE = {name: elementwise(name, formula, name.removesuffix("_round")) for name, formula in FORMULAS.items()}
 
 
-@operation(Side.VEC)
+def _cast_forms(args: Args) -> Iterator[Form]:
+    yield Form("cast", (*dtypes(args["src"]), *dtypes(args["dst"])), tags(args))
+
+
+@operation(Side.VEC, refusal=not_simulated, forms=_cast_forms)
 def cast(
     site: Site,
     dst: Walk,
@@ -183,10 +274,16 @@ def cast(
     repeat: int = 0,
     mask: int = FULL_MASK,
     count: int | None = None,
-    to_whole: bool = False,
 ) -> Instr:
-    """A repeat holds 256 bytes of the wider type. `to_whole` rounds to whole numbers on the way."""
+    """A repeat holds 256 bytes of the wider type. From float to float it rounds to whole numbers."""
     dtype = dst.place.dtype
+    to_whole = dtype is src.place.dtype is DT.float and mode is not RoundMode.NONE
+    if (src.place.dtype, dtype) == (DT.int, DT.half):
+        message = (
+            "from int to half the chip ignores the mode, and multiplies by a scale register that is taken to hold 1 "
+            "here. To be sure of the result, cast in steps: int to float to half"
+        )
+        site.report("approximate", message, "note")
     lanes = Lanes(site, min(lanes_of(dst.place), lanes_of(src.place)), repeat, mask, count)
     if dtype is DT.int4 and lanes.active is not None and (lanes.active[:, ::2] != lanes.active[:, 1::2]).any():
         site.fail("alignment", "int4 is written two to a byte, so the count or mask must cover whole pairs")
@@ -197,69 +294,6 @@ def cast(
         return pack_int4(convert(values, DT.int8, mode)) if dtype is DT.int4 else convert(values, dtype, mode)
 
     return computed_instr(site, "cast", lanes, dst, [src], compute)
-
-
-def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
-    """One value for each `group`: "repeat", "block" or "pair". `dst_stride` counts one repeat's results."""
-
-    def resolve(site: Site, dst: Place, src: Walk, repeat: int, dst_stride: int = 1, mask: int = FULL_MASK) -> Instr:
-        site.check_counts(dst_rep_stride=dst_stride)
-        lanes = Lanes(site, lanes_of(src.place), repeat, mask)
-        if lanes.idle:
-            return Instr(Pipe.V)
-        dtype, source = dst.dtype, Operand(site, src, lanes)
-        results = {"repeat": 1, "block": 8, "pair": lanes.width // 2}[group]
-        grouped = (repeat, results, lanes.width // results)
-        active = None if lanes.active is None else lanes.active.reshape(grouped)
-        written: Any = np.ones(grouped[:2], bool) if active is None or group == "pair" else active.any(axis=2)
-        strides = (dst_stride * results * dtype.size, dtype.size)
-        addresses = dst.address + np.add.outer(np.arange(repeat) * strides[0], np.arange(results) * strides[1])
-        site.check_aligned(dst, dtype.size * min(results, 8))
-        target = site.touch(dst, Region(addresses[written], dtype.size), writes=True, may_overrun=True)
-        check_within_ub(site, [source])
-        if not 0 <= addresses.min() <= addresses.max() < 2 * site.device.ub_bytes:
-            site.fail("out-of-bounds", f"the results for `{dst.name}` would lie far outside UB")
-        neutral: Any = 0 if ufunc is np.add else _extreme(dtype, lowest=ufunc is np.maximum)
-
-        def effect(memory: Memory) -> Run:
-            view, out = source.view(memory), memory.view(dst, grouped[:2], strides)
-
-            def run(_: object) -> None:
-                values = widen(view).reshape(grouped)
-                if active is not None:
-                    values = np.where(active, values, neutral)
-                if group == "repeat":
-                    result = convert(ufunc.reduce(values, axis=2, dtype=values.dtype), dtype)
-                else:  # numpy is slow along a short last axis
-                    result = convert(ufunc.reduce(values.transpose(2, 0, 1).copy(), dtype=values.dtype), dtype)
-                if dst_stride:
-                    np.copyto(out, result, where=active is None or written)
-                else:
-                    np.copyto(out[0], result[-1], where=written[-1])
-
-            return run
-
-        cost_class = {"repeat": "reduce", "block": "reduce_block", "pair": "simple"}[group]
-        accesses = source.access(site, writes=False), target
-        return vector_instr(site, cost_class, dtype, [source.block_addresses], None, accesses, effect)
-
-    traits = (Trait.REDUCES,) * (group == "repeat") + (Trait.SUMS,) * (ufunc is np.add)
-    return Operation(name, Side.VEC, resolve, traits=traits)
-
-
-def _extreme(dtype: DType, *, lowest: bool) -> float:
-    if dtype.is_float:
-        return -np.inf if lowest else np.inf
-    limits = np.iinfo(dtype.storage)
-    return limits.min if lowest else limits.max
-
-
-_COMBINE: dict[str, np.ufunc] = {"add": np.add, "max": np.maximum, "min": np.minimum}
-REDUCTIONS = {
-    **{f"c{name}": reduction(f"c{name}", ufunc, "repeat") for name, ufunc in _COMBINE.items()},
-    **{f"cg{name}": reduction(f"cg{name}", ufunc, "block") for name, ufunc in _COMBINE.items()},
-    "cpadd": reduction("cpadd", np.add, "pair"),
-}
 
 
 @dataclass(eq=False)
@@ -281,13 +315,13 @@ def leave_mask(site: Site, mask: int, setter: int, setters: MaskSetters) -> Inst
     return Instr(Pipe.S)
 
 
-@operation(Side.VEC, Trait.BROADCASTS)
+@operation(Side.VEC, Trait.BROADCASTS, refusal=not_simulated, forms=typed("brcb", "src", "dst"))
 def brcb(site: Site, dst: Walk, src: Place, repeat: int) -> Instr:
     """Source element 8r + j fills block j of repeat r."""
     lanes = Lanes(site, lanes_of(dst.place), repeat)
     if lanes.idle:
         return Instr(Pipe.V)
-    target = Operand(site, dst, lanes)
+    target = Operand(site, dst, lanes, "one source")
     source = site.strided(src, repeat * 8 * src.dtype.size, writes=False, may_overrun=True)
     in_order = target.repeats_itself
 
@@ -301,6 +335,7 @@ def brcb(site: Site, dst: Walk, src: Place, repeat: int) -> Instr:
         return run_in_order if in_order else lambda _: np.copyto(out, values)
 
     accesses = source, target.access(site, writes=True)
+    check_apart(site, accesses[1], source)
     instr = vector_instr(site, "simple", src.dtype, [], target.block_addresses, accesses, effect)
     instr.detail = (target,)
     return instr

@@ -17,8 +17,9 @@ from .._isa.memory import Array, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, operation
 from .casts import convert, scalar_as, widen
+from .indexed import narrow_by
 from .picks import CompareMode
-from .vector import Formula, computed_instr, elementwise
+from .vector import Formula, computed_instr, elementwise, truncated_div
 from .vector_cost import vector_instr
 from .walk import Lanes, Walk, lanes_of
 
@@ -28,10 +29,6 @@ _REINDEX_PASSES = 1.25
 
 def erf(x: Any) -> Array:
     return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float32)
-
-
-def _truncated_div(a: Array, b: Array) -> Array:
-    return (a - np.fmod(a, b)) // b  # type: ignore[no-any-return]
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -60,7 +57,7 @@ _SEQUENCES: dict[str, tuple[Callable[..., Array], str, int]] = {
     "exp2": (np.exp2, "exp", 2),
     "log2": (np.log2, "exp", 2),
     "pow": (_power, "exp", 6),
-    "int_div": (_truncated_div, "div", 4),
+    "int_div": (truncated_div, "div", 4),
     "sinh": (np.sinh, "exp", 4),
     "cosh": (np.cosh, "exp", 4),
     "tanh": (np.tanh, "exp", 5),
@@ -152,6 +149,8 @@ def reindex(site: Site, dst: Place, src: Place, index: Place, entries: int, coun
     operands = (src, entries), (index, count), (dst, count)
     accesses = [site.strided(place, size * place.dtype.size, writes=i == 2) for i, (place, size) in enumerate(operands)]
 
+    latest = np.zeros(count, np.int64)
+
     def effect(memory: Memory) -> Run:
         table, positions, out = (memory.view(place, (size,)) for place, size in operands)
 
@@ -162,9 +161,11 @@ def reindex(site: Site, dst: Place, src: Place, index: Place, entries: int, coun
                     f"`{index.name}` holds {outside[0]}, but `{src.name}` has {entries} elements. Keep every index "
                     "in range, and load one that the tensor's edge may clip with pad_value=0",
                 )
-            out[...] = table[positions]
+            latest[...] = positions
+            out[...] = table[latest]
 
         return run
 
     blocks = _dense_blocks(count * dst.dtype.size)
-    return vector_instr(site, "gather", dst.dtype, [], blocks, accesses, effect, slowdown=_REINDEX_PASSES)
+    instr = vector_instr(site, "gather", dst.dtype, [], blocks, accesses, effect, slowdown=_REINDEX_PASSES)
+    return narrow_by(instr, lambda: {0: src.address + latest * src.dtype.size})

@@ -8,9 +8,12 @@ import numpy as np
 from .._isa.machine import BLOCK_BYTES, REPEAT_BYTES, ceil_div
 from .._isa.memory import Access, Array, Effect, Memory, Place, Run
 from .._isa.region import Region
+from .._isa.rules import rules_for
 from .base import Site
+from .overlap import Reach
 
 FULL_MASK = (1 << 256) - 1
+# What a lowering can count on for every operation and chip. The checks go by the tables of field widths.
 MAX_REPEAT = 255
 MAX_REPEAT_STRIDE = 255
 
@@ -33,12 +36,8 @@ class Lanes:
         self.count = count
         self.repeat = repeat if count is None else ceil_div(count, width)
         site.check_counts(repeat=self.repeat, count=count or 0)
-        if count is None and repeat > MAX_REPEAT:
-            site.fail(
-                "limit",
-                f"repeat is {repeat}, but the field has 8 bits and the chip would run {repeat % 256}. "
-                f"Split the operation into pieces of at most {MAX_REPEAT} repeats",
-            )
+        if count is None and (found := rules_for(site.device).against_field("vector", "repeat", repeat)):
+            site.fail("limit", f"{found.text}; as it is, the chip would run {repeat % (MAX_REPEAT + 1)}")
         if self.repeat * width > site.device.ub_bytes * 2:
             site.fail("out-of-bounds", f"count is {count}, which is more than UB holds")
         # None when every element is active, else a flag for each (repeat, element).
@@ -53,11 +52,16 @@ class Lanes:
     def idle(self) -> bool:
         return not self.repeat
 
+    @property
+    def elements(self) -> int:
+        """How many it steps through, whatever the mask."""
+        return self.repeat * self.width if self.count is None else self.count
+
 
 class Operand:
-    """A `Walk` over given `Lanes`."""
+    """A `Walk` over given `Lanes`. `fields` names the rule for the widths of its strides."""
 
-    def __init__(self, site: Site, walk: Walk, lanes: Lanes) -> None:
+    def __init__(self, site: Site, walk: Walk, lanes: Lanes, fields: str) -> None:
         self.place: Place = walk.place
         self.lanes = lanes
         self.span = walk.span
@@ -66,12 +70,7 @@ class Operand:
         self.blk_stride: int = 1 if counted else walk.blk_stride
         self.rep_stride: int = self.blocks if counted else walk.rep_stride
         site.check_counts(blk_stride=self.blk_stride, rep_stride=self.rep_stride)
-        if self.rep_stride > MAX_REPEAT_STRIDE and lanes.repeat > 1:
-            site.fail(
-                "limit",
-                f"the repeat stride of `{self.place.name}` is {self.rep_stride} blocks, but the field holds at "
-                f"most {MAX_REPEAT_STRIDE}. Use narrower rows, or one operation per row",
-            )
+        site.check_fields(fields, block_stride=self.blk_stride, repeat_stride=self.rep_stride * (lanes.repeat > 1))
         site.check_aligned(self.place)
         steps = np.add.outer(np.arange(lanes.repeat) * self.rep_stride, np.arange(self.blocks) * self.blk_stride)
         self.block_addresses: Array = self.place.address + steps * BLOCK_BYTES  # [repeat, block]
@@ -85,6 +84,9 @@ class Operand:
         dtype = self.place.dtype
         inside = np.arange(dtype.C0) * dtype.bits // 8
         return np.add.outer(self.block_addresses, inside).reshape(self.lanes.repeat, -1)
+
+    def reach(self) -> Reach:
+        return Reach(self.place, self.element_addresses(), self.place.dtype.bits, self.lanes.active)
 
     def access(self, site: Site, *, writes: bool) -> Access:
         return site.touch(self.place, self.region, writes=writes, may_overrun=True)
@@ -108,6 +110,16 @@ class Operand:
             self.region.overlaps(source.region) and not np.array_equal(self.block_addresses, source.block_addresses)
             for source in sources
         )
+
+
+def in_step(a: Operand, b: Operand) -> bool:
+    """Whether each lane has the same bytes in both."""
+    return (a.place.address, a.blocks, a.blk_stride, a.rep_stride) == (
+        b.place.address,
+        b.blocks,
+        b.blk_stride,
+        b.rep_stride,
+    )
 
 
 def check_within_ub(site: Site, operands: Sequence[Operand]) -> None:
@@ -143,9 +155,9 @@ def mapped(dst: Operand, sources: Sequence[Operand], compute: Compute) -> Effect
 
         def run_spread(data: Any) -> None:
             # numpy would work a block at a time on an operand that repeats one block.
-            result = compute([ins[0], ins[1][:, :1].repeat(out.shape[1], axis=1)], data, out)
+            result = compute([ins[0], ins[1][:, :1].repeat(ins[1].shape[1], axis=1)], data, out)
             if result is not out:
-                out[...] = result
+                out[...] = result.reshape(out.shape)
 
         def run_masked(data: Any) -> None:
             result = compute(ins, data, None)

@@ -1,13 +1,14 @@
 """Turns uses of operations into instructions. Every front end goes through here, and so through the same rules."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._device import Device
 from .._diagnostics import Findings, KernelError, Location
 from .._isa.instr import WORK, Args, Instr, Source, Use
 from .._isa.machine import Pipe, Side, Space
+from .._isa.memory import Buffer
 from .._isa.operands import operands
 from .._isa.rules import Objection, rules_for
 from .._ops.base import Site
@@ -62,6 +63,20 @@ class Resolver:
         instr.latency_cycles = math.ceil(instr.latency_cycles)
         instr.is_work = instr.kind == WORK and bool(instr.hold_cycles or instr.latency_cycles)
         return instr
+
+    def check_scratch(self, buffers: Iterable[Buffer]) -> None:
+        """Once all instructions and buffers are known: whether some overwrite the top of UB while it is in use."""
+        in_ub = (buffer for buffer in buffers if buffer.space is Space.UB)
+        top = max(in_ub, key=lambda buffer: buffer.address + buffer.total_bytes, default=None)
+        for instr in {instr.source: instr for instr in self.instrs if instr.scratch_bytes}.values():
+            start_bytes = self.device.ub_bytes - instr.scratch_bytes
+            if top and (end_bytes := top.address + top.total_bytes) > start_bytes:
+                message = (
+                    f"{instr.name}: {self.device.name} uses UB from byte {start_bytes:,} as scratch for this, but "
+                    f"`{top.name}` reaches to byte {end_bytes:,}. Leave the top {instr.scratch_bytes:,} bytes free, "
+                    "or pass a small tensor as tmp_addr_buf="
+                )
+                self.findings.report("capacity", "warning", message, instr.location, top.location)
 
     def end_pass(self) -> None:
         for hazards in self.hazards.values():

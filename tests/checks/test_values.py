@@ -192,7 +192,7 @@ def test_zero_padding_joins_a_row_maximum_as_on_the_chip():
 
 
 def fold_rows(tile):
-    a2.add(tile[:1, :], tile[:1, :], tile[1:, :], repeat=7)
+    a2.add(tile[:1, :], tile[1:, :], tile[:1, :], repeat=7)
 
 
 def one_block(tile):

@@ -89,7 +89,7 @@ def test_reductions(name):
         for r in range(case.repeat):
             for g in range(results):
                 values = [float(case.memory[0, case.address(0, r, i)]) for i in case.active() if i // group == g]
-                if values or name == "cpadd":
+                if values:
                     expected[r * stride * results + g] = combine(values)
         trailing = case.repeat, stride, *case.blk, *case.rep
         _, got = case.simulate(lambda src, dst, rest=trailing: getattr(a2, name)(dst, src, *rest), target)

@@ -27,6 +27,12 @@ def types_cell(words):
     return ("; " if ">" in words else ", ").join(entries) or "none"
 
 
+def fact_cell(value):
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(value) if isinstance(value, list) else f"{value:,}"
+
+
 def table(header, rows):
     lines = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
     return "\n" + "\n".join(lines) + "\n" if rows else ""
@@ -56,6 +62,11 @@ def page():
             for row in contents.get("field", ())
         ]
         text += table(["Operation", "Field", *(f"Largest on {arch}" for arch in ARCHS), "Source"], rows)
+        rows = [
+            [row["name"], *(fact_cell(row[arch]) for arch in ARCHS), row["source"]]
+            for row in contents.get("behaviour", ())
+        ]
+        text += table(["Behaviour", *ARCHS, "Source"], rows)
     return text
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._isa.machine import Space
+from ..._program.builder import error_here
 from . import loads, moves, vector
 from .absent import refuse
 from .recorder import misuse
@@ -69,7 +70,8 @@ def _evaluate(dst: Tensor, expression: Expression) -> None:
     if name == "sub":
         name, value = "add", -value
     elif name == "div":
-        vector.check_operands("div", vector.FLOATS, dst, tensor)
+        if not tensor.dtype.is_float:
+            raise error_here("unsupported", f"div takes no scalar with {tensor.dtype}. Cast it first, or use dup")
         if not isinstance(value, Var) and not value:
             raise misuse("division by zero")
         name, value = "mul", 1.0 / value

@@ -1,26 +1,21 @@
 """UB-to-UB operations, with the language's default repeats and strides."""
 
 import builtins
-from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ..._isa.machine import DT, DTYPES, REPEAT_BYTES, DType, Space
+from ..._isa.machine import REPEAT_BYTES, DType, Space
 from ..._ops import vector as ops
 from ..._ops.casts import RoundMode
+from ..._ops.reductions import REDUCTIONS
 from ..._ops.vector import Algo
 from ..._ops.walk import FULL_MASK, Walk
-from ..._program.builder import error_here, user_location
+from ..._program.builder import user_location
 from ..._program.nodes import Variable
 from .docstrings import documented, on_ub, ub_reduction
 from .moves import Optional, block_bursts, emit
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, folded, scalar, whole
 from .tensors import Tensor, expect, given, same_dtype
-
-FLOATS = (DT.half, DT.float)
-ARITHMETIC = (*FLOATS, DT.int, DT.int16)
-INTEGERS = tuple(dtype for dtype in DTYPES.values() if dtype.numpy is not None and not dtype.is_float)
-ANY = tuple(dtype for dtype in DTYPES.values() if dtype.numpy is not None)
 
 
 class VectorFunction(Protocol):
@@ -31,11 +26,11 @@ def lanes(dtype: DType) -> int:
     return REPEAT_BYTES * 8 // dtype.bits
 
 
-def walk(view: Tensor, blk_stride: Optional = None, rep_stride: Optional = None) -> Walk:
-    """Default strides go by the span's width, and only if that is a plain int."""
+def walk(view: Tensor, blk_stride: Optional = None, rep_stride: Optional = None, blocks: int = 8) -> Walk:
+    """Default strides go by the span's width, and only if that is a plain int. A repeat takes `blocks`."""
     (rows, cols), C0 = view.span, view.dtype.C0
-    blk, rep = 1, 8
-    if isinstance(cols, int) and cols in (C0, 8 * C0):
+    blk, rep = 1, blocks
+    if isinstance(cols, int) and cols in (C0, blocks * C0):
         blk, rep = int(cols != C0), 0 if isinstance(rows, int) and rows == 1 else view._cols // C0
     return _walk(view, blk_stride, rep_stride, blk, rep)
 
@@ -55,15 +50,21 @@ def repeats(view: Tensor, repeat: Optional, width: int = 0) -> Size:
     return given(repeat, lambda: folded("ceil_div", view.span[0] * view.span[1], width or lanes(view.dtype)), "repeat")
 
 
-def check_operands(name: str, types: Sequence[DType], *views: Any) -> None:
+def check_operands(name: str, *views: Any) -> None:
+    """They are in UB, and of one type. Which types an operation takes is up to the device."""
     for view in views:
         expect(view, f"an operand of {name}", Space.UB)
     same_dtype(name, *views)
-    if views[0].dtype not in types:
-        takes = ", ".join(dtype.name for dtype in types)
-        raise error_here(
-            "unsupported", f"{name} takes {takes}, but `{views[0].name}` is {views[0].dtype}. Cast it first"
-        )
+
+
+def _source_blocks(name: str, dst: Tensor, *sources: Tensor) -> int:
+    """Checks the operands, and gives the blocks that a source fills in one repeat. Accumulating may widen."""
+    if not ops.FORMULAS[name].reads_dst:
+        check_operands(name, dst, *sources)
+        return 8
+    check_operands(name, dst)
+    check_operands(name, *sources)
+    return max(8 * sources[0].dtype.bits // dst.dtype.bits, 1)
 
 
 def extent(view: Tensor, repeat: Optional, count: Optional, count_per_rep: Optional, width: int = 0) -> dict[str, Any]:
@@ -84,13 +85,11 @@ def _prefix(count: Any) -> Any:
     return folded("shift_left", 1, bits) - 1
 
 
-def _algo(name: str, dtype: DType, algo: Algo | None) -> dict[str, Algo]:
+def _algo(name: str, algo: Algo | None) -> dict[str, Algo]:
     if algo is None:
         return {}
     if not (isinstance(algo, Algo) and ops.FORMULAS[name].flushes):
         raise misuse("algo= takes a member of Algo, and only on exp, ln, rec, sqrt, rsqrt and div")
-    if complaint := algo.complaint(name, dtype):
-        raise error_here("unsupported", complaint)
     return {"algo": algo}
 
 
@@ -98,7 +97,7 @@ def _named(function: Any, name: str, doc: str) -> VectorFunction:
     return documented(function, doc, name)  # type: ignore[no-any-return]
 
 
-def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
+def _binary(name: str) -> VectorFunction:
     def function(
         dst: Tensor,
         src1: Tensor,
@@ -115,30 +114,33 @@ def _binary(name: str, types: Sequence[DType]) -> VectorFunction:
         count_per_rep: Optional = None,
         algo: Algo | None = None,
     ) -> None:
-        check_operands(name, types, dst, src1, src2)
-        srcs = walk(src1, src1_blk_stride, src1_rep_stride), walk(src2, src2_blk_stride, src2_rep_stride)
+        blocks = _source_blocks(name, dst, src1, src2)
+        srcs = (
+            walk(src1, src1_blk_stride, src1_rep_stride, blocks),
+            walk(src2, src2_blk_stride, src2_rep_stride, blocks),
+        )
         target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
-        emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, dst.dtype, algo))
+        emit(ops.ELEMENTWISE[name], dst=target, srcs=srcs, **active, **_algo(name, algo))
 
     return _named(function, name, on_ub(name, "src1", "src2"))
 
 
-def _one_source(name: str, types: Sequence[DType], data: tuple[Any, ...], dst: Tensor, src: Tensor, *rest: Any) -> None:
+def _one_source(name: str, data: tuple[Any, ...], dst: Tensor, src: Tensor, *rest: Any) -> None:
     repeat, dst_blk, src_blk, dst_rep, src_rep, count, count_per_rep, algo = rest
-    check_operands(name, types, dst, src)
+    blocks = _source_blocks(name, dst, src)
     if not dst.dtype.is_float and any(isinstance(value, float) and not value.is_integer() for value in data):
         raise misuse(f"{name} on {dst.dtype} takes a whole number, not {data[0]}. Cast the tensor to float first")
-    walks = {"dst": walk(dst, dst_blk, dst_rep), "srcs": (walk(src, src_blk, src_rep),)}
+    walks = {"dst": walk(dst, dst_blk, dst_rep), "srcs": (walk(src, src_blk, src_rep, blocks),)}
     emit(
         ops.ELEMENTWISE[name],
         data=data,
         **walks,
         **extent(dst, repeat, count, count_per_rep),
-        **_algo(name, dst.dtype, algo),
+        **_algo(name, algo),
     )
 
 
-def _unary(name: str, types: Sequence[DType]) -> VectorFunction:
+def _unary(name: str) -> VectorFunction:
     def function(
         dst: Tensor,
         src: Tensor,
@@ -153,12 +155,12 @@ def _unary(name: str, types: Sequence[DType]) -> VectorFunction:
         algo: Algo | None = None,
     ) -> None:
         strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
-        _one_source(name, types, (), dst, src, repeat, *strides, count, count_per_rep, algo)
+        _one_source(name, (), dst, src, repeat, *strides, count, count_per_rep, algo)
 
     return _named(function, name, on_ub(name, "src"))
 
 
-def _with_scalar(name: str, types: Sequence[DType]) -> VectorFunction:
+def _with_scalar(name: str) -> VectorFunction:
     def function(
         dst: Tensor,
         src: Tensor,
@@ -173,7 +175,7 @@ def _with_scalar(name: str, types: Sequence[DType]) -> VectorFunction:
         count_per_rep: Optional = None,
     ) -> None:
         strides = dst_blk_stride, src_blk_stride, dst_rep_stride, src_rep_stride
-        _one_source(name, types, (scalar(val),), dst, src, repeat, *strides, count, count_per_rep, None)
+        _one_source(name, (scalar(val),), dst, src, repeat, *strides, count, count_per_rep, None)
 
     return _named(function, name, on_ub(name, "src"))
 
@@ -189,22 +191,19 @@ def _reduction(name: str) -> VectorFunction:
         *,
         count_per_rep: Optional = None,
     ) -> None:
-        check_operands(name, FLOATS, dst, src)
+        check_operands(name, dst)
+        check_operands(name, src, *[dst] * (dst.dtype.bits <= src.dtype.bits))  # a sum may widen
         source, active = walk(src, src_blk_stride, src_rep_stride), extent(src, repeat, None, count_per_rep)
-        emit(ops.REDUCTIONS[name], dst=dst, src=source, dst_stride=given(dst_rep_stride, 1), **active)
+        emit(REDUCTIONS[name], dst=dst, src=source, dst_stride=given(dst_rep_stride, 1), **active)
 
     return _named(function, name, ub_reduction(name))
 
 
-add, sub, mul, vmax, vmin, muladddst = (
-    _binary(n, ARITHMETIC) for n in ("add", "sub", "mul", "vmax", "vmin", "muladddst")
-)
-div, vand, vor = _binary("div", FLOATS), _binary("vand", INTEGERS), _binary("vor", INTEGERS)
-exp, ln, rec, sqrt, rsqrt = (_unary(n, FLOATS) for n in ("exp", "ln", "rec", "sqrt", "rsqrt"))
-_abs, relu, vnot = _unary("abs", ARITHMETIC), _unary("relu", ARITHMETIC), _unary("vnot", INTEGERS)
-adds, muls, vmaxs, vmins = (_with_scalar(n, ARITHMETIC) for n in ("adds", "muls", "vmaxs", "vmins"))
-lrelu, axpy = _with_scalar("lrelu", FLOATS), _with_scalar("axpy", FLOATS)
-shiftls, _shiftrs, _shiftrs_round = (_with_scalar(n, INTEGERS) for n in ("shiftls", "shiftrs", "shiftrs_round"))
+add, sub, mul, div, vmax, vmin = map(_binary, ("add", "sub", "mul", "div", "vmax", "vmin"))
+muladddst, vand, vor = map(_binary, ("muladddst", "vand", "vor"))
+exp, ln, rec, sqrt, rsqrt, _abs, relu, vnot = map(_unary, ("exp", "ln", "rec", "sqrt", "rsqrt", "abs", "relu", "vnot"))
+adds, muls, vmaxs, vmins, lrelu, axpy = map(_with_scalar, ("adds", "muls", "vmaxs", "vmins", "lrelu", "axpy"))
+shiftls, _shiftrs, _shiftrs_round = map(_with_scalar, ("shiftls", "shiftrs", "shiftrs_round"))
 cmax, cmin, cadd, cgmax, cgmin, cgadd, cpadd = map(
     _reduction, ("cmax", "cmin", "cadd", "cgmax", "cgmin", "cgadd", "cpadd")
 )
@@ -232,7 +231,7 @@ def dup(
     count_per_rep: Optional = None,
 ) -> None:
     """Fills `dst` with one value."""
-    check_operands("dup", ANY, dst)
+    check_operands("dup", dst)
     target, active = walk(dst, dst_blk_stride, dst_rep_stride), extent(dst, repeat, count, count_per_rep)
     emit(ops.ELEMENTWISE["dup"], data=(scalar(value),), dst=target, srcs=(), **active)
 
@@ -245,7 +244,7 @@ def brcb(
     repeat: Optional = None,
 ) -> None:
     """Spreads each source element over one block. For an [M, 8] result pass strides 1 and 8."""
-    check_operands("brcb", ANY, dst, src)
+    check_operands("brcb", dst, src)
     emit(ops.brcb, dst=walk(dst, dst_blk_stride, dst_rep_stride), src=src, repeat=repeats(src, repeat, 8))
 
 
@@ -264,11 +263,9 @@ def cast(
 ) -> None:
     """Converts between types, by default with ties away from zero. The default strides are dense."""
     for view in (dst, src):
-        check_operands("cast", (*ANY, DT.int4), view)
-    if DT.int4 in (dst.dtype, src.dtype) and DT.half not in (dst.dtype, src.dtype):
-        raise error_here("unsupported", "int4 is cast to and from half only. Go through a half tensor")
-    to_whole = dst.dtype is src.dtype is DT.float and round_mode not in (None, RoundMode.NONE)
-    round_mode = RoundMode.AWAY_FROM_ZERO if round_mode is None else round_mode
+        check_operands("cast", view)
+    if round_mode is None:
+        round_mode = RoundMode.NONE if dst.dtype is src.dtype else RoundMode.AWAY_FROM_ZERO
     if not isinstance(round_mode, RoundMode):
         raise misuse(f"round_mode must come from RoundMode, not be {round_mode!r}")
     wide_bits = max(dst.dtype.bits, src.dtype.bits)
@@ -283,7 +280,6 @@ def cast(
     emit(
         ops.cast,
         mode=round_mode,
-        to_whole=to_whole,
         **walks,
         **extent(dst, repeat, count, count_per_rep, REPEAT_BYTES * 8 // wide_bits),
     )
@@ -298,7 +294,7 @@ def ub_to_ub(
     dst_stride: Optional = None,
 ) -> None:
     """Copies whole blocks; lengths and gaps are in blocks."""
-    check_operands("ub_to_ub", tuple(DTYPES.values()), dst, src)
+    check_operands("ub_to_ub", dst, src)
     bursts, blocks, src_gap, dst_gap = block_bursts(dst, src, n_burst, burst_len, src_stride, dst_stride)
     emit(ops.ub_to_ub, dst=dst, src=src, bursts=bursts, blocks=blocks, dst_gap=dst_gap, src_gap=src_gap)
 

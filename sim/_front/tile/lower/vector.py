@@ -8,6 +8,7 @@ from ...._isa.instr import Operation
 from ...._isa.machine import FRACTAL_ROWS, Pipe, Side, align, ceil_div
 from ...._ops import scalar, tile_checks, vector, vector_math
 from ...._ops.picks import CompareMode
+from ...._ops.reductions import REDUCTIONS
 from ...._ops.walk import FULL_MASK, MAX_REPEAT, Walk
 from ...._program.nodes import LANE, Bound, Ref, Scalar
 from ..graph import Node, Shape, Value
@@ -195,7 +196,7 @@ def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: in
     src, cols = _folded(e, op, src, outer, length, lanes(src))
     rates = e.device.vector.repeat_cycles
     if outer >= block and src.dtype.bits == 32 and rates["reduce_block"][0] < rates["reduce"][0]:
-        by_block = vector.REDUCTIONS[f"cg{across[1:]}"]
+        by_block = REDUCTIONS[f"cg{across[1:]}"]
         if cols == lanes(src):
             src = _blocks_reduced(e, by_block, src, outer * cols)
         else:
@@ -204,9 +205,7 @@ def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: in
     dst = e.temporary(src, outer)
     for row, repeat in chunks(outer, MAX_REPEAT):
         source = Walk(e.advance(src, row * cols), 1, cols // block)
-        e.emit(
-            vector.REDUCTIONS[across], Pipe.V, dst=e.advance(dst, row), src=source, repeat=repeat, mask=(1 << cols) - 1
-        )
+        e.emit(REDUCTIONS[across], Pipe.V, dst=e.advance(dst, row), src=source, repeat=repeat, mask=(1 << cols) - 1)
     return dst
 
 
