@@ -30,6 +30,7 @@ from .nodes import (
     Statement,
     Variable,
     calls,
+    reads,
     walk,
 )
 from .specialise import depends_on
@@ -191,11 +192,13 @@ def watch_offsets(program: Program, narrow: dict[Variable, bool]) -> None:
     ranges = _Ranges(program, narrow)
     assigns = (node for node in walk(program.body) if isinstance(node, Assign))
     risky = {node.target: Int32(node.location) for node in assigns if ranges.may_overflow(node.target)}
+    loops = [node for node in walk(program.body) if isinstance(node, Loop)]
 
     def watched(ref: Any) -> Any:
         if not isinstance(ref, Ref) or ref.buffer.space is not Space.GM or not isinstance(ref.offset_bytes, Variable):
             return ref
         used = depends_on(program.body, [ref.offset_bytes])
+        used |= depends_on(program.body, (bound for loop in loops if loop.index in used for bound in reads(loop)))
         checks = (Bound(0, variable, 2**31 - 1, check) for variable, check in risky.items() if variable in used)
         return replace(ref, bounds=(*checks, *ref.bounds))
 

@@ -17,7 +17,7 @@ def _following(operation: Callable[[int, int], int], swapped: bool = False) -> C
 
 
 class Wrapped(int):
-    """`meant` is what 64 bits would have given. Sums, products and quotients carry it along; bit operations do not."""
+    """`meant` is what 64 bits would have given. The arithmetic of addresses carries it along."""
 
     meant: int
     where: Location | None  # of the first wrap, if known
@@ -25,7 +25,9 @@ class Wrapped(int):
     __add__ = __radd__ = _following(operator.add)
     __mul__ = __rmul__ = _following(operator.mul)
     __sub__, __rsub__ = _following(operator.sub), _following(operator.sub, True)
+    __and__ = __rand__ = _following(operator.and_)
     __floordiv__ = _following(operator.floordiv)
+    __lshift__, __rshift__ = _following(operator.lshift), _following(operator.rshift)
 
     def __neg__(self) -> int:
         return follow(operator.sub, 0, self)

@@ -46,7 +46,9 @@ class Host:
         """A loop's indices, and how often its body will run if the enclosing loops go on like this."""
         if not step:
             raise kernel_error("operand", "the loop's step is 0, so it would never end", loop.location)
-        indices = range(start, stop, step)
+        indices: Iterable[int] = range(start, stop, step)
+        if isinstance(start, Wrapped):  # `range` gives plain numbers
+            indices = (start + steps for steps in range(0, stop - start, step))
         count = max(0, -((start - stop) // step))
         if loop in self._open_loops:
             return self._counted(loop, indices), 1
@@ -56,7 +58,7 @@ class Host:
             raise self._runaway(loop, f"this loop takes the run to {max(budget.used, count * weight):,} loop passes")
         return indices, count * weight
 
-    def _counted(self, loop: Loop, indices: range) -> Iterator[int]:
+    def _counted(self, loop: Loop, indices: Iterable[int]) -> Iterator[int]:
         budget = self._budget
         for count, index in enumerate(indices):
             budget.used += 1
