@@ -4,27 +4,31 @@ The vendor's libraries build each from several instructions. Every multiple of a
 the length of that sequence; none has been measured.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._isa.instr import Instr, Operation
-from .._isa.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Side, ceil_div
+from .._isa.instr import Args, Instr, Operation
+from .._isa.machine import BLOCK_BYTES, DT, REPEAT_BYTES, DType, Side, ceil_div
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.region import Region
+from .._isa.rules import Form, rules_for
 from .base import Site, operation
 from .casts import convert, scalar_as, widen
 from .indexed import narrow_by
 from .picks import CompareMode
 from .vector import Formula, computed_instr, elementwise, truncated_div
 from .vector_cost import vector_instr
+from .vector_forms import tags, typed
 from .walk import Lanes, Walk, lanes_of
 
 _TRANSPOSE_PASSES = 2
 _REINDEX_PASSES = 1.25
+_LIBRARY_INSTRUCTIONS = 4
 
 
 def erf(x: Any) -> Array:
@@ -38,15 +42,19 @@ def _power(a: Array, b: Array) -> Array:
     return np.where(b < 0, np.where(np.abs(a) == 1, a ** (b & 1), 0), a ** np.maximum(b, 0))
 
 
-def _sequence(name: str, function: Callable[..., Array], cost_class: str, instructions: int) -> Operation:
-    single = elementwise(name, Formula(function, cost_class))
-
+def _repeated(single: Operation, instructions: int) -> Operation:
     def resolve(site: Site, **args: Any) -> Instr:
         instr: Instr = single.resolve(site, **args)
         instr.hold_cycles *= instructions
         return instr
 
-    return replace(single, resolve=resolve)
+    return replace(single, resolve=resolve, forms=None)
+
+
+@functools.cache
+def from_library(op: Operation) -> Operation:
+    """`op` on types for which the chip has no instruction, as int64 on a2."""
+    return replace(_repeated(op, _LIBRARY_INSTRUCTIONS), name=f"lib_{op.name}")
 
 
 _SEQUENCES: dict[str, tuple[Callable[..., Array], str, int]] = {
@@ -66,7 +74,10 @@ _SEQUENCES: dict[str, tuple[Callable[..., Array], str, int]] = {
     "tan": (np.tan, "simple", 28),
     "erf": (erf, "simple", 24),
 }
-MATH = {name: _sequence(name, *recipe) for name, recipe in _SEQUENCES.items()}
+MATH = {
+    name: _repeated(elementwise(name, Formula(function, cost_class)), instructions)
+    for name, (function, cost_class, instructions) in _SEQUENCES.items()
+}
 
 
 def _with_scalar(operands: list[Array], position: int | None, data: Any, dtype: DType) -> list[Array]:
@@ -75,7 +86,7 @@ def _with_scalar(operands: list[Array], position: int | None, data: Any, dtype: 
     return operands
 
 
-@operation(Side.VEC, name="compare")
+@operation(Side.VEC, name="compare", forms=typed("compare", "srcs"))
 def compare_to_bytes(
     site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, mode: CompareMode, scalar_at: int | None
 ) -> Instr:
@@ -89,7 +100,15 @@ def compare_to_bytes(
     return computed_instr(site, "compare", Lanes(site, lanes_of(srcs[0].place), 0, count=count), dst, srcs, compute)
 
 
-@operation(Side.VEC, name="select")
+def _select_forms(args: Args) -> Iterator[Form]:
+    """Select only moves bits, so any type will do as the float of its width."""
+    dtype = args["dst"].place.dtype
+    yield Form(
+        "select", ({16: DT.half, 32: DT.float}.get(dtype.bits, dtype if dtype.bits > 8 else DT.uint8),), tags(args)
+    )
+
+
+@operation(Side.VEC, name="select", forms=_select_forms)
 def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, scalar_at: int | None) -> Instr:
     """The operands are the bytes of a comparison, then what a true and a false one pick."""
 
@@ -97,7 +116,9 @@ def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, s
         flat = [source.reshape(len(source), -1) for source in sources]
         return np.where(*_with_scalar(flat, scalar_at, data, dst.place.dtype))
 
-    return computed_instr(site, "compare", Lanes(site, lanes_of(dst.place), 0, count=count), dst, srcs, compute)
+    instr = computed_instr(site, "compare", Lanes(site, lanes_of(dst.place), 0, count=count), dst, srcs, compute)
+    instr.scratch_bytes = rules_for(site.device).behaviour("select scratch bytes")
+    return instr
 
 
 def _dense_blocks(size_bytes: int) -> Array:
@@ -143,7 +164,7 @@ rearrange = _rearrangement("rearrange", "gather", 1)
 transpose = _rearrangement("transpose", "simple", _TRANSPOSE_PASSES)  # of whole 16 x 16 squares
 
 
-@operation(Side.VEC)
+@operation(Side.VEC, forms=typed("gather", "src"))
 def reindex(site: Site, dst: Place, src: Place, index: Place, entries: int, count: int) -> Instr:
     """`count` of the `entries` of `src`, by their positions. It costs a gather, and the making of byte offsets."""
     operands = (src, entries), (index, count), (dst, count)

@@ -8,7 +8,7 @@ again. The kinds of node:
     transfer                        to another on-chip memory
     alias, reshape, window, flip, fixpipe    other views of the same bytes
     map, cast, fill, reduce, broadcast, transpose, slice, concat, reindex, half, clone, empty    work in UB
-    matmul, zeros, accumulate       work on the cube
+    matmul, zeros, accumulate, ones    work on the cube
     move                            into a carried value
     whole, print, check, fence      no tile comes of these
 """
@@ -90,6 +90,12 @@ class Node:
     strategy: DistribMode | None = None  # of the enclosing cv_strategy
     direct: bool = False  # in that block's own body, not in a loop or branch of it
     lane: int | None = None  # the only vec sub-block that runs it
+
+    @property
+    def tile(self) -> Value:
+        """The result of a node that has one."""
+        assert self.result is not None
+        return self.result
 
     @property
     def values(self) -> list[Value]:

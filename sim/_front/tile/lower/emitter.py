@@ -10,6 +10,7 @@ from ...._diagnostics import Location
 from ...._isa.instr import Operation, Sync
 from ...._isa.machine import ALIGNMENT_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from ...._isa.memory import Buffer
+from ...._isa.rules import rules_for
 from ...._ops.tile_checks import check
 from ...._program.builder import Builder, assigned_name
 from ...._program.nodes import Assign, Branch, Call, Loop, Ref, Scalar, Statement, Variable
@@ -56,9 +57,11 @@ def dense_strides(shape: Shape) -> tuple[int, ...]:
 
 
 class Emitter(Builder):
-    def __init__(self, graph: Graph, location: Location) -> None:
+    def __init__(self, graph: Graph, location: Location, frugal: bool = False) -> None:
         super().__init__(graph.program.name, graph.device, graph.program.cores)
         self.graph = graph
+        self.rules = rules_for(graph.device)
+        self.frugal = frugal  # UB is short: no wider copies of tiles, which libraries make a piece at a time
         self.program.buffers += graph.program.buffers
         self.program.diagnostics += graph.program.diagnostics
         self.sync = Sync.COMPILER if graph.options.insert_sync else Sync.MANUAL
@@ -113,6 +116,10 @@ class Emitter(Builder):
 
     def emit(self, op: Operation, on: Pipe, /, **args: Any) -> None:
         self.append(self.make_call(op, on, **args))
+
+    def allows(self, op: Operation, **args: Any) -> bool:
+        """Whether the chip has this use of the operation."""
+        return op.forms is None or all(map(self.rules.allows, op.forms(args)))
 
     def require(self, condition: Scalar, code: str, message: str, side: Side) -> None:
         """An error now if `condition` is known to be false, else on the unit that finds it so."""

@@ -164,6 +164,14 @@ def _load_permuted(e: Emitter, value: Value, window: Window, pad: Scalar | None,
         )
 
 
+def _fill_l1(e: Emitter, dst: Ref, value: int) -> None:
+    e.emit(cube.init_const, Pipe.MTE2, data=(value,), dst=dst, blocks=dst.buffer.slot_bytes // BLOCK_BYTES)
+
+
+def lower_ones(e: Emitter, node: Node) -> None:
+    _fill_l1(e, e.ref(node.result), 1)
+
+
 def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None, k_axes: Collection[int] = ()) -> None:
     """In L1, what the edge clips along `k_axes` becomes zero even without `pad`."""
     clipped = Clipped(e, window, value.held)
@@ -191,7 +199,7 @@ def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None, k_
             short = e.compute("lt", loaded[axis], whole[axis])
             args["unfilled"] = (whole[0], piece.cols) if axis else (piece.rows, whole[1])
         with e.when(short):
-            e.emit(cube.init_const, Pipe.MTE2, data=(0,), dst=dst, blocks=dst.buffer.slot_bytes // BLOCK_BYTES)
+            _fill_l1(e, dst, 0)
         op = moves.gm_to_l1 if padded else tile_checks.tile_to_l1
         e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, rows=piece.rows, cols=piece.cols, **args)
 

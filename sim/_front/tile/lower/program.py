@@ -8,6 +8,7 @@ from ...._diagnostics import KernelError, Location
 from ...._isa.flags import Scope
 from ...._isa.machine import Pipe, Side, Space
 from ...._isa.memory import Buffer, capacity_bytes
+from ...._isa.rules import rules_for
 from ...._ops.tile_checks import device_assert
 from ...._program.nodes import CORE, LANE, Branch, Call, Jump, Loop, Program, Statement, Variable, walk
 from ...._program.overflow import watch_offsets
@@ -18,8 +19,9 @@ from ..passes.gm_order import GmOrder, check_reloads, gm_uses
 from ..passes.lanes import assign_lanes
 from ..passes.loads import mark_k_axes, merge_transposes
 from ..passes.prune import prune, raise_faults
+from ..passes.routes import reroute
 from ..passes.split import split_values
-from . import cube, gm, vector
+from . import cube, gm, maps, reductions, vector
 from .emitter import Emitter
 from .handoff import HandOffs
 from .placement import Placement, elide_move, work_in_place
@@ -28,14 +30,15 @@ _LISTED_BUFFERS = 6
 _PLAIN: dict[str, Callable[[Emitter, Node], Any]] = {
     **dict.fromkeys(VIEWS, cube.lower_view),
     "load": gm.lower_load,
+    "ones": gm.lower_ones,
     "store": gm.lower_store,
     "gather": gm.lower_indexed,
     "scatter": gm.lower_indexed,
-    "map": vector.lower_map,
+    "map": maps.lower_map,
     "cast": vector.lower_cast,
     "fill": vector.lower_fill,
-    "reduce": vector.lower_reduce,
-    "broadcast": vector.lower_broadcast,
+    "reduce": reductions.lower_reduce,
+    "broadcast": maps.lower_broadcast,
     "transpose": vector.lower_transpose,
     "slice": vector.lower_slice,
     "concat": vector.lower_concat,
@@ -60,11 +63,15 @@ def lower(graph: Graph, location: Location) -> Program:
     if graph.device.cube.transposing_load:
         merge_transposes(graph.body)
     GmOrder(graph, assign_lanes(graph)).order(graph.body)
+    reroute(graph)
+    if any(node.attrs.get("op") == "select" for node in nodes(graph.body)):
+        scratch_bytes = rules_for(graph.device).behaviour("select scratch bytes")
+        _reserve_ub(graph, max(scratch_bytes, graph.device.ub_reserved_bytes))
     most_channels: dict[Space, int] = {}
     while True:
         # Work in place makes a load wait for the store of an earlier pass, so it is only for want of room.
-        for in_place in (False, True):
-            lowering = _Lowering(graph, location, most_channels)
+        for in_place, frugal in ((False, False), (True, False), (True, True)):
+            lowering = _Lowering(graph, location, most_channels, frugal)
             if not (overflowing := lowering.run(in_place)):
                 watch_offsets(lowering.e.program, graph.narrow)
                 return lowering.e.program
@@ -73,10 +80,14 @@ def lower(graph: Graph, location: Location) -> Program:
         most_channels[space] = sum(buffer.space is space for buffer in lowering.handoffs.reserved) - 1
         if most_channels[space] < 0 and space is Space.UB and graph.device.ub_reserved_bytes:
             # The last resort is the reserved part of UB, which the launch will warn of.
-            graph.device = graph.device.model_copy(update={"ub_reserved_bytes": 0})
+            _reserve_ub(graph, 0)
             del most_channels[space]
         elif most_channels[space] < 0:
             raise _overflow(lowering.e, space)
+
+
+def _reserve_ub(graph: Graph, top_bytes: int) -> None:
+    graph.device = graph.device.model_copy(update={"ub_reserved_bytes": top_bytes})
 
 
 def _overflow(e: Emitter, space: Space) -> KernelError:
@@ -96,8 +107,8 @@ def _listed(b: Buffer) -> str:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, location: Location, most_channels: Mapping[Space, int]) -> None:
-        self.e = Emitter(graph, location)
+    def __init__(self, graph: Graph, location: Location, most_channels: Mapping[Space, int], frugal: bool) -> None:
+        self.e = Emitter(graph, location, frugal)
         self._graph = graph
         self._location = location
         self.handoffs = HandOffs(self.e, most_channels)
@@ -123,7 +134,9 @@ class _Lowering:
         self._deal_blocks(body)
         e.program.body += epilogue
         written = {use.window.buffer for use in gm_uses(self._graph.body) if use.writes}
-        e.program.outputs = [buffer for buffer in self._graph.program.buffers if buffer in written]
+        e.program.outputs = [
+            buffer for buffer in self._graph.program.buffers if buffer in written and buffer.argument is not None
+        ]
         return overflowing
 
     def _block(self, block: Block) -> None:

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...._isa.instr import Operation
-from ...._isa.machine import BLOCK_BYTES, REPEAT_BYTES, Pipe, align, ceil_div
-from ...._ops import vector, vector_math
+from ...._isa.machine import BLOCK_BYTES, DT, REPEAT_BYTES, Pipe, align, ceil_div
+from ...._ops import casts, vector, vector_math
 from ...._ops.walk import FULL_MASK, MAX_REPEAT, MAX_REPEAT_STRIDE, Walk
 from ...._program.nodes import Ref, Scalar
 from ..graph import Shape
 from .emitter import Emitter, dense_strides
+from .legal import COUNTED, has, issue
 
 OPERATIONS = vector.ELEMENTWISE | vector_math.MATH
 COPY = OPERATIONS["vcopy"]
+ON_BITS = {OPERATIONS[name] for name in ("vand", "vor", "vnot")}  # for which any type will do as int16
+_MOST_BURSTS = 4095
 _BRCB_REPEATS = 248  # the most that leave the next instruction's source aligned
 
 
@@ -44,10 +50,22 @@ def repeats(count: int, width: int) -> Iterator[tuple[int, int, int]]:
 def apply_flat(
     e: Emitter, op: Operation, dst: Ref, srcs: Sequence[Ref], count: int, data: tuple[Scalar, ...] = (), **args: object
 ) -> None:
-    e.emit(op, Pipe.V, data=data, dst=Walk(dst), srcs=tuple(map(Walk, srcs)), count=count, **args)
+    issue(e, op, data, dst=Walk(dst), srcs=tuple(map(Walk, srcs)), count=count, **args)
 
 
 def fill(e: Emitter, dst: Ref, count: int, value: Scalar) -> None:
+    """`count` is a whole tile, so a byte that it is rounded up by is padding."""
+    dtype = dst.dtype
+    if not has(e, "dup", dtype, COUNTED) and (dtype.size == 1 or value == 0):
+
+        def two_bytes(number: float) -> int:
+            return int(casts.convert(np.array([casts.scalar_as(number, dtype)]), dtype).view(np.uint8)[0]) * 0x101
+
+        dst, count, value = (
+            replace(dst, dtype=DT.uint16),
+            ceil_div(count * dtype.size, 2),
+            e.compute("apply", two_bytes, value),
+        )
     apply_flat(e, OPERATIONS["dup"], dst, [], count, (value,))
 
 
@@ -57,22 +75,28 @@ def apply(
     """An element-wise operation. The first operand is the destination."""
     if all(not x.pitch if x.spread else x.pitch == cols for x in operands):
         rows, cols = 1, rows * cols
-    width, block = lanes(operands[0].ref), operands[0].ref.dtype.C0
+    dtype, along = operands[0].ref.dtype, [0 if x.spread else 8 for x in operands]
+    form: dict[str, Any] = {"dst": Walk(operands[0].ref), "srcs": ()}
+    if op in ON_BITS and not e.allows(op, **form):
+        halves = [Rows(replace(x.ref, dtype=DT.int16), x.pitch * dtype.size // 2, x.spread) for x in operands]
+        apply(e, op, halves, rows, ceil_div(cols * dtype.size, 2))
+        return
+    needs_count = all(along) and not e.allows(op, **form) and e.allows(op, **form, count=cols)
+    width, block = lanes(operands[0].ref), dtype.C0
 
     def emit(row: int, col: int, rep_strides: list[int], **how: int) -> None:
         dst, *srcs = (
             Walk(e.advance(x.ref, row * x.pitch + (0 if x.spread else col)), int(not x.spread), stride)
             for x, stride in zip(operands, rep_strides, strict=True)
         )
-        e.emit(op, Pipe.V, data=data, dst=dst, srcs=tuple(srcs), **how)
+        issue(e, op, data, dst=dst, srcs=tuple(srcs), **how)
 
     down = [x.pitch // block for x in operands]
-    if rows > 1 and max(down) <= MAX_REPEAT_STRIDE and ceil_div(cols, width) <= rows:
+    if rows > 1 and max(down) <= MAX_REPEAT_STRIDE and ceil_div(cols, width) <= rows and not needs_count:
         for row, repeat in chunks(rows, MAX_REPEAT):
             for col, active in chunks(cols, width):
                 emit(row, col, down, repeat=repeat, mask=(1 << active) - 1)
         return
-    along = [0 if x.spread else 8 for x in operands]
     for row in range(rows):
         if all(along):
             emit(row, 0, along, count=cols)
@@ -86,7 +110,7 @@ def spread(e: Emitter, src: Ref, count: int) -> Ref:
     blocks = e.temporary(src, align(count, 8), src.dtype.C0)
     for first, repeat in chunks(ceil_div(count, 8), _BRCB_REPEATS):
         dst = Walk(e.advance(blocks, first * lanes(src)))
-        e.emit(vector.brcb, Pipe.V, dst=dst, src=e.advance(src, first * 8), repeat=repeat)
+        issue(e, vector.brcb, dst=dst, src=e.advance(src, first * 8), repeat=repeat)
     return blocks
 
 
@@ -118,7 +142,9 @@ def copy_strided(
         )
         return
     gaps = {"dst_gap": (dst_pitch - run) // block, "src_gap": (src_pitch - run) // block}
-    e.emit(vector.ub_to_ub, Pipe.V, dst=dst, src=src, bursts=bursts, blocks=run * dst.dtype.size // BLOCK_BYTES, **gaps)
+    for first, some in chunks(bursts, _MOST_BURSTS):
+        ends = {"dst": e.advance(dst, first * dst_pitch), "src": e.advance(src, first * src_pitch)}
+        e.emit(vector.ub_to_ub, Pipe.V, **ends, bursts=some, blocks=run * dst.dtype.size // BLOCK_BYTES, **gaps)
 
 
 def padded_shape(ref: Ref, shape: Shape) -> Shape:
