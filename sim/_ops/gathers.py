@@ -78,7 +78,7 @@ class _Indexed:
             if not self.gathers and (uses := np.bincount(index, minlength=1)).max() > 1:
                 first, second = np.flatnonzero(index == uses.argmax())[:2]
                 yield site.finding(
-                    "overlap",
+                    "race",
                     f"elements {first} and {second} both go to byte {index[first] * dtype.size} of "
                     f"`{self.table.name}`, and the chip does not say which stays. Make all the offsets in "
                     f"`{self.offsets.name}` differ, and leave out spare elements with count=",

@@ -40,10 +40,12 @@ from ascendsim.a2 import (
     kernel,
     load_2d,
     matmul,
+    mergesort4,
     mmad,
     muls,
     range,
     reset_mask,
+    rsqrt,
     set_mask,
     split_workspace,
     sub,
@@ -362,6 +364,34 @@ def column_slice_treated_as_flat(mended):
     (expected[:, 8:40] if mended else expected.reshape(-1)[8:136])[...] *= 2
     assert np.array_equal(result.outputs[0], expected)
     return result
+
+
+@fault("overlap")
+def running_sum_as_the_first_source(mended):
+    def work(tile):
+        total, rest = tile[:1, :], tile[1:, :]
+        if mended:
+            add(total, rest, total, repeat=3)
+        else:
+            add(total, total, rest, repeat=3)
+
+    return on_tile(noise(4, 64), work)
+
+
+@fault("unsorted")
+def merge_of_lists_that_rise(mended):
+    def work(tile):
+        mergesort4(tile[1:, :], tile[:1, :], 8)
+
+    return on_tile(np.arange(128, dtype=np.float32).reshape(2, 64) * (-1 if mended else 1), work)
+
+
+@fault("approximate")
+def inverse_square_root(mended):
+    def work(tile):
+        rsqrt(tile, tile)
+
+    return on_tile(noise(1, 64) ** 2, work, device="351x" if mended else "a2")
 
 
 @fault("limit")

@@ -36,7 +36,8 @@ def on_ub(body, *arrays, **options):
         return flat
 
     result = ascendsim.simulate(wrapper, *(array.ravel() for array in arrays), **options)
-    return *(out.reshape(array.shape) for out, array in zip(result.outputs, arrays, strict=True)), result
+    shaped = np.reshape if options.get("mode", "full") == "full" else lambda placeholder, _: placeholder
+    return *(shaped(out, array.shape) for out, array in zip(result.outputs, arrays, strict=True)), result
 
 
 def staged(source, position=Position.L1):

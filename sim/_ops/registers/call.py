@@ -7,9 +7,10 @@ from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
 from ..._isa.instr import Args, Instr, Operation
 from ..._isa.machine import Pipe, Side
-from ..._isa.memory import Access, Memory, Place, Run
+from ..._isa.memory import Access, Array, Memory, Place, Run
 from ..._isa.region import Region
 from ..base import Site
+from ..indexed import narrow_by
 from .cost import issue_cycles, most_live
 from .evaluate import Evaluator
 from .forms import check_simulated, forms
@@ -78,7 +79,7 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
         raise kernel_error(inner.code, inner.message, *inner.locations, site.source.location) from None
     site.findings += analysis.findings
     accesses = []
-    for (view, dtype, writes), region in analysis.footprints.items():
+    for (view, dtype, writes, _), region in analysis.footprints.items():
         moved = Region(region.starts + arenas[windows[view].arena][0], region.ends - region.starts)
         accesses.append(Access(views[view]._replace(dtype=dtype), moved, writes))
 
@@ -88,7 +89,7 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
 
     size_bytes = sum(access.region.size_bytes for access in accesses)
     inspector = Inspector(routine, steering, analysis.evaluator, analysis.overhangs, analysis.doubts)
-    return Instr(
+    instr = Instr(
         Pipe.V,
         analysis.hold_cycles,
         analysis.latency_cycles,
@@ -97,6 +98,13 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
         size_bytes,
         detail=inspector,
     )
+    indexed = {i: part for i, part in enumerate(analysis.footprints) if part.indexed}
+
+    def picked() -> dict[int, Array]:
+        found = inspector.picked()
+        return {i: found[part] + arenas[windows[part.view].arena][0] for i, part in indexed.items()}
+
+    return narrow_by(instr, picked) if indexed else instr
 
 
 def _refusal(device: Device, _: Args) -> str | None:

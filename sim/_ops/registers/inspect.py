@@ -1,5 +1,6 @@
 """Looks at the registers that a call has just left behind, so that a check can name a line inside the function."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
@@ -10,7 +11,7 @@ from ..._isa.instr import Source
 from ..._isa.machine import DT
 from ..._isa.memory import Array
 from .evaluate import Evaluator, active_lanes
-from .ordering import race
+from .ordering import Part, part_of, race
 from .patterns import INDEXED, active_blocks, pieces
 from .reductions import group_count
 from .routine import Instruction, Routine
@@ -31,7 +32,7 @@ class Inspector:
     """The `detail` of a register function's call. Ask it straight after the effect has run.
 
     `overhangs` has the first execution of each load or store that runs past its view, but not out of the row.
-    `doubts` are pairs of stores that race if they meet.
+    `doubts` are pairs of transfers that race if they meet.
     """
 
     def __init__(
@@ -55,10 +56,27 @@ class Inspector:
                 self._check_sums(instruction, numbers, findings)
             elif _scatters(instruction):
                 self._check_indices(instruction, numbers, findings)
-        stored = cache(self._stored_bytes)
+        touched = cache(self._touched_bytes)
         for first, second in self._doubts:
-            if shared := stored(first) & stored(second):
+            if shared := touched(first) & touched(second):
                 findings.add(race(evaluator.steps[first], evaluator.steps[second], min(shared)))
+
+    def picked(self) -> dict[Part, Array]:
+        """Where in their arenas the elements lie that the gathers and scatters chose."""
+        evaluator, found = self.evaluator(), defaultdict(list)
+        for numbers, _ in evaluator.batches:
+            if evaluator.steps[numbers[0]].instruction.option is INDEXED:
+                for number, addresses in zip(numbers, self._elements(numbers), strict=True):
+                    found[part_of(evaluator.steps[number])].append(addresses)
+        return {part: np.concatenate(addresses) for part, addresses in found.items()}
+
+    def _elements(self, numbers: Sequence[int]) -> list[Array]:
+        """The addresses that each of some gathers or scatters of one kind chose."""
+        steps = [self.evaluator().steps[number] for number in numbers]
+        instruction, starts = steps[0].instruction, [step.transfer.address for step in steps if step.transfer]
+        indices, active = active_lanes(instruction, *self._operands(numbers))
+        addresses = np.array(starts)[:, None] + indices.astype(np.int64) * instruction.ub_dtype.size
+        return [row[on] for row, on in zip(addresses, active, strict=True)]
 
     def _operands(self, numbers: Sequence[int]) -> tuple[Array, Array | None]:
         """The last source and the mask of some steps of one kind."""
@@ -97,18 +115,19 @@ class Inspector:
             )
             findings.report("race", "warning", message, instruction.location)
 
-    def _stored_bytes(self, number: int) -> set[int]:
+    def _touched_bytes(self, number: int) -> set[int]:
         step = self.evaluator().steps[number]
-        instruction, transfer, (last, mask) = step.instruction, step.transfer, self._operands([number])
+        instruction, transfer = step.instruction, step.transfer
         assert transfer
         if instruction.option is INDEXED:
-            indices, active = active_lanes(instruction, last, mask)
-            size, chosen = instruction.dtype.size, indices[active].astype(np.int64)
+            size, (starts,) = instruction.ub_dtype.size, self._elements([number])
         else:
             count, size = pieces(instruction.option, instruction.dtype)
-            blocks = np.arange(count) if mask is None else np.flatnonzero(active_blocks(mask)[0, :count])
-            chosen = blocks * transfer.blk_stride
-        return set((transfer.address + chosen[:, None] * size + np.arange(size)).ravel().tolist())
+            blocks = np.arange(count)
+            if instruction.mask:
+                blocks = blocks[active_blocks(self.evaluator().values(instruction.mask, step.inputs[-1:]))[0, :count]]
+            starts = transfer.address + blocks * transfer.blk_stride * size
+        return set((starts[:, None] + np.arange(size)).ravel().tolist())
 
     def maker_of(self, test: np.ufunc, data: tuple[float, ...]) -> Source | None:
         """The instruction that made a stored value for which `test` (isnan or isinf) holds.

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from enum import Enum
+from typing import NamedTuple
 
 from ..._diagnostics import Diagnostic, Findings
 from ..._isa.machine import DType
@@ -18,8 +19,22 @@ class VfPipe(Enum):
     STORE = "store"
 
 
-# By view, element type and whether they are written; in bytes from the start of the view's arena.
-Footprints = dict[tuple[int, DType, bool], Region]
+class Part(NamedTuple):
+    """The transfers of a call that share one access."""
+
+    view: int
+    dtype: DType
+    writes: bool
+    indexed: bool
+
+
+def part_of(step: Step) -> Part:
+    assert step.transfer
+    instruction = step.instruction
+    return Part(step.transfer.view, instruction.ub_dtype, instruction.name == "store", instruction.option is INDEXED)
+
+
+Footprints = dict[Part, Region]  # in bytes from the start of the view's arena
 
 
 def link_accesses(steps: Sequence[Step]) -> Footprints:
@@ -28,7 +43,7 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
     for number, step in enumerate(steps):
         if step.transfer:
             by_arena[step.transfer.window.arena].append((number, step, step.transfer))
-    touched: dict[tuple[int, DType, bool], set[tuple[int, int]]] = defaultdict(set)
+    touched: dict[Part, set[tuple[int, int]]] = defaultdict(set)
     for accesses in by_arena.values():
         # Cut at every edge of an access, so that each segment is touched whole or not at all.
         edges = sorted({edge for _, _, transfer in accesses for run in transfer.runs for edge in run})
@@ -37,7 +52,7 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
         readers: dict[int, list[int]] = defaultdict(list)
         for number, step, transfer in accesses:
             writes = step.instruction.name == "store"
-            footprint = touched[transfer.view, step.instruction.ub_dtype, writes]
+            footprint = touched[part_of(step)]
             earlier = set()
             for low, high in transfer.runs:
                 for segment in range(position[low], position[high]):
@@ -100,7 +115,7 @@ def _related_stores(steps: Sequence[Step], pairs: Collection[tuple[int, int]]) -
 def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, int]]:
     """An access may overtake an earlier one, unless a barrier, their register or the dataflow holds it back.
 
-    Returns the unordered pairs of stores of which only the values can say whether they meet.
+    Returns the unordered pairs of which only the values can say whether they meet.
     """
     pairs = [(a, b) for b, step in enumerate(steps) for a in step.after if a not in step.behind]
     if not pairs:
@@ -126,14 +141,12 @@ def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, i
             earlier = steps[first].instruction
             if first in step.behind or (first, number) in related:
                 continue
-            if later.name == "load":
-                safe = stores_fenced > first
-            else:  # which bytes a gather has read is not known here
-                safe = bool(before & lineage.bit(first)) or (earlier.name == "load" and earlier.option is INDEXED)
+            safe = stores_fenced > first if later.name == "load" else before & lineage.bit(first)
             if safe or (earlier, later) in reported:
                 continue
             transfers = [transfer for transfer in (steps[first].transfer, step.transfer) if transfer]
-            if (first, number) in stores and not all(transfer.is_exact for transfer in transfers):
+            masked = (first, number) in stores and not all(transfer.is_exact for transfer in transfers)
+            if masked or INDEXED in (earlier.option, later.option):
                 doubts.append((first, number))
                 continue
             reported.add((earlier, later))
