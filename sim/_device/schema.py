@@ -20,7 +20,13 @@ PathName = Literal[
 PATH_NAMES: tuple[str, ...] = get_args(PathName)
 CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
 # For complete device files and saved runs that lack these keys, where an architecture differs from the default.
-_LATER_KEYS: dict[str, dict[str, Any]] = {"351x": {"ub_reserved_bytes": 8192}}
+_LATER_KEYS: dict[str, dict[str, Any]] = {"351x": {"ub_reserved_bytes": 8192, "cube": {"hf32_fraction_bits": 10}}}
+
+
+def _filled(given: Any, defaults: Any) -> Any:
+    if not isinstance(given, dict) or not isinstance(defaults, dict):
+        return given
+    return defaults | {key: _filled(value, defaults.get(key)) for key, value in given.items()}
 
 
 def _none_or_some(macs: float) -> float:
@@ -99,6 +105,7 @@ class Cube(Section):
     sparse: bool
     fill_l0: bool
     transposing_load: bool = False  # GM to L1 can transpose (DN to NZ)
+    hf32_fraction_bits: Annotated[int, Field(ge=1, le=23, strict=True)] = 11
 
 
 class Vector(Section):
@@ -183,7 +190,7 @@ class Device(Section):
     @model_validator(mode="before")
     @classmethod
     def _fill_later_keys(cls, given: Any) -> Any:
-        return _LATER_KEYS.get(str(given.get("arch")), {}) | given if isinstance(given, dict) else given
+        return _filled(given, _LATER_KEYS.get(str(given.get("arch")), {})) if isinstance(given, dict) else given
 
     @property
     def usable_ub_bytes(self) -> int:

@@ -17,6 +17,14 @@ class Scope(Enum):
 
 
 CHIP_SCOPES = Scope.ALL_CUBES, Scope.ALL_VECS
+# The chip's number for each way of signalling between units. All modes share a unit's counters.
+CROSS_CORE_MODES = {
+    Scope.ALL_CUBES: 0,
+    Scope.ALL_VECS: 0,
+    Scope.CORE_VECS: 1,
+    Scope.CUBE_TO_VEC: 2,
+    Scope.VEC_TO_CUBE: 2,
+}
 
 
 class Mutex(NamedTuple):

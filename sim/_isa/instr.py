@@ -107,6 +107,7 @@ class Instr:
     kind: int = WORK
     flag: Flag | None = None
     streams: bool = False  # unit flag: ordered against other such instructions, block by block
+    overtakes: bool = False  # its pipe may start it before an earlier result that it reads is complete
     defined: Region | None = None  # the part of what it writes that is not junk on the chip, if less than all
     scratch_bytes: int = 0  # at the top of UB, which it overwrites
     detail: Any = None  # for the checks that know this kind of operation

@@ -163,6 +163,9 @@ class Rules:
             return Objection(severity, f"{self.arch} takes {spelled(form.types)} here only {ways}")
         return Objection(severity, ". ".join(filter(None, (self._lack(form), self._way_round(form)))))
 
+    def largest(self, rule: str, name: str) -> int:
+        return int(self._fields[rule, name][self.arch])
+
     def against_field(self, rule: str, name: str, value: int) -> Objection | None:
         row = self._fields[rule, name]
         if value <= row.get(self.arch, value):

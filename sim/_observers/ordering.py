@@ -12,9 +12,11 @@ from .._isa.instr import SIGNAL, WAIT, WORK, Sync, Trait
 from .._isa.machine import PIPES, Pipe, Space, Unit
 from .._workload.protocol import Workload
 from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
+from .flag_modes import FlagModes
 from .flags import Handoffs
 from .races import Races
 from .replay import Step
+from .small_products import SmallProducts
 
 _LOOSE_PIPES = Pipe.S, Pipe.FIX  # see `_note_extra_order`
 
@@ -52,6 +54,8 @@ class _UnitOrder:
         self._unit = unit
         self._findings = ordering.findings
         self._handoffs = ordering.handoffs
+        self._modes = FlagModes(ordering.findings, unit)
+        self._products = SmallProducts(ordering.findings)
         self._join = ordering.clocks.join
         self._check = ordering.races.checker(unit)
         base = ordering.clocks.base(unit.core)
@@ -77,6 +81,8 @@ class _UnitOrder:
                         _note_extra_order(self._findings, other, step)
             step.clock = clock
             self._check(step)
+            if instr.pipe is Pipe.M:
+                self._products.add(step)
         if pipe is self._scalar:
             if is_scalar_store(instr):
                 step.shift = self._stores_shift
@@ -101,6 +107,7 @@ class _UnitOrder:
             clock = advance(clock, pipe.shift, step.index)
         if instr.flag is not None and instr.flag.scope is not Scope.UNIT:
             self._handoffs.add(self._unit, step)
+            self._modes.add(step)
         return clock
 
 

@@ -16,6 +16,7 @@ from .ordering import Ordering
 from .packing import Packings
 from .patterns import Patterns
 from .replay import Replay
+from .unit_flag import UnitFlags
 from .unwritten import Written
 from .values import Effects, Probe, Storage, as_run, nothing, vetting
 from .watch import UbWatch
@@ -60,8 +61,10 @@ def compute_values(
         return Values(storage.gm, replay.reads)
 
     ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
+    unit_flags = UnitFlags(findings)
+    probes += [Packings(findings).probe, unit_flags.probe]
     # `written` comes last: it takes itself out, and would take any later probe with it.
-    probes += [Patterns(workload).probe, Packings(findings).probe, overflow_probe(findings), vetting(findings)]
+    probes += [Patterns(workload).probe, overflow_probe(findings), vetting(findings)]
     probes.append(as_run(written.probe))
     replay = Replay(workload, storage, probes, ordering.observer, progress)
     try:
@@ -72,6 +75,7 @@ def compute_values(
         outputs = {buffer: storage.gm[buffer] for buffer in workload.outputs}
         rerun = partial(_rerun, workload, fresh_storage)
         report_raised_flags(findings, replay.wiring)
+        unit_flags.report_left()
         written.report_gaps()
         written.report_junk(outputs, rerun, fill)
         report_non_finite(workload, outputs, rerun, written.store_of)

@@ -8,14 +8,19 @@ from .._device import Device
 from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from .._isa.memory import Array, Memory, Place, Run
+from .._isa.rules import Form
 from .base import Site, operation
 from .casts import convert, unpack_int4, widen
 from .fractals import L0Use, Matrix
 from .moves import l0_matrix
 from .raw_loads import Origins
+from .rows import check_computable
 from .sparse import expand, index_matrix, refuse_sparsity
 from .transfer_cost import on_chip_move
 
+# M finishes with a result of so many fractals before the next mmad reads it. From the reference's page on Mmad.
+ORDERED_FRACTALS = 10
+_FLOAT_FRACTION_BITS = 23
 _WAYS_ROUND = {
     "int4": "Cast int4 to half and then to int8 on the vector side, and multiply in int8",
     "e4m3": "Cast to half first",
@@ -31,13 +36,31 @@ def _refuse_dtype(device: Device, args: Args) -> str | None:
     return f"the cube of {device.name} cannot multiply {name}. {_WAYS_ROUND.get(name, f'It takes {known}')}"
 
 
-def _operand(values: Array, dtype: DType, k: int, hf32: bool) -> Array:
+def _check_types(site: Site, dst: Place, a: Place, b: Place, bias: Place | None) -> None:
+    if a.dtype is not b.dtype and {a.dtype, b.dtype} != {DT.e4m3, DT.e5m2}:
+        site.fail(
+            "operand",
+            f"a matrix product needs one dtype, but A is {a.dtype} and B is {b.dtype}. Cast first, or declare the "
+            "same type",
+        )
+    needed = DT.float if a.dtype.is_float else DT.int
+    for place in (dst, bias or dst):
+        if place.dtype is not needed:
+            site.fail(
+                "operand",
+                f"{a.dtype} operands accumulate in {needed}, but `{place.name}` is {place.dtype}. "
+                f"Declare it DT.{needed}",
+            )
+
+
+def _operand(values: Array, dtype: DType, k: int, dropped_bits: int) -> Array:
     if dtype is DT.int4:
         values = unpack_int4(values)[:, :k]
     if not dtype.is_float:
         return values.astype(np.float64)  # exact here, and BLAS has no integer product
-    if hf32:  # keeps 11 of the 23 fraction bits
-        return ((values.view(np.uint32) + 0x800) & 0xFFFFF000).view(np.float32)
+    if dropped_bits:
+        rounded = (values.view(np.uint32) + (1 << dropped_bits - 1)) >> dropped_bits << dropped_bits
+        return np.where(np.isnan(values), values, rounded.view(np.float32))
     return widen(values)
 
 
@@ -59,7 +82,7 @@ def mmad(
     bias: Place | None = None,
     dst_rows: int = 0,
     hf32: bool = False,
-    unit_flag: bool = False,
+    unit_flag: int = False,
     origins: Origins | None = None,
     sparse: bool = False,
 ) -> Instr:
@@ -69,6 +92,11 @@ def mmad(
     any, serves only to refuse a view that does not start at row 0.
     """
     site.check_counts(M=m, N=n, K=k)
+    site.check_fields("mmad", M=m, N=n, K=k)
+    _check_types(site, dst, a, b, bias)
+    if sparse and a.dtype is not DT.int8:
+        site.fail("operand", f"it takes int8, but `{a.name}` is {a.dtype}")
+    hf32 = hf32 and a.dtype is DT.float
     if not (m and n and k):
         return Instr(Pipe.M)
     column_block_bytes = align(dst_rows or 1, FRACTAL_ROWS) * 16 * dst.dtype.size
@@ -82,6 +110,7 @@ def mmad(
         site.fail("alignment", f"K is {k}, but sparsity works on groups of four. Round it up")
     if origins:
         origins.check(site, a, m, k)
+    dropped = _FLOAT_FRACTION_BITS - site.device.cube.hf32_fraction_bits if hf32 else 0
     depth = k // 2 if sparse else k  # of what is really multiplied
     left, right = l0_matrix(site, a, m, k), l0_matrix(site, b, n, depth)
     result = Matrix(dst, m, n, m)
@@ -100,7 +129,7 @@ def mmad(
         row = memory.view(bias, (n,)) if bias and init else None
 
         def run(_: object) -> None:
-            product = _operand(read_a(), a.dtype, k, hf32) @ _operand(read_b(), b.dtype, k, hf32).T
+            product = _operand(read_a(), a.dtype, k, dropped) @ _operand(read_b(), b.dtype, k, dropped).T
             if not a.dtype.is_float:
                 product = product.astype(np.int64).astype(np.int32)
             if not init:
@@ -113,8 +142,9 @@ def mmad(
 
     hold_cycles = mmad_cycles(site.device, a.dtype, m, n, depth, hf32)
     instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
-    instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, unit_flag
-    instr.detail = L0Use((left, right) if init else (left, right, result), result)
+    instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, bool(unit_flag)
+    instr.overtakes = not init and (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) < ORDERED_FRACTALS
+    instr.detail = L0Use((left, right) if init else (left, right, result), result, unit_flag=unit_flag)
     return instr
 
 
@@ -125,7 +155,7 @@ def mmad_sparse(site: Site, **args: Any) -> Instr:
     return instr
 
 
-@operation(Side.CUBE)
+@operation(Side.CUBE, forms=lambda args: [Form("bias", (args["src"].dtype,))])
 def l1_to_bt(site: Site, dst: Place, src: Place, cols: int, src_rows: int) -> Instr:
     """The first row of an L1 tensor, into the bias table."""
     site.check_counts(N=cols)
@@ -156,6 +186,8 @@ def _refuse_l0_fill(device: Device, args: Args) -> str | None:
 def init_const(site: Site, dst: Place, blocks: int) -> Instr:
     """Fills `blocks` of L1, L0A or L0B with the one value in `data`, at the rate of that memory's loads."""
     site.check_counts(n_blocks=blocks)
+    if dst.dtype is not DT.int4:
+        check_computable(site, dst)
     pipe, path = (Pipe.MTE2, "gm_to_l1") if dst.space is Space.L1 else (Pipe.MTE1, f"l1_to_{dst.space.value.lower()}")
     size_bytes = blocks * BLOCK_BYTES
 

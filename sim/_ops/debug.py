@@ -13,7 +13,8 @@ from .._isa.region import Region
 from .base import Site, operation
 from .casts import unpack_int4
 from .fractals import Matrix
-from .moves import Rows, l0_matrix
+from .moves import l0_matrix
+from .rows import Rows
 
 
 class Watch(NamedTuple):

@@ -94,6 +94,10 @@ class ColumnView(NamedTuple):
         return (self.col // 16 * align(self.rows, FRACTAL_ROWS) + self.row) * 16 * DT.float.size
 
 
+# The unit flag's modes: leave the marks of L0C as they are, or change them. True picks whichever fits.
+KEEP_MARKS, CHANGE_MARKS = 2, 3
+
+
 @dataclass(frozen=True)
 class L0Use:
     """The `detail` of an instruction that takes what is in L0A, L0B or L0C for matrices."""
@@ -101,6 +105,7 @@ class L0Use:
     reads: tuple[Matrix, ...] = ()
     writes: Matrix | None = None
     view: ColumnView | None = None
+    unit_flag: int = False  # a bool, or one of the chip's two modes
 
 
 class BoundMatrix:

@@ -1,25 +1,21 @@
 """Moves between memories. Sizes are in elements and pitches in bytes unless named otherwise."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._device import Device
 from .._isa.instr import Args, Instr
-from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
-from .._isa.memory import Access, Array, Effect, GmTransfer, Memory, Place, Run
+from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, align
+from .._isa.memory import Effect, Memory, Place, Run
 from .._isa.region import Region
+from .._isa.rules import rules_for
 from .base import Site, needs_path, operation
-from .casts import convert, scalar_as, widen
-from .fractals import ColumnView, L0Use, Matrix
+from .casts import scalar_as
+from .fractals import L0Use, Matrix
+from .rows import Rows, atomic_forms, check_lane, raw_rows
 from .transfer_cost import gm_move, on_chip_move
 
-_ATOMICS: dict[str, Callable[[Array, Array], Array]] = {"add": np.add, "max": np.maximum, "min": np.minimum}
-_WORKSPACE_OUT = (
-    "Go through a GM workspace: the cube stores with `ws[core, slot, ...] <<= l0c` between a CvMutex's lock() "
-    "and ready(), and each vec sub-block loads its rows with `ub <<= ws[...]` between wait() and free()"
-)
 _WORKSPACE_IN = (
     "Go through a GM workspace: each vec sub-block stores with `ws[core, slot, ...] <<= ub` between a "
     "VcMutex's lock() and ready(), and the cube loads with `l1 <<= ws[...]` between wait() and free()"
@@ -27,75 +23,8 @@ _WORKSPACE_IN = (
 _STORE_FROM_L1 = (
     "Multiply by an identity matrix and store from L0C, or go through UB: `ub <<= l1`, then `gm <<= ub` on the vec side"
 )
+_NO_4_BIT_TRANSPOSE = "4-bit data cannot be transposed. Store it with K along the rows' length"
 _L1_TO_UB = "Go through a GM workspace: `ws[...] <<= l1` on the cube, a CvMutex, then `ub <<= ws[...]`"
-
-
-class Rows(NamedTuple):
-    """`rows` x `cols` in row-major memory, GM or UB."""
-
-    place: Place
-    rows: int
-    cols: int
-    pitch_bytes: int
-
-    @property
-    def row_bytes(self) -> int:
-        return self.place.dtype.bytes_of(self.cols)
-
-    def access(self, site: Site, *, writes: bool, **how: bool) -> Access:
-        in_ub_rows = self.place.space is Space.UB and self.rows > 1
-        if in_ub_rows and self.pitch_bytes < self.row_bytes:
-            site.fail(
-                "out-of-bounds",
-                f"rows of {self.cols} elements do not fit the width of `{self.place.name}`. Widen it, or move less",
-            )
-        if in_ub_rows and self.pitch_bytes % BLOCK_BYTES:
-            site.fail(
-                "alignment",
-                f"rows of `{self.place.name}` are {self.pitch_bytes} bytes apart, which is not whole "
-                f"32-byte blocks. Pad its width to a multiple of {self.place.dtype.C0} elements",
-            )
-        return site.strided(self.place, self.row_bytes, (self.rows, self.pitch_bytes), writes=writes, **how)
-
-    def bind(self, memory: Memory) -> Callable[[int], Array]:
-        """The rows as an array, given the execution's GM offset."""
-        size = self.place.dtype.size
-        layout = (self.rows, self.row_bytes // size), (self.pitch_bytes, size)
-        if self.place.space is Space.GM:
-            return memory.window(self.place, *layout)
-        view = memory.view(self.place, *layout)
-        return lambda _: view
-
-    def transfer(self, path: str, *, writes: bool, bypass_l2: bool, to_fractals: bool = False) -> GmTransfer:
-        sizes = self.rows, self.row_bytes, self.pitch_bytes
-        return GmTransfer(self.place.buffer, path, *sizes, writes, bypass_l2, to_fractals)
-
-    def bind_store(self, memory: Memory, atomic: str | None) -> Callable[[int, Array], None]:
-        target, dtype = self.bind(memory), self.place.dtype
-
-        def store(offset: int, values: Array) -> None:
-            view = target(offset)
-            view[...] = convert(_ATOMICS[atomic](widen(view), widen(values)), dtype) if atomic else values
-
-        return store
-
-
-class Fixpipe(NamedTuple):
-    """What FIX does to each value on its way out of L0C: ReLU, then scale and offset, then the cast."""
-
-    relu: bool = False
-    scale: float = 1.0
-    offset: float = 0
-
-    def apply(self, values: Array, dst: Place) -> Array:
-        if self.relu:
-            values = np.maximum(values, 0)
-        if self.scale != 1 or self.offset:
-            values = values.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
-        return convert(values, dst.dtype)
-
-
-PLAIN = Fixpipe()
 
 
 def _check_padded_rows(site: Site, ub: Place, rows: int, cols: int, pitch: int) -> None:
@@ -109,14 +38,21 @@ def _check_padded_rows(site: Site, ub: Place, rows: int, cols: int, pitch: int) 
         )
 
 
-def _check_bursts(site: Site, rows: int) -> None:
-    limit = site.device.gm.max_bursts
-    if rows > limit:
+def _check_bursts(site: Site, rule: str, gm: Rows) -> None:
+    if gm.rows > (limit := site.device.gm.max_bursts):
         site.fail(
             "limit",
-            f"{rows} bursts, but {site.device.name} takes at most {limit} and would move "
-            f"{rows % (limit + 1)}. Split the copy",
+            f"{gm.rows} bursts, but {site.device.name} takes at most {most_bursts(site.device)} and would move "
+            f"{gm.rows % (limit + 1)}. Split the copy",
         )
+    site.check_fields(
+        rule, the_number_of_bursts=gm.rows, a_burst_in_bytes=gm.row_bytes, the_GM_gap_in_bytes=gm.gap_bytes
+    )
+
+
+def most_bursts(device: Device) -> int:
+    """The rows that one move between GM and UB can take."""
+    return min(device.gm.max_bursts, rules_for(device).largest("GM to UB", "the number of bursts"))
 
 
 @operation(Side.VEC, refusal=needs_path("gm_to_ub", ""))
@@ -133,7 +69,7 @@ def gm_to_ub(
 ) -> Instr:
     """Each row fills whole blocks of UB, with `pad` after the payload. Without one that is junk, and zeros here."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
-    _check_bursts(site, rows)
+    _check_bursts(site, "GM to UB", Rows(src, rows, cols, src_pitch))
     if not rows or not cols:
         return Instr(Pipe.MTE2)
     _check_padded_rows(site, dst, rows, cols, dst_pitch)
@@ -160,7 +96,7 @@ def gm_to_ub(
     return instr
 
 
-@operation(Side.VEC, refusal=needs_path("ub_to_gm", ""))
+@operation(Side.VEC, refusal=needs_path("ub_to_gm", ""), forms=atomic_forms)
 def ub_to_gm(
     site: Site,
     dst: Place,
@@ -173,7 +109,7 @@ def ub_to_gm(
     bypass_l2: bool = False,
 ) -> Instr:
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
-    _check_bursts(site, rows)
+    _check_bursts(site, "UB to GM", Rows(dst, rows, cols, dst_pitch))
     if not rows or not cols:
         return Instr(Pipe.MTE3)
     _check_padded_rows(site, src, rows, cols, src_pitch)
@@ -217,6 +153,15 @@ def gm_to_l1(
     site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_pitch=src_pitch)
     if not rows or not cols:
         return Instr(Pipe.MTE2)
+    if transpose and src.dtype.bits < 8:
+        site.fail("unsupported", _NO_4_BIT_TRANSPOSE)
+    site.check_fields(
+        "GM to L1 as ND to NZ",
+        the_number_of_rows=rows,
+        the_number_of_columns=src.dtype.bytes_of(cols) // src.dtype.size,
+        the_height_of_the_tile=dst_rows,
+        the_GM_pitch_in_elements=src_pitch // src.dtype.size if rows > 1 else 0,
+    )
     source = Rows(src, rows, cols, src_pitch)
     target = Matrix(dst, cols, rows, dst_rows) if transpose else Matrix(dst, rows, cols, dst_rows)
     accesses = source.access(site, writes=False), target.access(site, writes=True)
@@ -232,23 +177,18 @@ def _copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
     return effect
 
 
-def raw_rows(site: Site, dst: Place, src: Place, **sizes: int) -> tuple[Rows, Rows, tuple[Access, ...]]:
-    site.check_counts(**sizes)
-    shape = sizes["bursts"], sizes["burst_bytes"]
-    source = Rows(src._replace(dtype=DT.uint8), *shape, sizes["src_pitch"])
-    target = Rows(dst._replace(dtype=DT.uint8), *shape, sizes["dst_pitch"])
-    if not all(shape):
-        return source, target, ()
-    accesses = source.access(site, writes=False), target.access(site, writes=True)
-    return source, target, (accesses[0]._replace(place=src), accesses[1]._replace(place=dst))
-
-
 @operation(Side.CUBE, refusal=needs_path("gm_to_l1", ""))
 def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **sizes: int) -> Instr:
     """Data that is already in fractals: `bursts` of `burst_bytes`, with `dst_pitch` and `src_pitch`."""
     source, target, accesses = raw_rows(site, dst, src, **sizes)
     if not accesses:
         return Instr(Pipe.MTE2)
+    site.check_fields(
+        "GM to L1 as blocks",
+        the_number_of_bursts=source.rows,
+        a_burst_in_blocks=source.row_bytes // BLOCK_BYTES,
+        a_gap_in_blocks=max(source.gap_bytes, target.gap_bytes) // BLOCK_BYTES,
+    )
     gm = source.transfer("gm_to_l1", writes=False, bypass_l2=bypass_l2)
     return gm_move(site, Pipe.MTE2, gm, accesses, _copy_rows(source, target))
 
@@ -288,7 +228,7 @@ def _out_of_fractals(source: Matrix, targets: list[Rows], atomic: str | None = N
     return effect
 
 
-@operation(Side.CUBE, refusal=needs_path("l1_to_gm", _STORE_FROM_L1))
+@operation(Side.CUBE, refusal=needs_path("l1_to_gm", _STORE_FROM_L1), forms=atomic_forms)
 def l1_to_gm(
     site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, atomic: str | None = None
 ) -> Instr:
@@ -302,11 +242,6 @@ def l1_to_gm(
     return gm_move(site, Pipe.MTE3, gm, accesses, _out_of_fractals(source, [target], atomic))
 
 
-def _check_lane(site: Site, lane: int) -> None:
-    if lane not in (0, 1):
-        site.fail("operand", f"sub_block_id is {lane}; a core has sub-blocks 0 and 1")
-
-
 @operation(Side.CUBE, refusal=needs_path("l1_to_ub", _L1_TO_UB))
 def l1_to_ub(
     site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, lanes: tuple[int, ...]
@@ -314,7 +249,7 @@ def l1_to_ub(
     """NZ to ND. Each of `lanes` gets all of it, one after the other."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
     for lane in lanes:
-        _check_lane(site, lane)
+        check_lane(site, lane)
     if not rows or not cols:
         return Instr(Pipe.MTE1)
     source = Matrix(src, rows, cols, src_rows)
@@ -345,7 +280,7 @@ def l1_to_l0(
     if not rows or not cols:
         return Instr(Pipe.MTE1)
     if transpose and src.dtype.bits < 8:
-        site.fail("unsupported", "4-bit data cannot be transposed. Store it with K along the rows' length")
+        site.fail("unsupported", _NO_4_BIT_TRANSPOSE)
     source = Matrix(src, cols, rows, src_rows) if transpose else Matrix(src, rows, cols, src_rows)
     target = l0_matrix(site, dst, rows, cols)
     size_bytes = align(rows, FRACTAL_ROWS) * target.blocks * BLOCK_BYTES
@@ -366,108 +301,4 @@ def l1_to_l0(
     accesses = source.access(site, writes=False), target.access(site, writes=True)
     instr = on_chip_move(site, Pipe.MTE1, f"l1_to_{dst.space.value.lower()}", size_bytes, accesses, effect)
     instr.detail = L0Use(writes=target)
-    return instr
-
-
-@operation(Side.CUBE, refusal=needs_path("l0c_to_gm", ""))
-def l0c_to_gm(
-    site: Site,
-    dst: Place,
-    src: Place,
-    rows: int,
-    cols: int,
-    dst_pitch: int,
-    src_rows: int,
-    fixpipe: Fixpipe = PLAIN,
-    atomic: str | None = None,
-    unit_flag: bool = False,
-    bypass_l2: bool = False,
-    view: ColumnView | None = None,
-) -> Instr:
-    site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
-    if not rows or not cols:
-        return Instr(Pipe.FIX)
-    source, target = Matrix(src, rows, cols, src_rows), Rows(dst, rows, cols, dst_pitch)
-
-    def effect(memory: Memory) -> Run:
-        read, store = source.bind(memory).read, target.bind_store(memory, atomic)
-        return lambda offset: store(offset, fixpipe.apply(read(), dst))
-
-    accesses = source.access(site, writes=False), target.access(site, writes=True, atomic=bool(atomic))
-    instr = gm_move(site, Pipe.FIX, target.transfer("l0c_to_gm", writes=True, bypass_l2=bypass_l2), accesses, effect)
-    instr.streams, instr.detail = unit_flag, L0Use((source,), view=view)
-    return instr
-
-
-@operation(Side.CUBE, refusal=needs_path("l0c_to_l1", "Store to a GM workspace and load from there"))
-def l0c_to_l1(
-    site: Site,
-    dst: Place,
-    src: Place,
-    rows: int,
-    cols: int,
-    dst_rows: int,
-    src_rows: int,
-    fixpipe: Fixpipe = PLAIN,
-    view: ColumnView | None = None,
-) -> Instr:
-    site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_rows=src_rows)
-    if not rows or not cols:
-        return Instr(Pipe.FIX)
-    source, target = Matrix(src, rows, cols, src_rows), Matrix(dst, rows, cols, dst_rows)
-
-    def effect(memory: Memory) -> Run:
-        read, write = source.bind(memory).read, target.bind(memory).write
-        return lambda _: write(fixpipe.apply(read(), dst))
-
-    accesses = source.access(site, writes=False), target.access(site, writes=True)
-    instr = on_chip_move(site, Pipe.FIX, "l0c_to_l1", rows * target.row_bytes, accesses, effect)
-    instr.detail = L0Use((source,), view=view)
-    return instr
-
-
-@operation(Side.CUBE, refusal=needs_path("l0c_to_ub", _WORKSPACE_OUT))
-def l0c_to_ub(
-    site: Site,
-    dst: Place,
-    src: Place,
-    rows: int,
-    cols: int,
-    dst_pitch: int,
-    src_rows: int,
-    split: str | None,
-    lane: int = 0,
-    fixpipe: Fixpipe = PLAIN,
-    unit_flag: bool = False,
-    view: ColumnView | None = None,
-) -> Instr:
-    """`rows` x `cols` describe the source. `split` "M" or "N" gives each lane half; None gives `lane` all."""
-    site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_rows=src_rows)
-    if not rows or not cols:
-        return Instr(Pipe.FIX)
-    if split == "M" and rows % 2:
-        site.fail("alignment", f"M is {rows}, but a split by M needs it even. Round it up")
-    if split == "N" and cols % 32:
-        site.fail("alignment", f"N is {cols}, but a split by N needs a multiple of 32. Round it up")
-    _check_lane(site, lane)
-    share = (rows // 2 if split == "M" else rows, cols // 2 if split == "N" else cols)
-    source = Matrix(src, rows, cols, src_rows)
-    targets = [Rows(dst._replace(lane=i), *share, dst_pitch) for i in ((0, 1) if split else (lane,))]
-    corners: list[Any] = [np.s_[: share[0], : share[1]], np.s_[-share[0] :, -share[1] :]]
-
-    def effect(memory: Memory) -> Run:
-        read, views = source.bind(memory).read, [target.bind(memory)(0) for target in targets]
-
-        def run(_: object) -> None:
-            values = fixpipe.apply(read(), dst)
-            for out, corner in zip(views, corners, strict=False):
-                out[...] = values[corner]
-
-        return run
-
-    accesses = source.access(site, writes=False), *(target.access(site, writes=True) for target in targets)
-    # The two UBs are written side by side, so one share sets the time.
-    instr = on_chip_move(site, Pipe.FIX, "l0c_to_ub", share[0] * targets[0].row_bytes, accesses, effect)
-    instr.size_bytes *= len(targets)
-    instr.streams, instr.detail = unit_flag, L0Use((source,), view=view)
     return instr

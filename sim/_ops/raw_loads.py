@@ -10,11 +10,10 @@ from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, ceil_div
 from .._isa.memory import Memory, Place, Run
 from .base import Site, needs_path, operation
-from .moves import raw_rows
+from .rows import raw_rows
 from .transfer_cost import gm_move, on_chip_move
 
 FRACTAL_BYTES = FRACTAL_ROWS * BLOCK_BYTES
-_MAX_REPEAT = 255
 _MENDS = {
     "NZ": "L1 is NZ too, so copy each block of columns whole (src_stride=1), or write `l0a <<= l1`",
     "ZZ": "Load a band of 16 rows at a time (src_stride=M / 16), or write `l0a <<= l1`",
@@ -74,11 +73,15 @@ def load_2d(
     dst_gap: int,
     transpose: bool,
     origins: Origins | None = None,
+    start_index: int = 0,
 ) -> Instr:
-    """Strides and gaps count fractals."""
+    """Strides and gaps count fractals. `src` is already `start_index` of them on."""
     site.check_counts(repeat=repeat, src_stride=src_stride, dst_gap=dst_gap)
-    if repeat > _MAX_REPEAT:
-        site.fail("limit", f"repeat is {repeat}, but the field holds at most {_MAX_REPEAT}. Split the load")
+    site.check_fields("load_2d", repeat=repeat, the_start_index=start_index)
+    if repeat > 1:
+        site.check_fields("load_2d", the_source_stride=src_stride, the_destination_gap=dst_gap)
+    if transpose and (src.space is Space.GM or src.dtype.bits != 16):
+        site.fail("operand", "it transposes only 16-bit types, and only from L1. Write `l0 <<= l1.T`")
     pipe = Pipe.MTE2 if src.space is Space.GM else Pipe.MTE1
     pitches = {"src_pitch": src_stride * FRACTAL_BYTES, "dst_pitch": (1 + dst_gap) * FRACTAL_BYTES}
     source, target, accesses = raw_rows(site, dst, src, bursts=repeat, burst_bytes=FRACTAL_BYTES, **pitches)

@@ -72,6 +72,8 @@ def load_sparse(
 ) -> Instr:
     """`rows` x `cols` packed values, and an index byte for every four of them."""
     site.check_counts(rows=rows, cols=cols)
+    if src.dtype is not DT.int8 or index.dtype not in (DT.uint8, DT.int8):
+        site.fail("operand", f"it takes int8 values and uint8 indices, not {src.dtype} and {index.dtype}")
     if not rows or not cols:
         return Instr(Pipe.MTE1)
     source, packed = Matrix(src, rows, cols, src_rows), Matrix(index, rows, ceil_div(cols, 4), index_rows)

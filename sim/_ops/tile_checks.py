@@ -13,6 +13,7 @@ from .._isa.region import Region
 from . import moves
 from .base import Site, operation
 from .fractals import Matrix
+from .rows import Rows
 from .transfer_cost import gm_move
 
 
@@ -51,7 +52,7 @@ def gm_to_ub_permuted(
     site.check_counts(rows=rows, cols=cols, src_pitch=src_pitch)
     if not rows or not cols:
         return Instr(Pipe.MTE2)
-    source = moves.Rows(src, rows, cols, src_pitch)
+    source = Rows(src, rows, cols, src_pitch)
 
     def effect(memory: Memory) -> Run:
         load, target = source.bind(memory), memory.view(dst, (rows, cols), dst_strides)

@@ -347,6 +347,8 @@ def ub_to_ub(site: Site, dst: Place, src: Place, bursts: int, blocks: int, dst_g
     site.check_counts(n_burst=bursts, burst_len=blocks, dst_stride=dst_gap, src_stride=src_gap)
     if not bursts or not blocks:
         return Instr(Pipe.V)
+    gap = max(src_gap, dst_gap) * (bursts > 1)
+    site.check_fields("UB to UB", the_number_of_bursts=bursts, a_burst_in_blocks=blocks, a_gap_in_blocks=gap)
     run_bytes = blocks * BLOCK_BYTES
     pitches = [(blocks + gap) * BLOCK_BYTES for gap in (src_gap, dst_gap)]
     accesses = [

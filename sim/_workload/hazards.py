@@ -29,6 +29,7 @@ class _Use(NamedTuple):
     in_region: bool
     streams: bool
     minds_scalars: bool
+    held_back: bool  # it would overtake its own pipe's writes, and a region stops that
 
 
 def _must_wait(later: _Use, earlier: _Use) -> bool:
@@ -38,7 +39,7 @@ def _must_wait(later: _Use, earlier: _Use) -> bool:
         if later.minds_scalars and earlier.minds_scalars and Pipe.S in (later.pipe, earlier.pipe):
             return True
         return (later.in_region and earlier.in_region) or (later.streams and earlier.streams)
-    if later.pipe is Pipe.V:
+    if later.pipe is Pipe.V or later.held_back:
         return earlier.writes
     # M accumulates in order, and S waits for each of its own accesses. Two copies can overtake each other.
     return later.pipe not in (Pipe.M, Pipe.S) and later.in_region and earlier.in_region
@@ -193,7 +194,8 @@ class Hazards:
         place, region, sync = access.place, access.region, instr.source.sync
         in_l0c = place.space is Space.L0C
         in_region = sync not in (Sync.MANUAL, Sync.SCALAR) and not (sync is Sync.AUTO_BUT_L0C and in_l0c)
-        use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c, sync is Sync.SCALAR)
+        held_back = instr.overtakes and in_l0c and not access.writes and sync not in (Sync.MANUAL, Sync.SCALAR)
+        use = _Use(instr.pipe, access.writes, in_region, instr.streams and in_l0c, sync is Sync.SCALAR, held_back)
         memory = self._memories.get((place.space, place.lane))
         if memory is None:
             memory = self._memories[place.space, place.lane] = _Memory()

@@ -73,7 +73,8 @@ def test_the_cube_barrier():
             tile <<= source
             matmul(sums, tile, tile)
             target[core, :, :] <<= sums
-            allcube_ready(0, Pipe.ALL)
+            bar_all()
+            allcube_ready(0)
             allcube_wait(0)
 
     x = whole_numbers(2, 16, 16)

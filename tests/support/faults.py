@@ -38,6 +38,7 @@ from ascendsim.a2 import (
     exp,
     gm_to_ub_pad,
     kernel,
+    l0c_to_gm_nz2nd,
     load_2d,
     matmul,
     mergesort4,
@@ -215,6 +216,41 @@ def one_way_flag(mended):
         return lambda _: None, cube_ready, wait_cube, lambda: None, lambda: None
 
     return _hand_over(18, 2, _mutex() if mended else one_way)
+
+
+@fault("flag-id-shared")
+def barrier_on_the_id_of_a_hand_off(mended):
+    @one_core
+    def body(other):
+        cube_ready(3)
+        allvec_ready(other)
+        allvec_wait(other)
+        wait_cube(3)
+
+    return ascendsim.simulate(body, 4 if mended else 3)
+
+
+def _stored_product(flagged_store, scale):
+    @one_core
+    def body(x, out):
+        a, product = Tensor(DT.half, [32, 32], L1), Tensor(DT.float, [32, 32], L0C)
+        with auto_sync():
+            a <<= x
+            matmul(product, a, a)
+            l0c_to_gm_nz2nd(out, product, scale=scale, unit_flag=flagged_store)
+        return out
+
+    return ascendsim.simulate(body, np.ones((32, 32), np.float16), np.zeros((32, 32), np.int8))
+
+
+@fault("unit-flag")
+def unit_flag_on_the_store_alone(mended):
+    return _stored_product(not mended, 1.0)
+
+
+@fault("fix-scale")
+def scale_finer_than_fix(mended):
+    return _stored_product(False, 0.125 if mended else 0.1)
 
 
 @fault("flag-left-raised")

@@ -14,7 +14,7 @@ from .loads import load_operand, loaded
 from .moves import Optional, emit
 from .recorder import misuse, recorder
 from .scalars import Size, Var, fixed, folded, number, scalar, snapshot
-from .tensors import Tensor, expect, given, same_dtype
+from .tensors import Tensor, expect, given
 
 # Up to this many steps of a split are recorded one by one, which spares S the loop's arithmetic.
 _UNROLLED_STEPS = 8
@@ -22,16 +22,6 @@ _UNROLLED_STEPS = 8
 
 def _logical(view: Tensor) -> list[Size]:
     return view.span[::-1] if view._transposed else view.span
-
-
-def _check_types(dst: Tensor, a: Tensor, b: Tensor) -> None:
-    if {a.dtype, b.dtype} != {DT.e4m3, DT.e5m2}:
-        same_dtype("a matrix product", a, b)
-    needed = DT.float if a.dtype.is_float else DT.int
-    if dst.dtype is not needed:
-        raise misuse(
-            f"{a.dtype} operands accumulate in {needed}, but `{dst.name}` is {dst.dtype}. Declare it DT.{needed}"
-        )
 
 
 def _hidden(space: Space) -> tuple[Buffer, Var]:
@@ -59,7 +49,6 @@ def _bias(bias: Tensor | None, dst: Tensor, first: Size, n: Size) -> Ref | None:
     if bias is None:
         return None
     if expect(bias, "the bias", Space.L1, Space.BT)._space is Space.BT:
-        same_dtype("a bias", dst, bias)
         return bias[first]._ref
     table = _next_slot(Space.BT, dst)
     emit(ops.l1_to_bt, dst=table, src=bias[0:1, first : first + n], cols=n, src_rows=bias._rows)
@@ -80,7 +69,7 @@ def mmad(
     hf32: bool = False,
 ) -> None:
     """A (M x K, in L0A) times the transpose of B (N x K, in L0B), replacing or adding to `dst`."""
-    _mmad(ops.mmad, dst, src_a, src_b, (M, N, K), is_init, bias, unit_flag=unit_flag, hf32=hf32)
+    _mmad(ops.mmad, dst, src_a, src_b, (M, N, K), is_init, bias, unit_flag=bool(unit_flag), hf32=hf32)
 
 
 def mmad_sparse(
@@ -93,8 +82,6 @@ def mmad_sparse(
     is_init: Any = True,
 ) -> None:
     """`mmad` of int8, with a B that `load_sparse` brought. K is the dense length."""
-    if expect(a, "operand A of mmad_sparse", Space.L0A).dtype is not DT.int8:
-        raise misuse(f"mmad_sparse takes int8, but `{a.name}` is {a.dtype}")
     _mmad(ops.mmad_sparse, dst, a, b, (M, N, K), is_init, None)
 
 
@@ -102,7 +89,8 @@ def _mmad(
     op: Operation, dst: Tensor, a: Tensor, b: Tensor, sizes: tuple[Optional, ...], init: Any, bias: Any, **how: bool
 ) -> None:
     expect(dst, f"the destination of {op.name}", Space.L0C)
-    _check_types(dst, expect(a, f"operand A of {op.name}", Space.L0A), expect(b, f"operand B of {op.name}", Space.L0B))
+    expect(a, f"operand A of {op.name}", Space.L0A)
+    expect(b, f"operand B of {op.name}", Space.L0B)
     left, right = loaded(a), loaded(b)
     m, n, k = map(given, sizes, (left.rows, right.rows, left.cols))
     layout = {"dst_rows": dst._rows, "origins": left.origins}
@@ -148,7 +136,8 @@ def matmul(
 ) -> None:
     """`l1a` [M, K] times the transpose of `l1b` [N, K], through hidden L0A and L0B double buffers."""
     expect(dst, "the destination of matmul", Space.L0C)
-    _check_types(dst, expect(l1a, "l1a of matmul", Space.L1), expect(l1b, "l1b of matmul", Space.L1))
+    expect(l1a, "l1a of matmul", Space.L1)
+    expect(l1b, "l1b of matmul", Space.L1)
     if splitn is not None and splitk is not None:
         raise misuse("matmul takes splitn or splitk, not both")
     (a_rows, a_cols), (b_rows, b_cols) = _logical(l1a), _logical(l1b)
@@ -169,4 +158,4 @@ def matmul(
             table = None if not isinstance(init, Var) and not init else _bias(bias, dst, n0, width)
             target = dst if splitn is None else dst[:, n0 : n0 + width]
             sizes = {"m": m, "n": width, "k": depth, "dst_rows": dst._rows}
-            emit(ops.mmad, dst=target, a=a, b=b, init=init, bias=table, unit_flag=unit_flag, **sizes)
+            emit(ops.mmad, dst=target, a=a, b=b, init=init, bias=table, unit_flag=bool(unit_flag), **sizes)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..._isa.machine import BLOCK_BYTES, DT, Space
+from ..._isa.machine import BLOCK_BYTES, Space
 from ..._isa.memory import Buffer
 from ..._ops import cube, moves, raw_loads, sparse
 from ..._program.nodes import Ref
@@ -10,7 +10,7 @@ from .gm_tensors import GMTensor
 from .moves import Optional, emit
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, scalar, snapshot, whole
-from .tensors import Tensor, check_computable, expect, given, same_dtype
+from .tensors import Tensor, expect, given, same_dtype
 
 
 @dataclass
@@ -73,15 +73,13 @@ def load_2d(
     same_dtype("load_2d", dst, expect(src, "the source of load_2d", Space.L1, Space.GM))
     if src._transposed:
         raise misuse("load_2d copies raw fractals and does not take .T. Pass transpose=True to turn each one")
-    if transpose and (src._space is Space.GM or src.dtype.bits != 16):
-        raise misuse("load_2d transposes only 16-bit types, and only from L1")
     last = _loads().get(dst._buffer)
     origins = (last and last.origins) or raw_loads.Origins() if dst._space is Space.L0A else None
     _loads()[dst._buffer] = Loaded(dst.shape[0], dst.shape[1], origins=origins)
     start = src._ref
     skipped = scalar(whole(start_index, "start_index") * raw_loads.FRACTAL_BYTES)
     start = replace(start, offset_bytes=recorder().compute("add", start.offset_bytes, skipped))
-    counts = {"repeat": repeat, "src_stride": src_stride, "dst_gap": dst_gap}
+    counts = {"repeat": repeat, "src_stride": src_stride, "dst_gap": dst_gap, "start_index": start_index}
     counts = {name: whole(count, name) for name, count in counts.items()}
     emit(raw_loads.load_2d, dst=dst, src=start, transpose=bool(transpose), origins=origins, **counts)
 
@@ -91,7 +89,7 @@ def load_sparse(l0b: Tensor, l1b: Tensor, l1_index: Tensor) -> None:
     expect(l0b, "the destination of load_sparse", Space.L0B)
     same_dtype("load_sparse", l0b, expect(l1b, "the source of load_sparse", Space.L1))
     expect(l1_index, "the index tensor of load_sparse", Space.L1)
-    if l1b.dtype is not DT.int8 or l1_index.dtype not in (DT.uint8, DT.int8) or l1b._transposed:
+    if l1b._transposed:
         raise misuse("load_sparse takes int8 values stored as [N, K/2], and uint8 indices stored as [N, K/8]")
     rows, cols = l1b.span
     _note_load(l0b, rows, cols)
@@ -113,7 +111,5 @@ def init_const(tensor: Tensor, value: Number) -> None:
 def _fill(tensor: Tensor, value: Number, blocks: Optional) -> None:
     if any(not offset._fixed or offset.value if isinstance(offset, Var) else offset for offset in tensor.offset):
         raise misuse("a fill starts at the beginning of a tensor, so the view's offset must be zero")
-    if tensor.dtype is not DT.int4:
-        check_computable(tensor)
     count = given(blocks, tensor._buffer.slot_bytes // BLOCK_BYTES)
     emit(cube.init_const, data=(scalar(value),), dst=tensor, blocks=count)

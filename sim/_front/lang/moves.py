@@ -5,17 +5,15 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
-from ..._diagnostics import Diagnostic
 from ..._isa.instr import Operation
-from ..._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Space, align
+from ..._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align
+from ..._ops import fixpipe as fix
 from ..._ops import moves as ops
 from ..._ops.fractals import ColumnView
-from ..._program.builder import error_here, user_location
-from .absent import refuse
 from .gm_tensors import GMTensor
 from .recorder import misuse, recorder
 from .scalars import Number, Size, Var, fixed, folded, scalar, whole
-from .tensors import Tensor, check_computable, expect, given, same_dtype, to_bytes
+from .tensors import Tensor, expect, given, same_dtype, to_bytes
 
 Optional = Size | None
 
@@ -99,13 +97,11 @@ def ub_to_gm_pad(
     _operands("ub_to_gm_pad", dst, Space.GM, src, Space.UB)
     rows, cols, gm, ub = _gm_ub_sizes(dst, src, n_burst, burst_len_element, dst_stride_element, src_stride)
     sizes = {"rows": rows, "cols": cols, "dst_pitch": gm, "src_pitch": ub}
-    emit(ops.ub_to_gm, dst=dst, src=src, atomic=_atomic_kind(dst), bypass_l2=l2_bypass, **sizes)
+    emit(ops.ub_to_gm, dst=dst, src=src, atomic=recorder().atomic, bypass_l2=l2_bypass, **sizes)
 
 
 def _gm_to_l1(dst: Tensor, src: GMTensor, rows: Optional, cols: Optional, pitch: Optional, **rest: Any) -> None:
     _operands("a load into L1", dst, Space.L1, src, Space.GM)
-    if rest["transpose"] and src.dtype.bits < 8:
-        refuse("a transposing load of 4-bit data", "Store it with K along the rows' length")
     extent = src._extent
     pitch_bytes = to_bytes(given(pitch, extent.pitch), src.dtype)
     sizes = {"rows": given(rows, extent.rows), "cols": given(cols, extent.cols), "src_pitch": pitch_bytes}
@@ -157,7 +153,7 @@ def l1_to_gm(dst: GMTensor, src: Tensor) -> None:
     _out_of_l1("l1_to_gm", dst, Space.GM, src)
     rows, cols, pitch = dst._extent
     sizes = {"rows": rows, "cols": cols, "dst_pitch": to_bytes(pitch, dst.dtype), "src_rows": src._rows}
-    emit(ops.l1_to_gm, dst=dst, src=src, atomic=_atomic_kind(dst), **sizes)
+    emit(ops.l1_to_gm, dst=dst, src=src, atomic=recorder().atomic, **sizes)
 
 
 def l1_to_ub(dst: Tensor, src: Tensor, sub_block_id: Optional = None) -> None:
@@ -174,19 +170,10 @@ def _out_of_l1(name: str, dst: Tensor | GMTensor, space: Space, src: Tensor) -> 
         raise misuse("an L1 view can be transposed only on its way to L0A or L0B")
 
 
-def _atomic_kind(dst: GMTensor) -> str | None:
-    if recorder().atomic:
-        check_computable(dst)
-    return recorder().atomic
-
-
-def _fixpipe(dst: Tensor | GMTensor, src: Tensor, relu: bool, scale: Number, offset: Number) -> ops.Fixpipe:
-    check_computable(dst)
-    if src.dtype is DT.float and not dst.dtype.is_float and dst.dtype.bits > 8:
-        raise misuse(f"FIX cannot convert float to {dst.dtype}. Store floats, and cast on the vector side")
+def _fixpipe(src: Tensor, relu: bool, scale: Number, offset: Number) -> fix.Fixpipe:
     asked = {"relu": relu, "scale": scale, "offset": offset} | (src._fixpipe or {})
     factors: tuple[Any, Any] = scalar(asked["scale"]), scalar(asked["offset"])
-    return ops.Fixpipe(bool(asked["relu"]), *factors)
+    return fix.Fixpipe(bool(asked["relu"]), *factors)
 
 
 def _column_view(src: Tensor) -> ColumnView | None:
@@ -213,17 +200,17 @@ def l0c_to_gm_nz2nd(
     _operands("l0c_to_gm_nz2nd", dst, Space.GM, src, Space.L0C)
     extent = dst._extent
     emit(
-        ops.l0c_to_gm,
+        fix.l0c_to_gm,
         dst=dst,
         src=src,
         rows=given(M, extent.rows),
         cols=given(N, extent.cols),
         dst_pitch=to_bytes(given(N_dst, extent.pitch), dst.dtype),
         src_rows=given(M_src, src._rows),
-        fixpipe=_fixpipe(dst, src, relu, scale, offset),
-        atomic=_atomic_kind(dst),
+        fixpipe=_fixpipe(src, relu, scale, offset),
+        atomic=recorder().atomic,
         view=_column_view(src),
-        unit_flag=unit_flag,
+        unit_flag=bool(unit_flag),
         bypass_l2=l2_bypass,
     )
 
@@ -239,15 +226,13 @@ def l0c_to_l1(
 ) -> None:
     """The destination's span decides the size."""
     _operands("l0c_to_l1", dst, Space.L1, src, Space.L0C)
-    if dst.dtype is DT.float and recorder().language == "a2":
-        raise error_here("unsupported", f"on a2 FIX cannot write float to L1. Declare `{dst.name}` half or bfloat16")
     sizes = {"rows": given(M, dst.span[0]), "cols": given(N, dst.span[1])}
     stored = {"dst_rows": given(M_dst, dst._rows), "src_rows": given(M_src, src._rows)}
     emit(
-        ops.l0c_to_l1,
+        fix.l0c_to_l1,
         dst=dst,
         src=src,
-        fixpipe=_fixpipe(dst, src, relu, 1.0, 0),
+        fixpipe=_fixpipe(src, relu, 1.0, 0),
         view=_column_view(src),
         **sizes,
         **stored,
@@ -274,15 +259,9 @@ def l0c_to_ub(
     if dual_mode not in list(DualMode):
         raise misuse(f"dual_mode must come from DualMode, not be {dual_mode!r}")
     mode = DualMode.SINGLE if src._fixpipe else DualMode(dual_mode)
-    fixpipe = _fixpipe(dst, src, relu, scale, offset)
-    if mode is not DualMode.SINGLE and (dst.dtype is not src.dtype or fixpipe != ops.PLAIN):
-        message = (
-            "l0c_to_ub: the chip cannot convert, scale or clamp while it splits a tile; the values here are as if it "
-            "could. Send each sub-block its share with DualMode.SINGLE, or convert on the vector side"
-        )
-        recorder().report(Diagnostic("unsupported", "warning", message, (user_location(),)))
+    fixpipe = _fixpipe(src, relu, scale, offset)
     emit(
-        ops.l0c_to_ub,
+        fix.l0c_to_ub,
         dst=dst,
         src=src,
         rows=given(M, lambda: dst.span[0] * (2 if mode is DualMode.SPLITM else 1)),
@@ -293,7 +272,7 @@ def l0c_to_ub(
         lane=(src._fixpipe or {}).get("sub_block_id", sub_block_id),
         fixpipe=fixpipe,
         view=_column_view(src),
-        unit_flag=unit_flag,
+        unit_flag=bool(unit_flag),
     )
 
 

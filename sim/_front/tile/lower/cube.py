@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
 from ...._isa.memory import Buffer
-from ...._ops import cube, moves
+from ...._ops import cube, fixpipe, moves
 from ...._program.nodes import Ref, Scalar, Variable
 from ..errors import unsupported
 from ..graph import Node, Value
@@ -43,7 +43,13 @@ def lower_transfer(e: Emitter, node: Node) -> None:
     ends = {"dst": target.ref, "src": source.ref, "src_rows": source.stored_rows}
     if space is Space.L1:
         e.emit(
-            moves.l0c_to_l1, Pipe.FIX, **ends, rows=rows, cols=cols, dst_rows=rows, fixpipe=moves.Fixpipe(source.relu)
+            fixpipe.l0c_to_l1,
+            Pipe.FIX,
+            **ends,
+            rows=rows,
+            cols=cols,
+            dst_rows=rows,
+            fixpipe=fixpipe.Fixpipe(source.relu),
         )
     elif space is Space.L0A:
         e.emit(moves.l1_to_l0, Pipe.MTE1, **ends, rows=rows, cols=cols, transpose=source.flipped)

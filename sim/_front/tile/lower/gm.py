@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from ...._isa.machine import BLOCK_BYTES, Pipe, Side, Space
-from ...._ops import cube, moves, scalar, tile_checks
+from ...._ops import cube, fixpipe, moves, scalar, tile_checks
 from ...._program.nodes import LANE, Bound, Ref, Scalar
 from ..errors import unsupported
 from ..graph import Node, Shape, Value, Window, is_matrix
@@ -108,8 +108,8 @@ def _gm_ref(e: Emitter, window: Window, strides: tuple[Scalar, ...], spans: list
 
 def _load_ub(e: Emitter, dst: Ref, layout: Shape, clipped: Clipped, window: Window, pad: Scalar | None) -> None:
     padding = {} if pad is None else {"pad": pad}
-    at_once = is_matrix(layout) and math.prod(layout[:-1]) <= e.device.gm.max_bursts
-    for piece in clipped.pieces(layout, e.device.gm.max_bursts):
+    at_once = is_matrix(layout) and math.prod(layout[:-1]) <= moves.most_bursts(e.device)
+    for piece in clipped.pieces(layout, moves.most_bursts(e.device)):
         e.emit(
             tile_checks.tile_to_ub if pad is None and at_once else moves.gm_to_ub,
             Pipe.MTE2,
@@ -125,7 +125,7 @@ def _load_ub(e: Emitter, dst: Ref, layout: Shape, clipped: Clipped, window: Wind
 
 
 def _store_ub(e: Emitter, src: Ref, layout: Shape, clipped: Clipped, window: Window, atomic: str | None) -> None:
-    for piece in clipped.pieces(layout, e.device.gm.max_bursts):
+    for piece in clipped.pieces(layout, moves.most_bursts(e.device)):
         e.emit(
             moves.ub_to_gm,
             Pipe.MTE3,
@@ -226,8 +226,8 @@ def store(e: Emitter, value: Value, window: Window, atomic: str | None = None) -
             "dst_pitch": piece.gm_pitch_bytes,
             "src_rows": placed.stored_rows,
         }
-        how = {"fixpipe": moves.Fixpipe(placed.relu), "atomic": atomic, "bypass_l2": window.bypass_l2}
-        e.emit(moves.l0c_to_gm, Pipe.FIX, dst=piece.gm, src=placed.ref, **sizes, **how)
+        how = {"fixpipe": fixpipe.Fixpipe(placed.relu), "atomic": atomic, "bypass_l2": window.bypass_l2}
+        e.emit(fixpipe.l0c_to_gm, Pipe.FIX, dst=piece.gm, src=placed.ref, **sizes, **how)
 
 
 def lower_load(e: Emitter, node: Node) -> None:

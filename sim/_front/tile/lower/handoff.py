@@ -15,7 +15,7 @@ from ...._isa.flags import Flag, Mutex, Role, Scope
 from ...._isa.instr import Operation
 from ...._isa.machine import Pipe, Side, Space
 from ...._isa.memory import Buffer
-from ...._ops import moves, sync
+from ...._ops import fixpipe, moves, sync
 from ...._program.nodes import CORE, LANE, Call, Ref, Scalar, Statement, calls
 from ..dtypes import stored
 from ..graph import Node, Value, Window
@@ -72,13 +72,13 @@ class HandOffs:
     def _drain(self, side: Side) -> None:
         self._e.emit(sync.barrier, Pipe.ALL, side=side, pipe=Pipe.ALL)
 
-    def _tell(self, signaller: Side, pipe: Pipe = Pipe.S) -> None:
-        """Holds the other side of the core until `pipe` of this side has got here."""
+    def _tell(self, signaller: Side) -> None:
+        """Holds the other side of the core until S, and the pipe on which this side sends, have got here."""
         flag, number = (
             Flag(_FROM[signaller], None, "a rendezvous of cube and vec"),
             self._e.device.sync.cross_core_ids - 1,
         )
-        self._e.append(self._flag_call(sync.signal, signaller, flag, pipe, number))
+        self._e.append(self._flag_call(sync.signal, signaller, flag, _SENDS_ON[signaller], number))
         self._e.append(self._flag_call(sync.wait, _OTHER[signaller], flag, Pipe.S, number))
 
     def fence(self, node: Node, sides: set[Side]) -> None:
@@ -97,8 +97,8 @@ class HandOffs:
             side = Side.CUBE if Side.CUBE in sides else Side.VEC
             among = Scope.CORE_VECS if scope == "core" else Scope.ALL_CUBES if side is Side.CUBE else Scope.ALL_VECS
             flag = Flag(among, None, f"the barrier of {among.value}")
-            for op in (sync.signal, sync.wait):
-                e.append(self._flag_call(op, side, flag, Pipe.S, e.device.sync.cross_core_ids - _RESERVED_IDS))
+            for op, pipe in (sync.signal, _SENDS_ON[side]), (sync.wait, Pipe.S):
+                e.append(self._flag_call(op, side, flag, pipe, e.device.sync.cross_core_ids - _RESERVED_IDS))
         if mixed:
             self._tell(Side.CUBE)
 
@@ -110,7 +110,7 @@ class HandOffs:
             self._drain(_OTHER[producer])
             self._tell(_OTHER[producer])
             yield None
-            self._tell(producer, pipe)
+            self._tell(producer)
             return
         depth = min(depth, e.device.sync.counter_limit)
         channel = _Channel(len(self._channels), producer, buffer, depth, e.blocks[-1], e.location)
@@ -167,7 +167,7 @@ class HandOffs:
         with self._landing(Side.CUBE, e.buffer(Space.UB, result.dtype, layout)) as dst:
             for lane in lanes:
                 e.emit(
-                    moves.l0c_to_ub,
+                    fixpipe.l0c_to_ub,
                     Pipe.FIX,
                     dst=dst,
                     src=placed.ref,
@@ -177,7 +177,7 @@ class HandOffs:
                     src_rows=placed.stored_rows,
                     split=None if axis is None else "MN"[axis],
                     lane=lane,
-                    fixpipe=moves.Fixpipe(placed.relu),
+                    fixpipe=fixpipe.Fixpipe(placed.relu),
                 )
         e.placed[result] = Placed(from_padded(e, dst, result.held))
 
@@ -223,7 +223,7 @@ class HandOffs:
             # On the pipe that took the other tokens, or S could take one ahead of it.
             free, pipe = channel.flag(consumer), _SENDS_ON[channel.producer]
             for _ in range(channel.depth):
-                prologue.append(self._flag_call(sync.signal, consumer, free, Pipe.S, channel.number))
+                prologue.append(self._flag_call(sync.signal, consumer, free, _SENDS_ON[consumer], channel.number))
                 epilogue.append(self._flag_call(sync.wait, channel.producer, free, pipe, channel.number))
         return prologue, epilogue
 
@@ -241,13 +241,13 @@ class HandOffs:
         first, last = (uses[0][0], uses[-1][0] + 1) if uses else (after, after)
         used = {pipe for _, pipe in uses}
         # S has finished with the tile once it issues the signal.
-        *others, frees_on = [pipe for pipe in Pipe if pipe in used - {Pipe.S}] or [Pipe.S]
+        *others, frees_on = [pipe for pipe in Pipe if pipe in used - {Pipe.S}] or [_SENDS_ON[consumer]]
         joins = [call for pipe in others for call in self._follow(consumer, pipe, frees_on)]
         block[last:last] = [
             *joins,
             self._flag_call(sync.signal, consumer, channel.flag(consumer), frees_on, channel.number),
         ]
-        waits_on = frees_on if len(used) == 1 else Pipe.S
+        waits_on = frees_on if used == {frees_on} else Pipe.S
         block.insert(
             first, self._flag_call(sync.wait, consumer, channel.flag(channel.producer), waits_on, channel.number)
         )
