@@ -13,7 +13,10 @@ __all__ = [
     "copy",
     "flash_attention",
     "matmul",
+    "rms_norm",
+    "rope",
     "softmax",
+    "swiglu",
     "tile_attention",
     "tile_matmul",
 ]

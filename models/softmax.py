@@ -1,48 +1,37 @@
-"""Softmax along the last axis, on the vec side alone.
+"""Softmax along the last axis, on the vec side alone. docs/row-operators.md describes the stages and the keys.
 
-Rows that fit UB are read once, several at a time. A longer row is read twice in pieces: first for its
-maximum and sum, which are kept up to date as in flash attention, and then to be scaled and stored.
+A row in pieces keeps its maximum and its sum up to date as flash attention does, in each lane apart.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate
-from ascendsim.a2 import (
+from ascendsim.a5 import (
     DT,
-    GetVecIdx,
-    GetVecNum,
     GMTensor,
-    Min,
     Position,
-    RoundMode,
-    SlotBuffer,
+    Reg,
     Tensor,
-    Var,
+    VfPipe,
     add,
     adds,
-    auto_sync,
-    brcb,
+    bar_v,
     cadd,
-    cast,
-    cgadd,
-    cgmax,
     cmax,
     div,
-    dup,
     exp,
+    expsub,
     kernel,
     mul,
+    muldstadd,
     range,
-    reset_mask,
-    set_mask,
     sub,
-    unroll,
+    vf,
+    vf_barrier,
     vmax,
 )
 from ascendsim.modelling import (
@@ -53,187 +42,174 @@ from ascendsim.modelling import (
     Positive,
     Size,
     as_float64,
-    ceil_div,
     empty_like,
     epsilon,
     reshaped,
-    round_up,
-    spans,
     split_options,
     tensor_spec,
-    usable_cores,
+)
+from ascendsim.modelling.rows import (
+    LANES,
+    Demand,
+    RowFolder,
+    RowPlan,
+    RowReduction,
+    RowSchedule,
+    Strided,
+    Tile,
+    across,
+    fold_registers,
+    in_place,
+    into,
+    loaded,
+    plan_rows,
+    registers_of,
+    widened,
 )
 
 __all__ = ["MODEL", "reference", "run"]
 
-_BAND = 64  # floats in a repeat
-_BLOCK = 8  # floats
-_TILE_FLOATS = 8192
-_WIDEST_BY_BANDS = 1024  # wider rows outrun the repeat stride, and are cheaper walked along
-_LOWEST = float(np.finfo(np.float32).min)
-
-_Operation = Callable[..., None]
-_MAX, _SUM = (vmax, cgmax, cmax), (add, cgadd, cadd)
+_LOWEST = float(np.finfo(np.float32).min)  # finite, so that a lane of nothing but -inf does not give inf - inf
 
 
-@dataclass(frozen=True)
-class _Plan:
-    share: int  # the rows of one block
-    tile_rows: int
-    tile: int  # columns
-    bufs: int
+class _Softmax(RowReduction):
+    def __init__(self, x: GMTensor, y: GMTensor, plan: RowPlan) -> None:
+        super().__init__(x, y, plan, {"peaks": _LOWEST, "sums": 0.0})
+        self.peaks, self.sums = self.stats
+        self.decay = Tensor(DT.float, [1, LANES], Position.UB, "decay")
+        self.folder = RowFolder(1 if plan.registers else plan.tile_rows)
+
+    def merge(self, lanes: int) -> None:
+        row = Tile(0, 1, 0, lanes, 1)
+        adds(self.decay, self.peaks, 0.0, count=lanes)
+        bar_v()
+        cmax(self.peaks, self.decay, count_per_rep=lanes)
+        bar_v()
+        across(sub, row, self.decay, self.decay, self.folder.spread(self.peaks, row))
+        in_place(exp, row, self.decay)
+        across(mul, row, self.decay, self.decay, self.sums)
+        cadd(self.sums, self.decay, count_per_rep=lanes)
+        bar_v()
 
 
-class _Tiles:
-    """A sub-block's buffers, and the steps of softmax on a [tile_rows, width] tile of floats."""
+class _OnUb(_Softmax):
+    def __init__(self, x: GMTensor, y: GMTensor, plan: RowPlan) -> None:
+        super().__init__(x, y, plan)
+        self.wide = None if x.dtype is DT.float else Tensor(DT.float, [plan.tile_rows, plan.pitch], Position.UB, "wide")
 
-    def __init__(self, plan: _Plan, x: GMTensor, y: GMTensor) -> None:
-        self.x, self.y, self.rows = x, y, plan.tile_rows
-        self.width = round_up(plan.tile, _BAND if plan.tile <= _WIDEST_BY_BANDS else _BAND * _BLOCK)
-        shape = [self.rows, self.width]
-        self.inputs = SlotBuffer(plan.bufs, x.dtype, shape, Position.UB, "inputs")
-        self.outputs = SlotBuffer(plan.bufs, x.dtype, shape, Position.UB, "outputs")
-        self.wide = None if x.dtype is DT.float else Tensor(DT.float, shape, Position.UB, "wide")
-        self.by_block = Tensor(DT.float, [self.rows, self.width // _BLOCK], Position.UB, "by_block")
-        self.band = Tensor(DT.float, [self.rows, _BAND], Position.UB, "band")
-        self.blocks = Tensor(DT.float, [round_up(self.rows, 8), _BLOCK], Position.UB, "blocks")
-        self.turn = Var(0)
+    def whole(self, out: Tensor, x: Tensor, tile: Tile) -> None:
+        x = widened(x, self.wide, tile)
+        self.folder.max(self.peaks, x, tile)
+        self._exponentiate(x, self.folder.spread(self.peaks, tile), tile)
+        self.folder.sum(self.sums, x, tile)
+        self._divide(out, x, tile)
 
-    def load(self, rows: slice, start: Size, count: Size) -> Tensor:
-        """The next tile as floats, its spare columns set to weigh nothing."""
-        assert isinstance(count, int)  # the padding is laid out while recording
-        self.turn += 1
-        tile = self.inputs[self.turn]
-        tile <<= self.x[rows, start : start + count]
-        if self.wide is not None:
-            cast(self.wide, tile, count=self.rows * self.width)
-            tile = self.wide
-        for column in unroll(count // _BAND * _BAND, self.width, _BAND):
-            set_mask(0, -1 << max(count - column, 0))
-            if self.width <= _WIDEST_BY_BANDS:
-                dup(tile[:, column : column + _BAND], -math.inf)
-            else:
-                for row in unroll(self.rows):
-                    dup(tile[row : row + 1, column : column + _BAND], -math.inf)
-        reset_mask()
-        return tile
+    def gather(self, x: Tensor, tile: Tile) -> None:
+        x, row = widened(x, self.wide, tile), Tile(0, 1, 0, LANES, 1)
+        peaks, sums = (Strided(stat, 0, LANES) for stat in self.stats)
+        adds(self.decay, self.peaks, 0.0)
+        bar_v()
+        across(vmax, tile, peaks, x, peaks)
+        self._exponentiate(self.decay, peaks, row)
+        across(mul, row, self.sums, self.sums, self.decay)
+        self._exponentiate(x, peaks, tile)
+        across(add, tile, sums, x, sums)
 
-    def store(self, tile: Tensor, factors: Tensor, rows: slice, start: Size, count: Size) -> None:
-        """Multiplies each row by its factor on the way out."""
-        result = self.outputs[self.turn]
-        self.by_row(mul, result if self.wide is None else tile, tile, factors)
-        if self.wide is not None:
-            cast(result, tile, round_mode=RoundMode.TO_EVEN, count=self.rows * self.width)
-        self.y[rows, start : start + count] <<= result
+    def finish(self, out: Tensor, x: Tensor, tile: Tile) -> None:
+        x = widened(x, self.wide, tile)
+        self._exponentiate(x, self.folder.spread(self.peaks, tile), tile)
+        self._divide(out, x, tile)
 
-    def exponentiate(self, tile: Tensor, maxima: Tensor) -> None:
-        self.by_row(sub, tile, tile, maxima)
-        exp(tile, tile, count=self.rows * self.width)
+    def _exponentiate(self, x: Tensor, peaks: Strided, tile: Tile) -> None:
+        across(sub, tile, x, x, peaks)
+        in_place(exp, tile, x)
 
-    def by_row(self, operation: _Operation, dst: Tensor, tile: Tensor, per_row: Tensor) -> None:
-        """dst[r, c] = operation(tile[r, c], per_row[r])"""
-        brcb(self.blocks, per_row, dst_blk_stride=1, dst_rep_stride=8, repeat=ceil_div(self.rows, 8))
-        if self.width <= _WIDEST_BY_BANDS:
-            for column in unroll(0, self.width, _BAND):
-                operation(dst[:, column : column + _BAND], tile[:, column : column + _BAND], self.blocks)
-        else:
-            for row in unroll(self.rows):
-                operation(dst[row : row + 1], tile[row : row + 1], self.blocks[row : row + 1])
+    def _divide(self, out: Tensor, x: Tensor, tile: Tile) -> None:
+        into(out, x, tile, lambda dst: across(div, tile, dst, x, self.folder.spread(self.sums, tile)))
 
-    def reduce(self, per_row: Tensor, tile: Tensor, kind: tuple[_Operation, _Operation, _Operation]) -> None:
-        """Folds each row to one repeat, and that to one value."""
-        pairwise, by_block, by_repeat = kind
-        width = self.width
-        if width % (_BAND * _BLOCK) == 0:
-            for start in unroll(0, self.rows * width, _TILE_FLOATS):
-                repeat = min(_TILE_FLOATS, self.rows * width - start) // _BAND
-                by_block(self.by_block[start // _BLOCK], tile[start], repeat=repeat)
-            tile, width = self.by_block, width // _BLOCK
-        folded = tile[:, :_BAND]
-        for column in unroll(_BAND, width, _BAND):
-            pairwise(self.band, folded, tile[:, column : column + _BAND])
-            folded = self.band
-        by_repeat(per_row, folded)
+
+def _weight(x: Tensor, peak: Reg) -> Reg:
+    value = loaded(x)
+    expsub(value, value, peak)
+    return value
+
+
+def _lane_peaks(x: Tensor, cols: int) -> Reg:
+    return fold_registers(vmax, -math.inf, cols, lambda col: loaded(x[col]))
+
+
+def _lane_sums(x: Tensor, peak: Reg, cols: int) -> Reg:
+    return fold_registers(add, 0.0, cols, lambda col: _weight(x[col], peak))
+
+
+@vf()
+def measure_rows(peaks: Tensor, sums: Tensor, x: Tensor, rows: Size, *, cols: int) -> None:
+    """Each pass takes all the rows, so that one row's reduction overlaps the next row."""
+    for row in range(rows):
+        peaks[row] <<= loaded(_lane_peaks(x[row * x.shape[1]], cols).cmax()).single_value()
+    vf_barrier(VfPipe.STORE, VfPipe.LOAD)
+    for row in range(rows):
+        sums[row] <<= loaded(_lane_sums(x[row * x.shape[1]], loaded(peaks[row].single()), cols).cadd()).single_value()
+
+
+@vf()
+def gather_piece(peaks: Tensor, sums: Tensor, x: Tensor, *, cols: int) -> None:
+    peak, total = _lane_peaks(x, cols), loaded(sums)
+    vmax(peak, peak, loaded(peaks))
+    muldstadd(total, _weight(peaks, peak), _lane_sums(x, peak, cols))
+    vf_barrier(VfPipe.LOAD, VfPipe.STORE)
+    peaks <<= peak
+    sums <<= total
+
+
+@vf()
+def normalise(out: Tensor, x: Tensor, peaks: Tensor, sums: Tensor, rows: Size, *, cols: int) -> None:
+    """Takes exp again, which costs no more than to store it and load it back."""
+    for row in range(rows):
+        peak, factor = loaded(peaks[row].single()), loaded(loaded(1.0) / loaded(sums[row].single()))
+        for col in registers_of(cols):
+            at = row * x.shape[1] + col
+            out[at] <<= _weight(x[at], peak) * factor
+
+
+class _InRegisters(_Softmax):
+    def whole(self, out: Tensor, x: Tensor, tile: Tile) -> None:
+        measure_rows(self.peaks, self.sums, x, tile.rows, cols=tile.cols)
+        self.finish(out, x, tile)
+
+    def gather(self, x: Tensor, tile: Tile) -> None:
+        gather_piece(self.peaks, self.sums, x, cols=tile.cols)
+
+    def finish(self, out: Tensor, x: Tensor, tile: Tile) -> None:
+        normalise(out, x, self.peaks, self.sums, tile.rows, cols=tile.cols)
 
 
 @kernel(mode="vec")
-def _softmax(x: GMTensor, y: GMTensor, plan: _Plan) -> GMTensor:
-    total_rows, cols = x.shape
-    tiles = _Tiles(plan, x, y)
-    maxima, sums, factors, piece, decay = (
-        Tensor(DT.float, [1, _BAND], Position.UB, name) for name in ("maxima", "sums", "factors", "piece", "decay")
-    )
-    live = {"count_per_rep": plan.tile_rows}
-
-    def invert_sums() -> None:
-        dup(factors, 1.0)
-        div(factors, factors, sums, **live)  # the chip's `rec` is only an approximation
-
-    def whole_rows(rows: slice) -> None:
-        tile = tiles.load(rows, 0, cols)
-        tiles.reduce(maxima, tile, _MAX)
-        tiles.exponentiate(tile, maxima)
-        tiles.reduce(sums, tile, _SUM)
-        invert_sums()
-        tiles.store(tile, factors, rows, 0, cols)
-
-    def in_pieces(rows: slice) -> None:
-        dup(maxima, _LOWEST)  # finite, so that a piece of nothing but -inf does not give inf - inf
-        dup(sums, 0.0)
-        for start, count in spans(0, cols, plan.tile):
-            tile = tiles.load(rows, start, count)
-            tiles.reduce(piece, tile, _MAX)
-            adds(decay, maxima, 0.0)
-            vmax(maxima, maxima, piece, **live)
-            sub(decay, decay, maxima)
-            exp(decay, decay)
-            mul(sums, sums, decay)
-            tiles.exponentiate(tile, maxima)
-            tiles.reduce(piece, tile, _SUM)
-            add(sums, sums, piece, **live)
-        invert_sums()
-        for start, count in spans(0, cols, plan.tile):
-            tile = tiles.load(rows, start, count)
-            tiles.exponentiate(tile, maxima)
-            tiles.store(tile, factors, rows, start, count)
-
-    with auto_sync():
-        for first in range(GetVecIdx() * plan.share, total_rows, GetVecNum() * plan.share):
-            end = Min(first + plan.share, total_rows)
-            for row in range(first, end, plan.tile_rows):
-                (whole_rows if cols <= plan.tile else in_pieces)(slice(row, Min(row + plan.tile_rows, end)))
+def _softmax(x: GMTensor, y: GMTensor, plan: RowPlan) -> GMTensor:
+    (_InRegisters if plan.registers else _OnUb)(x, y, plan).run()
     return y
 
 
 class _Problem(Params):
-    rows: Positive = Field(1024, description="rows of the input")
-    cols: Positive = Field(2048, description="columns of the input")
-    dtype: DTypeName = Field("fp32", description="the input's type")
-
-
-class _Schedule(Params):
-    blocks: Positive | None = Field(None, description="shares of the rows, one for each vector core")
-    tile_rows: Annotated[int, Field(ge=1, le=_BAND)] | None = Field(None, description="rows in a tile")
-    tile: Annotated[int, Field(ge=1, le=_TILE_FLOATS)] = Field(_TILE_FLOATS, description="columns in a tile")
-    bufs: Positive = Field(2, description="buffers for the input, and for the output")
+    rows: Positive = Field(1024, description="rows of x")
+    cols: Positive = Field(2048, description="the length of a row")
+    dtype: DTypeName = Field("fp32", description="the type of x and of the result")
 
 
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
-    """Softmax along the last axis. `keywords` are the schedule (docs/attention.md) and `simulate`'s options."""
+    """Softmax along the last axis. `keywords` are the schedule (docs/row-operators.md) and `simulate`'s options."""
     options, keys = split_options(keywords)
-    schedule, chip = _Schedule.parse(keys), load_device(device)
+    asked, chip = RowSchedule.parse(keys), load_device(device)
     shape, dtype = tensor_spec(x, "x", None, DT.float, DT.half, DT.bfloat16)
     if not shape:
         raise UsageError("x must have at least one axis")
-    rows, cols, cores = math.prod(shape[:-1]), shape[-1], usable_cores(chip, options)
-    share, tile = ceil_div(rows, schedule.blocks or 2 * cores), min(cols, schedule.tile)
-    # A share is cut in at least four, so that its loads, arithmetic and stores can overlap.
-    tile_rows = schedule.tile_rows or max(1, min(_TILE_FLOATS // round_up(tile, 2 * _BAND), _BAND, share // 4))
-    options["cores"] = options.get("cores") or min(cores, ceil_div(rows, 2 * share))
-    flat = reshaped(x, (rows, cols)), empty_like(x, (rows, cols), dtype)
-    result = simulate(_softmax, *flat, _Plan(share, tile_rows, tile, schedule.bufs), device=chip, mode=mode, **options)
-    result.outputs = (reshaped(result.outputs[0], shape),)
-    result.schedule = schedule.with_values(blocks=schedule.blocks or 2 * cores, tile_rows=tile_rows, tile=tile)
+    flat = math.prod(shape[:-1]), shape[-1]
+    scratch_bytes, cycles = (0, 7) if asked.uses_registers(chip) else (4 * (dtype is not DT.float), 12)
+    demand = Demand(dtype.size, dtype.size, scratch_bytes, cycles / LANES, reduces=True)
+    plan = plan_rows(*flat, demand, asked, chip, options)
+    options["cores"] = plan.cores
+    result = simulate(_softmax, reshaped(x, flat), empty_like(x, flat, dtype), plan, device=chip, mode=mode, **options)
+    result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
     return result
 
 
@@ -246,12 +222,15 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
 
 MODEL = Model(
     name="softmax",
-    summary="softmax along rows, on every vec sub-block",
+    summary="softmax along rows of any length, on the vec side",
     problem=_Problem,
-    schedule=_Schedule,
+    schedule=RowSchedule,
     inputs=lambda p: (Placeholder((p.rows, p.cols), p.dtype),),
     run=run,
     reference=reference,
     flops=lambda p: 5.0 * p.rows * p.cols,  # max, subtract, exp, sum, scale
-    tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-5) * float(expected.max()),
+    # Half's least step is 2^-24, which the weights of a very long row come down to.
+    tolerance=lambda _, expected, dtype: (
+        max(epsilon(dtype), 1e-5) * float(expected.max()) + 2.0**-25 * (dtype is DT.half)
+    ),
 )

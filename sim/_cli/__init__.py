@@ -1,5 +1,6 @@
 """The `ascendsim` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -11,6 +12,8 @@ def main() -> None:
     """Exits with 0, with 1 for a kernel error or a wrong result, or with 2 for bad usage or a bad file."""
     from .commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Reports list the warnings themselves.
     warnings.simplefilter("ignore", KernelWarning)
     try:

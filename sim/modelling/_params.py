@@ -26,7 +26,7 @@ DTypeName = Annotated[str, BeforeValidator(_short_name), WithJsonSchema({"type":
 class Params(BaseModel):
     """A model's problem or schedule, as a pydantic class. A field's `description` says what its key means.
 
-    Keys and words may come in any letter case, and numbers as text.
+    Keys and words may come in any letter case, and numbers as text. "auto" stands for a default of None.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -40,7 +40,9 @@ class Params(BaseModel):
             if key.lower() not in by_case:
                 raise unknown_name("key", key, cls.model_fields)
             plain = value.item() if isinstance(value, np.generic) else value
-            cleaned[by_case[key.lower()]] = plain.strip().lower() if isinstance(plain, str) else plain
+            name, word = by_case[key.lower()], plain.strip().lower() if isinstance(plain, str) else None
+            if word != "auto" or cls.model_fields[name].default is not None:
+                cleaned[name] = plain if word is None else word
         try:
             return cls.model_validate(cleaned)
         except ValidationError as error:

@@ -25,7 +25,12 @@ MODELS = (
     "flash_attention B=2 H=8 Hkv=2 Sq=1 Skv=1500",
     "matmul M=384 N=520 K=700",
     "matmul M=256 N=256 K=512 epilogue=gelu",
+    "rms_norm rows=300 cols=1100 blocks=5",
+    "rms_norm rows=2 cols=9001 dtype=bf16 splits=3 tile=1024",
+    "rope rows=90 H=5 D=80 blocks=3",
     "softmax rows=70 cols=1000",
+    "softmax rows=1 cols=100003 dtype=bf16",
+    "swiglu rows=150 cols=2100 blocks=3",
     "tile_attention H=1 Sq=200 Skv=600 causal=1",
     "tile_matmul M=256 N=384 K=384",
 )

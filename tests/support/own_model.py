@@ -16,6 +16,7 @@ class Problem(Params):
 
 
 class Schedule(Params):
+    dtype: str = Field("fp32", description="a key of this name does not make the plan a number")
     bufs: Positive = Field(2, description="buffers in UB")
 
 

@@ -35,7 +35,15 @@ def members(kind):
 
 
 def public_objects():
-    modules = ["ascendsim", "ascendsim.a2", "ascendsim.a5", "ascendsim.tile", "ascendsim.modelling", "ascendsim.models"]
+    modules = [
+        "ascendsim",
+        "ascendsim.a2",
+        "ascendsim.a5",
+        "ascendsim.tile",
+        "ascendsim.modelling",
+        "ascendsim.modelling.rows",
+        "ascendsim.models",
+    ]
     for module in map(
         importlib.import_module, [*modules, *(f"ascendsim.models.{n}" for n in ascendsim.models.__all__)]
     ):

@@ -51,7 +51,7 @@ def test_a_model_makes_its_own_inputs(module):
 def test_the_commands_take_a_file(cli, file, suffix):
     target = f"{file}{suffix}"
     ran = json.loads(cli("run", target, "rows=5", "--json").out)
-    assert (ran["model"], ran["correct"], ran["schedule"]) == ("pick", True, {"bufs": 2})
+    assert (ran["model"], ran["correct"], ran["schedule"]) == ("pick", True, {"dtype": "fp32", "bufs": 2})
     assert [row["correct"] for row in json.loads(cli("compare", target, "--json").out)] == [True, True]
     assert [row["bufs"] for row in json.loads(cli("sweep", target, "bufs=1,2", "-j", "1", "--json").out)] == [2, 1]
     assert "buffers in UB" in cli("models", target).out

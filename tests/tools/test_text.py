@@ -1,3 +1,6 @@
+import io
+import sys
+
 import pytest
 
 from ascendsim._files import read_text
@@ -26,3 +29,10 @@ def test_the_whole_of_a_long_file_counts(tmp_path):
 def test_a_colon_inside_a_value_stays(tmp_path):
     (tmp_path / "file").write_text("family,shape,time_us\nattention,B: 2 kv_lens=300:400 q_lens:1:2,5\n")
     assert read_rows(tmp_path / "file")[0].launch.shape == (("b", "2"), ("kv_lens", "300:400"), ("q_lens", "1:2"))
+
+
+def test_a_label_prints_on_an_ascii_terminal(cli, tmp_path, monkeypatch):
+    (tmp_path / "file").write_text(CHINESE, "utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert cli("validate", tmp_path / "file", "--device", "a2", "--jobs", "1").status == 0
+    assert rb"\u52a0" in sys.stdout.buffer.getvalue()

@@ -125,7 +125,8 @@ class Kernel(Launchable):
             raise UsageError(f"`{name}` of {self.__name__} is a tensor, but was given {type(value).__name__}")
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             raise UsageError(f"`{name}` of {self.__name__} is {value}, which does not fit 64 bits")
-        return Var(value, name=name) if isinstance(value, int | float) or hasattr(value, "dtype") else value
+        is_number = isinstance(value, int | float) or (hasattr(value, "dtype") and hasattr(value, "shape"))
+        return Var(value, name=name) if is_number else value
 
 
 class KernelDecorator(Protocol):
