@@ -1,7 +1,7 @@
 """Explains a run in which every process is blocked: who waits for what, and who could have ended it."""
 
 from .._diagnostics import KernelError, Location, kernel_error
-from .._isa.flags import Flag, Role
+from .._isa.flags import Flag, Role, Scope
 from .._isa.instr import SIGNAL, Trait, Use
 from .._isa.machine import Unit
 from .._isa.operands import Symbol
@@ -58,6 +58,8 @@ def _signaller(
     if flag.role is Role.FREE and drains.issuperset(setters):
         return None, "which the kernel never calls", setters
     lines = ", ".join(map(str, setters))
+    if flag.scope is Scope.ANY:
+        return None, f"which no unit sets again (it is set at {lines})", setters
     scalar = units[unit]
     for pipe in scalar.pipes.values():
         if queued := _queued_signal(pipe, flag):
@@ -74,7 +76,9 @@ def _queued_signal(pipe: QueuedPipe, flag: Flag) -> Entry | None:
 
 def _may_signal(use: Use, unit: Unit, flag: Flag) -> bool:
     source, args = use
-    if Trait.SIGNALS not in source.op.traits or source.side is not unit.side or args["flag"].scope is not flag.scope:
+    if Trait.SIGNALS not in source.op.traits or args["flag"].scope is not flag.scope:
+        return False
+    if source.side is not unit.side and flag.scope is not Scope.ANY:
         return False
     key, number = args["flag"].key, args.get("number")
     if number is None:

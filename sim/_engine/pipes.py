@@ -7,7 +7,7 @@ therefore costs no event at all.
 """
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from typing import Any, NamedTuple
 
 import simpy
@@ -93,11 +93,11 @@ class Counter:
 class Chip:
     """What the units of one run share."""
 
-    def __init__(self, device: Device, cores: int, keep: TraceFilter) -> None:
+    def __init__(self, device: Device, cores: int, keep: TraceFilter, left_out: Collection[Unit]) -> None:
         self.device = device
         self.env = simpy.Environment()
         self.memory = SharedMemory(device)
-        self.wiring = Wiring(cores, lambda wire: Counter(wire, device))
+        self.wiring = Wiring(cores, lambda wire: Counter(wire, device), left_out)
         self.keep = keep
         self.rows = bytearray()
 

@@ -39,7 +39,7 @@ class TimedRun:
 
     def __init__(self, workload: Workload, keep: TraceFilter, warm_l2: bool) -> None:
         self.workload = workload
-        self.chip = Chip(workload.device, workload.cores, keep)
+        self.chip = Chip(workload.device, workload.cores, keep, workload.left_out)
         self.units = {
             unit: ScalarPipe(self.chip, unit, workload.resolver.hazards[unit.side]) for unit in workload.units
         }

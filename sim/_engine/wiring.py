@@ -4,7 +4,7 @@ Every flag is a set of point-to-point counters, one for each (flag, signaller, w
 token to each counter that leaves its unit, and a wait needs one from each that arrives.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Generic, NamedTuple, TypeVar
 
 from .._isa.flags import Flag, Scope
@@ -12,6 +12,7 @@ from .._isa.instr import SIGNAL, Instr
 from .._isa.machine import Unit
 
 T = TypeVar("T")
+_ANYONE = Unit(-1, 0)
 
 
 class Wire(NamedTuple):
@@ -20,8 +21,8 @@ class Wire(NamedTuple):
     waiter: Unit
 
 
-def _partners(scope: Scope, unit: Unit, cores: int) -> list[Unit]:
-    vecs = [Unit(unit.core, 1), Unit(unit.core, 2)]
+def _partners(flag: Flag, unit: Unit, cores: int) -> list[Unit]:
+    scope, vecs = flag.scope, [Unit(unit.core, 1 + lane) for lane in (0, 1) if flag.lane in (None, lane)]
     if scope is Scope.UNIT:
         return [unit]
     if scope is Scope.CORE_VECS:
@@ -34,9 +35,10 @@ def _partners(scope: Scope, unit: Unit, cores: int) -> list[Unit]:
 
 
 class Wiring(Generic[T]):
-    """All the counters of one pass, each made by `make` on first use."""
+    """All the counters of one pass, each made by `make` on first use. Nothing waits for the `left_out` units."""
 
-    def __init__(self, cores: int, make: Callable[[Wire], T]) -> None:
+    def __init__(self, cores: int, make: Callable[[Wire], T], left_out: Collection[Unit] = ()) -> None:
+        self._left_out = left_out
         self.counters: dict[Wire, T] = {}
         self._cores = cores
         self._make = make
@@ -44,7 +46,10 @@ class Wiring(Generic[T]):
     def of(self, unit: Unit, instr: Instr) -> tuple[T, ...]:
         flag = instr.flag
         assert flag is not None
-        partners = _partners(flag.scope, unit, self._cores)
+        if flag.scope is Scope.ANY:
+            unit, partners = _ANYONE, [_ANYONE]
+        else:
+            partners = [other for other in _partners(flag, unit, self._cores) if other not in self._left_out]
         wires = [Wire(flag, unit, other) if instr.kind == SIGNAL else Wire(flag, other, unit) for other in partners]
         for wire in wires:
             if wire not in self.counters:

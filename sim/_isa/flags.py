@@ -14,9 +14,10 @@ class Scope(Enum):
     ALL_CUBES = "all cubes"
     ALL_VECS = "all vecs"
     CORE_VECS = "both vecs"
+    ANY = "in memory"  # one counter, which any unit adds to or takes from
 
 
-CHIP_SCOPES = Scope.ALL_CUBES, Scope.ALL_VECS
+CHIP_SCOPES = Scope.ALL_CUBES, Scope.ALL_VECS, Scope.ANY
 # The chip's number for each way of signalling between units. All modes share a unit's counters.
 CROSS_CORE_MODES = {
     Scope.ALL_CUBES: 0,
@@ -53,3 +54,4 @@ class Flag:
     preset: int = field(default=0, compare=False)  # tokens that it starts with, and may end with
     mutex: Mutex | None = field(default=None, compare=False)  # that owns it
     role: Role | None = field(default=None, compare=False)
+    lane: int | None = field(default=None, compare=False)  # the one vec unit that a cube pairs with, if not both

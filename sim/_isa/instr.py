@@ -32,6 +32,8 @@ class Trait(Enum):
     BROADCASTS = auto()  # spreads each source element over a block
     COPIES_BLOCKS = auto()
     READS_SCALAR = auto()  # its effect returns a value to the kernel
+    ACQUIRES = auto()  # a read of GM that is meant to meet other units' writes, and so follows those that it finds
+    UNCACHED = auto()  # a scalar store that does not stay in the data cache
     SIGNALS = auto()  # this and the next take `flag`, and may take the `number` that picks one of its family
     WAITS = auto()
     WATCHES = auto()
@@ -148,3 +150,5 @@ class Instr:
 
 # Not instructions, but word to S. Their payloads are the scalar operations done, and the pass of a main loop.
 SCALAR_WORK, NEW_PASS = Instr(Pipe.S, kind=SCALARS), Instr(Pipe.S, kind=ITERATION)
+# Tells an untimed pass that the unit is polling, so that the others get a turn. Its payload is 0.
+GIVE_WAY = Instr(Pipe.S, kind=SCALARS)

@@ -50,7 +50,7 @@ class Handoffs:
     def __init__(self, workload: Workload) -> None:
         self._findings = workload.findings
         self._limit = workload.device.sync.counter_limit
-        self._wiring = Wiring(workload.cores, _Counter)
+        self._wiring = Wiring(workload.cores, _Counter, workload.left_out)
         self._known: dict[tuple[Unit, Instr], tuple[tuple[_Counter, ...], _Calls | None]] = {}
         self._calls: dict[tuple[Mutex, Unit, int], _Calls] = {}
         self._producers: dict[tuple[Mutex, Unit], None] = {}
@@ -109,7 +109,7 @@ class Handoffs:
 def report_raised_flags(findings: Findings, wiring: Wiring[deque[Step]]) -> None:
     """After a complete replay. An event may end as it started."""
     for wire, tokens in wiring.counters.items():
-        if len(tokens) in (0, wire.flag.preset):
+        if len(tokens) in (0, wire.flag.preset) or wire.flag.scope is Scope.ANY:
             continue
         mend = "Pair each wait() with a set()" if wire.flag.preset else "Wait for every signal"
         if wire.flag.mutex:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from .._isa.instr import Instr, Source
+from .._isa.instr import Instr, Source, Sync, Trait
 from .._isa.machine import Pipe, Space, Unit
 from .._isa.memory import Access, Buffer, offset_of
 from .._isa.region import Region
@@ -40,6 +40,15 @@ class GmUser:
 
     def touch(self, offset: int, index: int) -> Touch:
         return Touch(self.unit, self.instr, self.access, offset, index, self.way == _LINE)
+
+
+def _stays_in_cache(instr: Instr, access: Access) -> bool:
+    return access.writes and instr.pipe is Pipe.S and Trait.UNCACHED not in instr.traits
+
+
+def _is_minded(user: GmUser) -> bool:
+    """Whether a compiler orders it against the other pipes of its unit. In GM it does so only for scalar reads."""
+    return user.instr.source.sync is Sync.SCALAR and user.instr.pipe is Pipe.S and not user.access.writes
 
 
 class _Lengths(list[tuple[GmUser, int]]):
@@ -96,11 +105,12 @@ class UnitGmRaces:
         """What to `check` at each execution of the step's instruction."""
         instr, races, users = step.instr, self._races, []
         for access in instr.accesses if instr.is_work else ():
-            if areas := races.areas.get(access.place.buffer):
+            polls = Trait.ACQUIRES in instr.traits and not access.writes
+            if (areas := races.areas.get(access.place.buffer)) and not polls:
                 way = _ATOMIC if access.atomic else _WRITE if access.writes else _READ
                 users.append(GmUser(self._unit, step, access, areas, way))
                 users[-1].hull = races.hull_of(instr, access.region)
-                if access.writes and instr.pipe is Pipe.S:
+                if _stays_in_cache(instr, access):
                     users.append(GmUser(self._unit, step, access._replace(region=races.line), areas, _LINE))
         return users
 
@@ -122,6 +132,8 @@ class UnitGmRaces:
                 # S sees its own stores, flushed or not.
                 if in_sight and (index <= clock >> rival.shift & FIELD or (scalar and rival.shift == user.shift)):
                     continue
+                if rival.unit == self._unit and (_is_minded(user) or _is_minded(rival)):
+                    continue
                 if user.hull is None or region.first_shared(rival.access.region, near.offset - offset) is not None:
                     self._races.log.add(rival.touch(near.offset, index), user.touch(offset, step.index))
         self._note(user, area, step.index)
@@ -132,7 +144,7 @@ class UnitGmRaces:
             loose.setdefault((user.way, user.unit, user.instr.source), _Lengths()).add(user, index)
             return
         uses = area.uses.exact[user.way]
-        if not (user.instr.pipe is Pipe.S and user.access.writes):
+        if not _stays_in_cache(user.instr, user.access):
             uses[user] = index
         elif uses.get(user) != UNFLUSHED:
             uses[user] = UNFLUSHED

@@ -2,14 +2,15 @@
 
 S issues in program order, so what S has read or waited for precedes every later instruction; its stores do
 not. A signal carries all earlier work of its pipe to the wait that takes it. A barrier orders a pipe
-against itself, or all pipes against S. `auto_sync` and the unit flag add waits of their own. Data
-dependences never count.
+against itself, or all pipes against S. `auto_sync` and the unit flag add waits of their own, and so does
+a loop that polls GM. Data dependences never count.
 """
 
 from .._diagnostics import Findings
 from .._isa.flags import Scope
 from .._isa.instr import SIGNAL, WAIT, WORK, Sync, Trait
-from .._isa.machine import PIPES, Pipe, Space, Unit
+from .._isa.machine import BLOCK_BYTES, PIPES, Pipe, Space, Unit, ceil_div
+from .._isa.memory import Buffer, offset_of
 from .._workload.protocol import Workload
 from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
 from .flag_modes import FlagModes
@@ -18,6 +19,7 @@ from .races import Races
 from .replay import Step
 from .small_products import SmallProducts
 
+_LARGEST_FLAG_BYTES = 512
 _LOOSE_PIPES = Pipe.S, Pipe.FIX  # see `_note_extra_order`
 
 
@@ -28,6 +30,8 @@ class Ordering:
         self.findings = workload.findings
         self.clocks = Clocks(workload)
         self.handoffs = Handoffs(workload)
+        # What precedes the latest small writes to each block of GM, any of which may be a flag that a unit polls.
+        self.published: dict[tuple[Buffer, int], int] | None = {} if workload.facts.polls else None
         self.races = Races(workload, self.clocks, v_barriers and not workload.device.vector.orders_itself)
 
     def observer(self, unit: Unit) -> "_UnitOrder":
@@ -56,6 +60,7 @@ class _UnitOrder:
         self._handoffs = ordering.handoffs
         self._modes = FlagModes(ordering.findings, unit)
         self._products = SmallProducts(ordering.findings)
+        self._published = ordering.published
         self._join = ordering.clocks.join
         self._check = ordering.races.checker(unit)
         base = ordering.clocks.base(unit.core)
@@ -79,6 +84,8 @@ class _UnitOrder:
                     clock = self._join(clock, advance(other.clock, other.shift, other.index))
                     if pipe is self._scalar or other.instr.pipe in _LOOSE_PIPES or Trait.FILLS in other.instr.traits:
                         _note_extra_order(self._findings, other, step)
+            if self._published is not None:
+                clock = self._through_memory(step, clock, self._published)
             step.clock = clock
             self._check(step)
             if instr.pipe is Pipe.M:
@@ -88,6 +95,18 @@ class _UnitOrder:
                 step.shift = self._stores_shift
             clock = self.issue_clock = pipe.issue_clock = advance(clock, pipe.shift, step.index)
         pipe.clock = clock
+
+    def _through_memory(self, step: Step, clock: int, published: dict[tuple[Buffer, int], int]) -> int:
+        for access in step.instr.accesses:
+            if access.place.space is Space.GM and access.region.high <= _LARGEST_FLAG_BYTES:
+                start = offset_of(access, step.payload)
+                for block in range(start // BLOCK_BYTES, ceil_div(start + access.region.high, BLOCK_BYTES)):
+                    key = access.place.buffer, block
+                    if Trait.ACQUIRES in step.instr.traits:
+                        clock = self._join(clock, published.get(key, 0))
+                    if access.writes:
+                        published[key] = self._join(published.get(key, 0), advance(clock, step.shift, step.index))
+        return clock
 
     def _synchronise(self, step: Step, pipe: _PipeOrder) -> int:
         """The pipe's clock after a signal, a wait or a barrier."""

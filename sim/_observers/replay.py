@@ -14,7 +14,7 @@ import numpy as np
 
 from .._engine.wiring import UnitWiring, Wiring
 from .._isa.flags import Scope
-from .._isa.instr import SCALARS, SIGNAL, WAIT, WORK, Instr
+from .._isa.instr import GIVE_WAY, SCALARS, SIGNAL, WAIT, WORK, Instr
 from .._isa.machine import Pipe, Unit
 from .._workload.protocol import Stream, Workload
 from .values import Effects, Probe, Storage
@@ -63,9 +63,10 @@ class Replay:
         self.storage = storage
         self.probes = probes
         self.progress = progress
-        self.wiring: Wiring[deque[Step]] = Wiring(workload.cores, lambda _: deque())
+        self.wiring: Wiring[deque[Step]] = Wiring(workload.cores, lambda _: deque(), workload.left_out)
         self.reads: dict[Unit, list[Any]] = {unit: [] for unit in workload.units}
         self.steps = 0
+        self.polling: set[_UnitReplay] = set()  # which sit out the rest of a round
         self._units = {unit: _UnitReplay(self, unit, observe(unit) if observe else None) for unit in workload.units}
 
     def run(self) -> bool:
@@ -85,15 +86,16 @@ class Replay:
         running = {own: own.run(streams[unit]) for unit, own in self._units.items()}
         while running:
             before = self.steps
+            self.polling.clear()
             # A core at a time, so that its memories stay in the host's cache.
             for _, group in groupby(list(running), lambda unit: unit.unit.core):
                 units, seen = list(group), -1
                 while seen != self.steps:
                     seen = self.steps
                     for unit in units:
-                        if unit in running and not next(running[unit], False):
+                        if unit in running and unit not in self.polling and not next(running[unit], False):
                             del running[unit]
-            if running and self.steps == before:
+            if running and self.steps == before and not self.polling:
                 patient = next((unit for unit in running if unit.patient), None)
                 if patient is None:
                     return False
@@ -118,6 +120,9 @@ class _UnitReplay:
         latest = replay.workload.resolver.hazards[self.unit.side].new_table(LONG_DONE)
         for index, (instr, payload) in enumerate(stream, 1):
             if instr.kind >= SCALARS:
+                if instr is GIVE_WAY:
+                    replay.polling.add(self)
+                    yield True
                 continue
             after = instr.ordered_after(latest) if instr.ordered_after else ()
             step = Step(instr, payload, after, index, observer.issue_clock if observer else 0)

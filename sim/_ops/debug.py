@@ -11,7 +11,7 @@ from .._isa.machine import DT, Pipe, Side, Space
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, operation
-from .casts import unpack_int4
+from .casts import unpack_int4, widen
 from .fractals import Matrix
 from .moves import l0_matrix
 from .rows import Rows
@@ -96,6 +96,33 @@ def dump_tensor(site: Site, src: Place, rows: int, cols: int, stored: tuple[int,
         return run
 
     return Instr(Pipe.S, effect=effect)
+
+
+@operation(Side.BOTH)
+def print_tensor(site: Site, src: Place, count: int, heading: str, row: int) -> Instr:
+    """Prints `count` elements as they lie in memory, `row` to a line."""
+    site.check_counts(count=count)
+    size_bytes = src.dtype.bytes_of(count)
+    site.check_extent(src, src.address + size_bytes)
+
+    def effect(memory: Memory) -> Run:
+        def run(offset: int | None) -> None:
+            start = src.address + (offset or 0)
+            data = memory.bytes_of(src)[start : start + size_bytes]
+            values = unpack_int4(data) if src.dtype is DT.int4 else widen(data.view(src.dtype.storage))
+            words = [f"{value:f}" if isinstance(value, float) else str(value) for value in values.tolist()]
+            lines = (f"[{', '.join(words[i : i + row])}]" for i in range(0, len(words), row))
+            print(heading, *lines, sep="\n", flush=True)
+
+        return run
+
+    return Instr(Pipe.S, effect=effect)
+
+
+@operation(Side.BOTH, Trait.READS_SCALAR)
+def catch_up(site: Site, src: Place) -> Instr:
+    """A read of nothing. It keeps a kernel that prints for itself from running ahead of what is printed for it."""
+    return Instr(Pipe.S, effect=lambda _: lambda _: 0)
 
 
 def _save(values: Array, filename: str) -> None:

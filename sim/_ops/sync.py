@@ -8,7 +8,7 @@ from .._isa.machine import Pipe, Side
 from .base import Site, operation
 
 
-def _numbered(site: Site, flag: Flag, number: int | None) -> Flag:
+def _numbered(site: Site, flag: Flag, number: int | None, lane: int | None) -> Flag:
     """`flag`, or the one of its family that a run-time id picks."""
     if number is None:
         return flag
@@ -16,11 +16,11 @@ def _numbered(site: Site, flag: Flag, number: int | None) -> Flag:
     limit = sync.event_ids if flag.scope is Scope.UNIT else sync.cross_core_ids
     if not isinstance(number, int) or not 0 <= number < limit:
         site.fail("limit", f"the id is {number}, but {site.device.name} has ids 0 to {limit - 1}")
-    return replace(flag, key=(flag.key, number), label=flag.label.replace("{id}", str(number)))
+    return replace(flag, key=(flag.key, number), label=flag.label.replace("{id}", str(number)), lane=lane)
 
 
 @operation(Side.BOTH, Trait.SIGNALS)
-def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
+def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None, lane: int | None = None) -> Instr:
     """Adds a token once the earlier work of `pipe` is complete."""
     if flag.scope in CROSS_CORE_MODES and pipe in (Pipe.S, Pipe.ALL):
         other = Pipe.FIX if site.source.side is Side.CUBE else Pipe.MTE3
@@ -29,15 +29,15 @@ def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Ins
             "a cross-core signal cannot come from Pipe.S or Pipe.ALL. Name the pipe whose work it announces, such "
             f"as Pipe.{other.value}. To announce the work of every pipe, call bar_all() before that",
         )
-    return Instr(pipe, kind=SIGNAL, flag=_numbered(site, flag, number))
+    return Instr(pipe, kind=SIGNAL, flag=_numbered(site, flag, number, lane))
 
 
 @operation(Side.BOTH, Trait.WAITS)
-def wait(site: Site, flag: Flag, pipe: Pipe, number: int | None = None) -> Instr:
+def wait(site: Site, flag: Flag, pipe: Pipe, number: int | None = None, lane: int | None = None) -> Instr:
     """Holds `pipe` until it can take a token."""
     if flag.scope is not Scope.UNIT and site.device.sync.wait_blocks_issue:
         pipe = Pipe.S
-    return Instr(pipe, kind=WAIT, flag=_numbered(site, flag, number))
+    return Instr(pipe, kind=WAIT, flag=_numbered(site, flag, number, lane))
 
 
 @operation(Side.BOTH)

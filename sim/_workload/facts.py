@@ -27,6 +27,7 @@ class Facts:
     written: Collection[Buffer] | None = None  # the GM buffers that may be written; None for all
     spans_cores: bool = True  # it may use an all-core barrier
     watches_ub: bool = False
+    polls: bool = False  # it may have an operation that ACQUIRES
     signals: Sequence[Use] | None = None
     waits: Sequence[Use] = ()
     row_scalars: Collection[Buffer] = ()  # UB buffers that may hold one scalar for each row

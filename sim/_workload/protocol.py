@@ -36,6 +36,7 @@ class Workload(ABC):
     name: str
     cores: int
     units: Sequence[Unit]  # those that have work
+    left_out: Collection[Unit] = ()  # of its cores' units, those that are not launched at all
     buffers: Sequence[Buffer]  # on-chip ones may be added as the streams run
     outputs: Sequence[Buffer]
     diagnostics: Sequence[Diagnostic]  # found while recording

@@ -18,11 +18,12 @@ _RUNTIME = Path(__file__).with_name("runtime")
 _CORE = HEADERS / "ascendsim" / "core"
 # The vendor's other names for parts of kernel_operator.h. The last are for its debugger, which programs name as well.
 _ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/kernel_basic_intf.h
-    basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_tensor.h kernel_tpipe.h kernel_common.h
+    basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_operator_list_tensor_intf.h kernel_tensor.h
+    kernel_tpipe.h kernel_common.h
     kernel_tiling/kernel_tiling.h lib/matmul_intf.h platform/platform_ascendc.h tiling/platform/platform_ascendc.h
     tiling/tiling_api.h utils/debug/asc_assert.h utils/debug/asc_dump.h utils/debug/asc_printf.h
     cpu_debug_launch.h tikicpulib.h"""
-# Programs narrow in braces and pun through pointers. The runtime has its own printf.
+# Programs narrow in braces and pun through pointers.
 _FLAGS = (
     "-std=gnu++17",
     "-O0",
@@ -31,7 +32,6 @@ _FLAGS = (
     "-Wno-narrowing",
     "-fno-strict-aliasing",
     "-fwrapv",
-    "-fno-builtin-printf",
 )
 _GCC_FLAGS = ("-fpermissive", "-fdiagnostics-plain-output", "-fmax-errors=50", "-pipe")
 _CLANG_FLAGS = ("-fno-caret-diagnostics", "-ferror-limit=50", "-fno-sanitize=undefined", "-g0")
@@ -44,10 +44,9 @@ class Dialect(NamedTuple):
     npu_arch: int
     core: int
     has_mutexes: bool
-    reserved_ub_bytes: int  # the vendor's libraries keep these from programs
 
 
-_DIALECTS = {"a2": Dialect(2201, 220, False, 0), "351x": Dialect(3510, 310, True, 8 << 10)}
+_DIALECTS = {"a2": Dialect(2201, 220, False), "351x": Dialect(3510, 310, True)}
 
 
 def dialect_of(device: Device) -> Dialect:

@@ -163,7 +163,8 @@ def started(built: Built, args: Sequence[str], device: Device, stdout: int | Non
         values: dict[str, object] = {
             **files,
             **{key: getattr(device, key) for key in ("cube_cores", "l0a_bytes", "l0b_bytes", "l0c_bytes", "l1_bytes")},
-            "ub_bytes": device.ub_bytes - dialect.reserved_ub_bytes,
+            "ub_bytes": device.usable_ub_bytes,
+            "queue_depth": device.scalar.queue_depth,
             "l2_bytes": device.gm.l2_bytes,
             "hbm_bytes": device.gm.hbm_bytes,
             "has_mutexes": int(dialect.has_mutexes),

@@ -5,6 +5,7 @@ the first value pass, which answers the reads. A later pass plays the tape for a
 from there has the kernel run again.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import KernelError, kernel_error
-from ..._isa.instr import Trait
+from ..._isa.instr import GIVE_WAY, Trait, Use
 from ..._isa.machine import UNIT_NAMES, Unit, ceil_div
 from ..._isa.memory import Buffer, Bytes
+from ..._isa.operands import operands
 from ..._workload.facts import Facts, SteeringRead, facts_of
 from ..._workload.protocol import Inputs, Launchable, Reader, Recording, Stream
 from ..._workload.resolver import Resolver
@@ -26,6 +28,7 @@ from .translate import Translator
 
 _MOST_BLOCKS = 65535
 _MOST_CALLS, _MOST_CALLS_OF_A_UNIT = 20_000_000, 2_000_000
+_MOST_REPEATS, _LONGEST_POLL = 50_000, 256  # reads
 
 
 class _Stretch(NamedTuple):
@@ -130,6 +133,33 @@ class Launch(Launchable, Recording):
         return _Workload(self, resolver)
 
 
+class _Polls:
+    """Notices units that go round and round: the same calls, up to a read that gives the same value."""
+
+    def __init__(self, uses: Sequence[Use]) -> None:
+        self.repeats = 0  # since any unit did anything new
+        self._uses = uses
+        self._recent: defaultdict[Unit, set[int]] = defaultdict(set)
+
+    def is_repeat(self, unit: Unit, track: Track, answer: int) -> bool:
+        recent, key = self._recent[unit], hash((track.numbers.tobytes(), *track.payloads, answer))
+        if key not in recent:
+            if len(recent) > _LONGEST_POLL:
+                recent.clear()
+            recent.add(key)
+            self.repeats = 0
+            return False
+        self.repeats += 1
+        if self.repeats > _MOST_REPEATS:
+            raise kernel_error(
+                "deadlock",
+                f"{unit} keeps reading the same value here, and in {_MOST_REPEATS:,} reads no unit has done anything "
+                "new. Check that the value which ends the loop is stored, and not through a plain pointer",
+                self._uses[track.numbers[-1]].source.location,
+            )
+        return True
+
+
 class _Workload(TapeWorkload):
     def __init__(self, launch: Launch, resolver: Resolver) -> None:
         translator, buffers = launch.translator, [*launch.gm, *launch.memories.buffers]
@@ -138,17 +168,21 @@ class _Workload(TapeWorkload):
         )
         tape.tracks = {unit: stretches[0].track for unit, stretches in launch.stretches.items()}
         super().__init__(tape, resolver)
+        self.left_out = {Unit(*at) for at in np.ndindex(self.cores, len(UNIT_NAMES))} - set(self.units)
         self._launch = launch
         self._reported = len(translator.diagnostics)
         self._passes = 0
         self._repeat: _Run | None = None
+        self._polls = _Polls(tape.uses)
         self._follows_answers = launch.is_whole
         if not launch.is_whole:
-            self.facts = Facts(steering=[self._steering(s[0].track) for s in launch.stretches.values() if s[0].reads])
+            self.facts = Facts(
+                polls=True, steering=[self._steering(s[0].track) for s in launch.stretches.values() if s[0].reads]
+            )
 
     def _steering(self, track: Track) -> SteeringRead:
         source, args = self._tape.uses[track.numbers[-1]]
-        return SteeringRead(args["src"].buffer, source.location)
+        return SteeringRead(operands(*args.values())[0].buffer, source.location)
 
     def keep(self, gm: Mapping[Buffer, Bytes]) -> None:
         if self._launch._shared:
@@ -156,7 +190,7 @@ class _Workload(TapeWorkload):
 
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         self._passes += 1
-        self._repeat = None
+        self._repeat, self._polls = None, _Polls(self._tape.uses)
         launch = self._launch
         return {
             unit: self._steered(unit, read) if stretches[0].reads else self.play(unit, stretches[0].track)
@@ -169,10 +203,13 @@ class _Workload(TapeWorkload):
         for index, (track, reads) in enumerate(stretches):  # which may grow meanwhile
             yield from self.play(unit, track)
             if not reads:
+                self._polls.repeats = 0
                 return
             if self._follows_answers:
                 continue
             answer = read(unit)
+            if self._polls.is_repeat(unit, track, answer):
+                yield GIVE_WAY, 0
             if index < len(answers) and answer == answers[index]:
                 continue
             if self._passes > 1:
@@ -190,7 +227,9 @@ class _Workload(TapeWorkload):
             track, reads = self._fetch(run, unit, answer)
         yield from self.play(unit, track)
         while reads:
-            track, reads = self._fetch(run, unit, read(unit))
+            if self._polls.is_repeat(unit, track, answer := read(unit)):
+                yield GIVE_WAY, 0
+            track, reads = self._fetch(run, unit, answer)
             yield from self.play(unit, track)
 
     def _fetch(self, run: _Run, unit: Unit, answer: int) -> _Stretch:

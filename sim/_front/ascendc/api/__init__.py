@@ -1,5 +1,5 @@
 """The meaning of each call, in a module for each header. See `calls`."""
 
-from . import moves, scalars, sync, system, vector
+from . import debug, moves, scalars, sync, system, vector
 
-__all__ = ["moves", "scalars", "sync", "system", "vector"]
+__all__ = ["debug", "moves", "scalars", "sync", "system", "vector"]

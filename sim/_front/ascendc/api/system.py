@@ -42,3 +42,8 @@ def no_event_id(call: Call, event: str) -> None:
         "this position, call FreeAllEvent on a queue that is done, or release an id with ReleaseEventID",
         call.location,
     )
+
+
+@api("GetSystemCycle")
+def system_cycle(call: Call) -> None:
+    call.report("no-effect", "gives 0 here, because time is worked out afterwards. The report has the cycles", "note")

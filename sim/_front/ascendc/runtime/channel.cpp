@@ -65,7 +65,7 @@ std::string formatted(const char* format, va_list arguments) {
 }
 
 void fault(const char* code, At at, const std::string& message) {
-  send(FAULT, "[" + quoted(code) + "," + json(at) + "," + quoted(message.c_str()) + "]");
+  if (!in_trial) send(FAULT, "[" + quoted(code) + "," + json(at) + "," + quoted(message.c_str()) + "]");
   _exit(1);
 }
 

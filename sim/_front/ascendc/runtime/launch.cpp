@@ -8,8 +8,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <iostream>
 #include <map>
 
@@ -18,6 +20,7 @@
 namespace ascendsim {
 
 Block block;
+uint8_t* system_workspace;
 
 namespace {
 
@@ -85,7 +88,7 @@ void start(Unit& unit, int number) {
 
 [[noreturn]] void work(bool is_repeat) {
   watch_process(true);
-  if (is_repeat) detach_device_memory();
+  if (is_repeat) detach_device_memory(), silence_output();
   std::map<int, Unit> units;
   for (Command command; (command = receive()).order == RUN_UNIT;) {
     const auto [entry, is_new] = units.try_emplace(command.first);
@@ -118,12 +121,23 @@ std::string launch_json(const Launch& launch, At at) {
 }  // namespace
 
 bool in_kernel() { return running; }
+
+void print_from_kernel(const char* text) {
+  static bool line_ended = true;
+  for (; *text; line_ended = putchar(*text++) == '\n') {
+    const long long index = block.index * block.ratio + block.sub_block, count = block.count * block.ratio;
+    if (line_ended) printf("[%s Block %lld/%lld] ", block.on_cube ? "AIC" : "AIV", index, count);
+  }
+  fflush(stdout);
+}
+
 void*& state_slot(const void* key) {
   static std::map<const void*, void*> hosts;
   return (running ? running->state : hosts)[key];
 }
 
 uint64_t pause_unit(Message why) {
+  if (in_trial) _exit(1);
   paused_for = why;
   swapcontext(&running->context, &scheduler);
   return answer;
@@ -140,7 +154,12 @@ void prepare_launch(const Kernel& kernel, const char* key, void* body, void (*dr
   pending() = {kernel, key, body, drop, {}, 0, 0};
 }
 
-void name_argument(const volatile void* pointer) { pending().arguments.push_back(allocation_of(pointer)); }
+void name_argument(const volatile void* pointer) {
+  Launch& launch = pending();
+  const char *names = launch.kernel.parameters, *mark = strchr(names, '!');
+  if (mark && std::count(names, mark, ',') == int(launch.arguments.size())) system_workspace = (uint8_t*)pointer;
+  launch.arguments.push_back(allocation_of(pointer));
+}
 
 int launch(At at, int64_t blocks, ...) {
   Launch& launch = pending();

@@ -21,7 +21,7 @@ constexpr size_t BATCH = 1 << 15;
 std::string key;  // the words of the record being made
 At line;
 Execution execution;
-bool has_offset;
+const void* address;  // of its first GM tensor
 std::unordered_map<std::string, int64_t> numbers;
 std::string new_records;
 std::vector<Execution> batch;
@@ -74,11 +74,11 @@ std::string key_json() {
 void begin_record(const char* name, At at) {
   if (!in_kernel())
     fault("launch", at, std::string(name, strcspn(name, "/")) + " is for kernels, but the host calls it");
-  if (batch.size() >= BATCH) pause_unit(UNIT_GOES_ON);
+  if (batch.size() >= BATCH << in_trial) pause_unit(UNIT_GOES_ON);
   key.clear();
   add(at.file, at.line, TEXT, name);
   last_line = line = at;
-  execution = {}, has_offset = false, made_progress = true;
+  execution = {}, address = nullptr, made_progress = true;
 }
 
 void end_record() {
@@ -121,12 +121,12 @@ void put_scalar(uint64_t bits, bool is_float) {
 void put_global(const void* base, const void* pointer, const char* type, bool bypass_l2) {
   const int number = allocation_of(base);
   int64_t offset = number < 0 ? base != nullptr : static_cast<const char*>(pointer) - allocations()[number].start;
-  const bool varies = number >= 0 && !has_offset;
-  if (varies) execution.offset = offset, offset = 0, has_offset = true;
+  const bool varies = number >= 0 && !address;
+  if (varies) execution.offset = offset, offset = 0, address = pointer;
   add(GLOBAL, type, number, offset, varies, bypass_l2);
 }
 
-uint64_t await_value() { return pause_unit(UNIT_READS); }
+uint64_t await_value() { return in_trial ? trial_answer(address) : pause_unit(UNIT_READS); }
 
 void fail(const char* code, At at, const char* format, ...) {
   va_list arguments;

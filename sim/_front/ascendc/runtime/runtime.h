@@ -39,12 +39,16 @@ int allocation_of(const volatile void* pointer);
 void detach_device_memory();
 
 std::string describe_buffer(int buffer);
-bool is_on_chip(const void* pointer);
 
 // Sends what has been recorded since the last time.
 void send_records(Message why);
 // Gives the turn back to the simulator, until it runs this unit again.
 uint64_t pause_unit(Message why);
+
+// In a process that only tries out what a unit would do. Nothing of it reaches the simulator.
+extern bool in_trial;
+uint64_t trial_answer(const void* address);
+void silence_output();
 
 // Crashes and endless loops become faults at `last_line`.
 extern At last_line;

@@ -32,6 +32,8 @@ inline aclError aclrtDestroyStream(aclrtStream) { return ACL_SUCCESS; }
 inline aclError aclrtSynchronizeStream(aclrtStream) { return ACL_SUCCESS; }
 inline aclError aclrtSynchronizeStreamWithTimeout(aclrtStream, int32_t) { return ACL_SUCCESS; }
 inline aclError aclrtSynchronizeDevice() { return ACL_SUCCESS; }
+enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL };
+inline aclError aclrtGetLastError(aclrtLastErrLevel) { return ACL_SUCCESS; }
 inline const char* aclGetRecentErrMsg() { return nullptr; }
 
 inline aclError aclrtMalloc(void** pointer, size_t bytes, aclrtMemMallocPolicy, ASC_AT) {
@@ -66,6 +68,45 @@ inline aclError aclrtMemsetAsync(void* dst, size_t dstMax, int32_t value, size_t
 
 inline aclFloat16 aclFloatToFloat16(float value) { return ascendsim::encode_float(value, 5, 10, true); }
 inline float aclFloat16ToFloat(aclFloat16 bits) { return ascendsim::decode_float(bits, 5, 10, true); }
+
+// The older ways to launch.
+#define ACLRT_LAUNCH_KERNEL(name)                                                                         \
+  [](int64_t blocks, aclrtStream, auto... arguments) {                                                    \
+    return ::ascendsim::call_loosely(name, arguments...), ::ascendsim::launch(::ascendsim::At(), blocks); \
+  }
+#define ICPU_RUN_KF(name, blocks, ...) (name(__VA_ARGS__), ::ascendsim::launch(::ascendsim::At(), blocks))
+
+namespace ascendsim {
+
+// The generated launchers take any pointer for a pointer, and a struct by its address.
+template <class Parameter, class T>
+Parameter loosely(T argument) {
+  if constexpr (std::is_class_v<Parameter> && std::is_pointer_v<T>) {
+    return *(Parameter*)argument;
+  } else {
+    return (Parameter)argument;
+  }
+}
+template <class... Parameter, class... T>
+void call_loosely(void (*kernel)(Parameter...), T... arguments) {
+  kernel(loosely<Parameter>(arguments)...);
+}
+
+}  // namespace ascendsim
+
+enum class KernelMode { MIX_MODE, AIC_MODE, AIV_MODE, MIX_AIC_1_1 };
+
+namespace AscendC {
+
+inline void* GmAlloc(size_t bytes, ASC_AT) {
+  void* pointer = ascendsim::allocate(bytes, at);
+  ascendsim::host_access("GmAlloc", pointer, bytes, true, at);  // the host will write it unseen
+  return pointer;
+}
+inline void GmFree(void* pointer) { ascendsim::release(pointer); }
+inline void SetKernelMode(KernelMode) {}
+
+}  // namespace AscendC
 
 namespace platform_ascendc {
 

@@ -3,6 +3,7 @@
 
 #include "core/unit.h"
 #include "numbers.h"
+#include "printing.h"
 
 #define __aicore__
 #define __host_aicore__

@@ -3,7 +3,15 @@
 
 #include "core/unit.h"
 
+inline uint8_t* GetSysWorkSpacePtr() { return ascendsim::system_workspace; }
+
 namespace AscendC {
+
+using ::GetSysWorkSpacePtr;
+inline void SetSysWorkspace(uint8_t* workspace) { ascendsim::system_workspace = workspace; }
+inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + (16 << 20); }
+
+inline int64_t GetSystemCycle(ASC_AT) { return ascendsim::record("GetSystemCycle", at), 0; }
 
 inline int64_t GetBlockNum() { return ascendsim::block.count; }
 inline int64_t GetSubBlockIdx() { return ascendsim::block.sub_block; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/memory.h"
+#include "core/unit.h"
 
 namespace ascendsim {
 
@@ -90,7 +91,8 @@ class GlobalTensor {
   }
 
   std::remove_const_t<T> GetValue(uint64_t offset, ASC_AT) const {
-    return ascendsim::read<std::remove_const_t<T>>("GetValue", at, (*this)[offset]);
+    return ascendsim::read<std::remove_const_t<T>>("GetValue", at, (*this)[offset],
+                                                   ascendsim::polls(GetPhyAddr(offset), false, at));
   }
   void SetValue(uint64_t offset, T value, ASC_AT) const {
     ascendsim::record("SetValue", at, (*this)[offset], ascendsim::Scalar(ascendsim::bits_of(value)));
@@ -166,6 +168,22 @@ class LocalTensor {
  private:
   int32_t tag_ = 0;
   ShapeInfo shape_;
+};
+
+// A list of tensors in GM: the offset of the pointers, then a word of rank and index and the sizes for each, then
+// those.
+class ListTensorDesc {
+ public:
+  ListTensorDesc(void* data = nullptr, uint32_t = -1, uint32_t = -1) { Init(data); }
+  void Init(void* data, uint32_t = -1, uint32_t = -1) { words_ = static_cast<uint64_t*>(data); }
+  template <class T>
+  T* GetDataPtr(uint32_t index) const {
+    return reinterpret_cast<T*>(words_[words_[0] / 8 + index]);
+  }
+  uint32_t GetSize() const { return (words_[0] / 8 - 1) / (1 + std::max<uint32_t>(words_[1], 1)); }
+
+ private:
+  uint64_t* words_;
 };
 
 template <Hardware memory = Hardware::UB>

@@ -32,6 +32,19 @@ constexpr uint32_t AlignUp(uint32_t a, uint32_t b) {
   return DivCeil(a, b) * b;
 }
 
+template <class T>
+struct NumericLimits {
+  static constexpr bool is_half = std::is_same_v<T, half>, is_bfloat = std::is_same_v<T, bfloat16_t>;
+  using Wide = std::numeric_limits<std::conditional_t<std::is_integral_v<T>, T, float>>;
+  static constexpr T Max() { return is_half ? T(65504.f) : is_bfloat ? T(0x1.fep127f) : T(Wide::max()); }
+  static constexpr T Min() { return is_half ? T(0x1p-14f) : T(Wide::min()); }
+  static constexpr T Lowest() { return std::is_integral_v<T> ? Min() : T(-Max()); }
+  static constexpr T Infinity() { return T(Wide::infinity()); }
+  static constexpr T NegativeInfinity() { return T(-Wide::infinity()); }
+  static constexpr T QuietNaN() { return T(Wide::quiet_NaN()); }
+  static constexpr T DeNormMin() { return is_half ? T(0x1p-24f) : is_bfloat ? T(0x1p-133f) : T(Wide::denorm_min()); }
+};
+
 template <class A, class B>
 using IsSameType = std::is_same<A, B>;
 template <bool condition, class A, class B>

@@ -55,6 +55,7 @@ Local declare(TPosition position, int64_t address, int64_t slot_bytes, int slots
 // An address that faults when it is dereferenced, and whose low 32 bits are the offset in its memory.
 uint64_t pointer_to(const Local& local);
 Local local_at(uint64_t pointer, At at);
+bool is_on_chip(const void* pointer);
 void put_local(const Local& local, const char* type);
 // `base` picks the allocation, so that an offset which runs past its end cannot land in another.
 void put_global(const void* base, const void* pointer, const char* type, bool bypass_l2);

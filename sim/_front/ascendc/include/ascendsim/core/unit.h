@@ -14,6 +14,8 @@ struct Block {
 };
 extern Block block;
 bool in_kernel();
+void print_from_kernel(const char* text);
+extern uint8_t* system_workspace;
 
 // One `T` for each block of each unit, made on first use.
 void*& state_slot(const void* key);
@@ -23,6 +25,13 @@ T& unit_state() {
   void*& slot = state_slot(&key);
   return *static_cast<T*>(slot ? slot : slot = new T());
 }
+
+// Whether the read that is about to be made would be made again and again for as long as GM kept its first contents.
+// That takes a read which skips the data cache, or a unit which has cleaned it.
+bool polls(const void* address, bool uncached, At at);
+struct DataCache {
+  bool cleaned;
+};
 
 // A key of the device, such as "ub_bytes".
 int64_t device_value(const char* key);
