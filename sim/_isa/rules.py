@@ -31,6 +31,7 @@ The tables are in configs/rules, with a column for each architecture:
 
 import functools
 import heapq
+import sys
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -164,7 +165,8 @@ class Rules:
         return Objection(severity, ". ".join(filter(None, (self._lack(form), self._way_round(form)))))
 
     def largest(self, rule: str, name: str) -> int:
-        return int(self._fields[rule, name][self.arch])
+        """`sys.maxsize` where no limit is known."""
+        return int(self._fields[rule, name].get(self.arch, sys.maxsize))
 
     def against_field(self, rule: str, name: str, value: int) -> Objection | None:
         row = self._fields[rule, name]

@@ -1,5 +1,7 @@
 """What the lowering does where a chip lacks an instruction, a field's width or the top of UB."""
 
+from contextlib import nullcontext
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -80,15 +82,16 @@ def test_a_bfloat16_bias(location, device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_float32_product_feeds_the_next(device):
     @at.jit
-    def fourth_power(x, out):
+    def fifth_power(x, out):
         power = load(x, [24, 24], location="L1")
         for _ in range(2):
             power = (power @ power).to("L1")
         store(power @ load(x, [24, 24]), out)
 
     x, out = normal(24, 24) / 4, np.zeros((24, 24), np.float32)
-    fourth_power[1](x, out, device=device, strict=True)
+    result = fifth_power[1](x, out, device=device, strict=True)
     np.testing.assert_allclose(out, np.linalg.matrix_power(x.astype(np.float64), 5), atol=1e-4)
+    assert [found.code for found in result.diagnostics] == ["gm-route"] * (device == "a2")
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -112,3 +115,30 @@ def test_more_rows_than_a_move_has_bursts(device):
     x, out = normal(4100, 8), np.zeros((4100, 8), np.float32)
     kernel[1](x, out, device=device, strict=True)
     np.testing.assert_array_equal(out, x)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("mode", [at.SplitMode.SplitByM, at.SplitMode.SplitByN])
+def test_a_split_copy_that_clamps_and_converts(mode, device):
+    @at.jit(cv_ratio=2)
+    def kernel(a, b, out):
+        with at.cv_strategy(mode):
+            store((load(a, [22, 16]) @ load(b, [16, 96])).relu().to(at.float16) + 1, out)
+
+    a, b = ((normal(*shape) * 2).round().astype(np.float16) for shape in [(22, 16), (16, 96)])
+    out = np.zeros((22, 96), np.float16)
+    kernel[1](a, b, out, device=device, strict=True)
+    np.testing.assert_array_equal(out, np.maximum(a.astype(np.float64) @ b, 0) + 1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64, np.float16, BF16, np.float32])
+def test_atomics_are_clean_but_for_int64(dtype, device):
+    @at.jit
+    def kernel(x, out):
+        at.atomic_add(load(x, [32]), at.global_tensor(out, [32]), [0])
+
+    x, out = np.arange(32).astype(dtype), np.ones(32, dtype)
+    with pytest.warns(KernelWarning, match="atomic store") if dtype is np.int64 else nullcontext():
+        kernel[2](x, out, device=device, strict=dtype is not np.int64)
+    np.testing.assert_array_equal(out.astype(np.float64), 1 + 2 * np.arange(32))

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.parametrize("device", DEVICES)
     [
         {"M": 200, "N": 300, "K": 150},
         {"M": 256, "N": 512, "K": 64, "dtype": "bf16", "split": "n"},
+        {"M": 161, "N": 259, "K": 131, "dtype": "bf16"},
         {"M": 33, "N": 17, "K": 300, "dtype": "fp32", "epilogue": "relu"},
     ],
 )

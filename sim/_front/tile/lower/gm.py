@@ -149,8 +149,8 @@ def _load_permuted(e: Emitter, value: Value, window: Window, pad: Scalar | None,
         with e.when(clipped.is_short()):
             fill(e, dst, value.size, pad)
     strides = tuple(dense_strides(permuted)[order.index(axis)] for axis in range(len(order)))
-    at_once = pad is None and is_matrix(value.shape)
-    for piece in clipped.pieces(value.shape, strides=strides):
+    at_once = pad is None and is_matrix(value.shape) and as_matrix(value.shape)[0] <= moves.most_bursts(e.device)
+    for piece in clipped.pieces(value.shape, moves.most_bursts(e.device), strides):
         e.emit(
             tile_checks.tile_to_ub_permuted if at_once else tile_checks.gm_to_ub_permuted,
             Pipe.MTE2,
@@ -183,7 +183,13 @@ def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None, k_
                 fill(e, dst, math.prod(layout), pad)
         _load_ub(e, dst, layout, clipped, window, pad)
         e.placed[value] = Placed(from_padded(e, dst, value.held))
-        return
+    else:
+        _load_l1(e, value, clipped, window, pad, k_axes)
+
+
+def _load_l1(
+    e: Emitter, value: Value, clipped: Clipped, window: Window, pad: Scalar | None, k_axes: Collection[int]
+) -> None:
     dst, stored_rows, *_ = e.place(value)
     if pad is not None and pad != 0:
         raise unsupported("a tile for the cube can only be padded with 0. Load it to UB instead", e.location)
@@ -201,7 +207,16 @@ def load(e: Emitter, value: Value, window: Window, pad: Scalar | None = None, k_
         with e.when(short):
             _fill_l1(e, dst, 0)
         op = moves.gm_to_l1 if padded else tile_checks.tile_to_l1
-        e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, rows=piece.rows, cols=piece.cols, **args)
+        most_bytes = e.rules.largest("GM to L1 as ND to NZ", "the GM pitch in elements") * dst.dtype.size
+        near = window.buffer.slot_bytes <= most_bytes or e.compute("le", piece.gm_pitch_bytes, most_bytes)
+        with e.when(near):
+            e.emit(op, Pipe.MTE2, dst=dst, src=piece.gm, rows=piece.rows, cols=piece.cols, **args)
+        if near is not True:
+            args.pop("unfilled", None)
+            with e.when(e.compute("not", near)), e.counting_to(piece.rows) as row:
+                src = e.advance(piece.gm, e.compute("mul", row, e.compute("div", piece.gm_pitch_bytes, dst.dtype.size)))
+                into = e.advance(dst, e.compute("mul", row, dst.dtype.C0))
+                e.emit(moves.gm_to_l1, Pipe.MTE2, dst=into, src=src, rows=1, cols=piece.cols, **args)
 
 
 def shifted(e: Emitter, window: Window, axis_from_end: int, distance: Scalar) -> Window:

@@ -164,13 +164,18 @@ class HandOffs:
         placed, (rows, cols) = e.place(source), source.shape
         layout = padded_shape(replace(placed.ref, dtype=result.dtype), result.held)
         lanes = [ONLY_LANE[distrib]] if distrib in ONLY_LANE else range(e.graph.options.cv_ratio if axis is None else 1)
+        sources = dict.fromkeys(lanes, placed.ref)
+        if axis is not None and (placed.relu or result.dtype != placed.ref.dtype):
+            # FIX cannot convert or clamp while it splits, so each sub-block's half is a copy of its own.
+            rows, cols = result.held
+            sources[1], axis = corner(e, placed, *((0, cols) if axis else (rows, 0))), None
         with self._landing(Side.CUBE, e.buffer(Space.UB, result.dtype, layout)) as dst:
-            for lane in lanes:
+            for lane, src in sources.items():
                 e.emit(
                     fixpipe.l0c_to_ub,
                     Pipe.FIX,
                     dst=dst,
-                    src=placed.ref,
+                    src=src,
                     rows=rows,
                     cols=cols,
                     dst_pitch=layout[1] * dst.dtype.size,

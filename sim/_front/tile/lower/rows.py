@@ -19,7 +19,6 @@ from .legal import COUNTED, has, issue
 OPERATIONS = vector.ELEMENTWISE | vector_math.MATH
 COPY = OPERATIONS["vcopy"]
 ON_BITS = {OPERATIONS[name] for name in ("vand", "vor", "vnot")}  # for which any type will do as int16
-_MOST_BURSTS = 4095
 _BRCB_REPEATS = 248  # the most that leave the next instruction's source aligned
 
 
@@ -142,7 +141,7 @@ def copy_strided(
         )
         return
     gaps = {"dst_gap": (dst_pitch - run) // block, "src_gap": (src_pitch - run) // block}
-    for first, some in chunks(bursts, _MOST_BURSTS):
+    for first, some in chunks(bursts, e.rules.largest("UB to UB", "the number of bursts")):
         ends = {"dst": e.advance(dst, first * dst_pitch), "src": e.advance(src, first * src_pitch)}
         e.emit(vector.ub_to_ub, Pipe.V, **ends, bursts=some, blocks=run * dst.dtype.size // BLOCK_BYTES, **gaps)
 
