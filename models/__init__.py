@@ -13,6 +13,7 @@ __all__ = [
     "copy",
     "flash_attention",
     "matmul",
+    "mla",
     "rms_norm",
     "rope",
     "softmax",

@@ -1,56 +1,75 @@
-"""Flash attention: softmax(Q Kᵀ / sqrt(D)) V, a tile at a time. docs/attention.md lists the schedule keys.
+"""Flash attention: softmax(scale Q Kᵀ) V, a tile at a time. docs/attention.md lists the keywords and the files.
 
-To read the kernel, start at _kernel.py. The stages are in _cube.py and _vec*.py, the routes between them
-in _bridges.py, the split over cores in _tasks.py, and the choice of defaults in _plan.py.
+To read the kernel, start at _kernel.py. This file is its host code.
 """
 
 from typing import Any
 
-import numpy as np
-
-from ascendsim import KernelError, Placeholder, Result, UsageError, load_device, simulate
+from ascendsim import KernelError, Result, load_device, simulate
 from ascendsim.a2 import DT
-from ascendsim.modelling import (
-    DeviceLike,
-    DTypeName,
-    Model,
-    Params,
-    Positive,
-    as_float64,
-    ceil_div,
-    empty_like,
-    split_options,
-    tensor_spec,
-    usable_cores,
-)
+from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, usable_cores
 
+from ._defaults import plans
 from ._kernel import flash_attention as _kernel
-from ._plan import FLOAT_TYPES, Schedule, Shape, plans
+from ._layout import from_gm, shape_in_gm, to_gm
+from ._plan import Plan
+from ._problem import Problem, Sequences
+from ._reference import attention
+from ._schedule import FLOAT_TYPES, Schedule
+from ._shape import Array, Variant, shape_of
+from ._tables import make_tables
+from ._work import Work, divide
 
-__all__ = ["MODEL", "reference", "run"]
-
-_REFERENCE_SCORES = 1 << 22  # the reference holds about this many at a time
+__all__ = ["MODEL", "Sequences", "reference", "run"]
 
 
 def run(
-    q: Any, k: Any, v: Any, causal: bool = False, device: DeviceLike = "a2", mode: str = "full", **keywords: Any
+    q: Any,
+    k: Any,
+    v: Any,
+    causal: bool = False,
+    device: DeviceLike = "a2",
+    mode: str = "full",
+    *,
+    q_lens: Any = None,
+    kv_lens: Any = None,
+    block_table: Any = None,
+    window: int | None = None,
+    scale: float | None = None,
+    softcap: float | None = None,
+    lse: bool = False,
+    layout: str = "BNSD",
+    q_scale: float = 1.0,
+    k_scale: float = 1.0,
+    v_scale: float = 1.0,
+    latent: int | None = None,
+    **keywords: Any,
 ) -> Result:
-    """Simulates attention of q [B, H, Sq, D] over k and v [B, Hkv, Skv, D]. `outputs[0]` is O, shaped as q.
+    """Simulates attention of q [B, H, Sq, D] over k [B, Hkv, Skv, D] and v [B, Hkv, Skv, Dv].
 
-    Each KV head serves H / Hkv consecutive query heads. `causal` aligns the mask bottom-right, so query i
-    sees the keys up to i + Skv - Sq, and one that sees none gives zeros. `keywords` are schedule keys and
-    the options of `simulate`.
+    `outputs[0]` is O, [B, H, Sq, Dv]. Each KV head serves H / Hkv consecutive query heads.
+
+    causal: query i sees the keys up to i + Skv - Sq, by its sequence's lengths. One that sees none gives zeros.
+    q_lens, kv_lens: each sequence's own lengths. Padding is never read, and padded rows of the outputs are zero.
+    block_table: [B, most pages], each sequence's pages. k and v are then [pages, page, Hkv, D].
+    window: with `causal`, a query sees only its last `window` keys.
+    scale, softcap: scores are softcap * tanh(scale * Q Kᵀ / softcap). By default 1 / sqrt(D), and no cap.
+    lse: adds `outputs[1]`, the natural log-sum-exp of each row of scores, float32 [B, H, Sq].
+    layout: "BNSD", "BSND" or "TND", the order of the tensors in GM. Arguments and outputs keep their shapes.
+    q_scale, k_scale, v_scale: a real value is the stored one times this. For fp8 inputs, or an int8 k and v.
+    latent: with v=None, the values are this many first columns of k.
+    keywords: schedule keys such as `kv_splits`, and the options of `simulate`.
     """
     options, keys = split_options(keywords)
-    asked, shape, chip = Schedule.parse(keys), _shape(q, k, v, causal), load_device(device)
-    dtype = FLOAT_TYPES[asked.out] if asked.out else tensor_spec(q, "q", None, DT.half, DT.bfloat16)[1]
-    out = empty_like(q, (shape.B, shape.H, shape.Sq, shape.D), dtype)
-    cores = usable_cores(chip, options)
-    refusals = []
-    for plan in dict.fromkeys(plans(asked, shape, chip, cores)):
-        options["cores"] = min(cores, plan.blocks)
+    scores = {"causal": causal, "window": window, "scale": scale, "softcap": softcap}
+    storage = {"lse": lse, "layout": layout, "q_scale": q_scale, "k_scale": k_scale, "v_scale": v_scale}
+    asked, chip = Schedule.parse(keys), load_device(device)
+    shape = shape_of(q, k, v, Variant.parse(scores | storage), q_lens, kv_lens, block_table, latent)
+    cores, refusals = usable_cores(chip, options), []
+    for plan in plans(asked, shape, chip, cores):
+        work = divide(plan, asked, chip, cores)
         try:
-            return simulate(_kernel, q, k, v, out, plan, device=chip, mode=mode, **options)
+            return _launch(plan, work, q, k, v, device=chip, mode=mode, **options | {"cores": min(cores, work.blocks)})
         except KernelError as error:
             if {found.code for found in error.diagnostics if found.severity == "error"} != {"capacity"}:
                 raise
@@ -58,72 +77,55 @@ def run(
     raise refusals[0]
 
 
-def reference(q: Any, k: Any, v: Any, causal: bool = False) -> np.ndarray[Any, Any]:
-    """The same attention in float64."""
-    q, k, v = map(as_float64, (q, k, v))
-    (B, H, Sq, D), (_, Hkv, Skv, _) = q.shape, k.shape
-    out, step = np.empty(q.shape), max(1, _REFERENCE_SCORES // Skv)
-    for b, h, block in np.ndindex(B, H, ceil_div(Sq, step)):
-        rows, kv_head = np.arange(block * step, min(Sq, (block + 1) * step)), h * Hkv // H
-        scores = q[b, h, rows] @ k[b, kv_head].T / np.sqrt(D)
-        if causal:
-            scores[np.arange(Skv) > rows[:, None] + Skv - Sq] = -np.inf
-        weights = np.exp(scores - scores.max(axis=1, keepdims=True, initial=np.finfo(float).min))
-        out[b, h, rows] = weights @ v[b, kv_head] / np.maximum(weights.sum(axis=1, keepdims=True), 1)
-    return out
+def _launch(plan: Plan, work: Work, q: Any, k: Any, v: Any, **options: Any) -> Result:
+    shape, layout = plan.shape, plan.shape.variant.layout
+    rows = shape.B, shape.H, shape.Sq
+
+    def cache(tensor: Any) -> Any:
+        """Where heads interleave, those of one task count as one."""
+        if tensor is None or (layout == "BNSD" and not shape.page):
+            return tensor
+        stored = tensor if shape.page else to_gm(tensor, layout, shape.kv_lens)
+        tokens = stored.shape[0] * (shape.page or 1)
+        return reshaped(stored, (tokens, shape.Hkv // plan.kv_heads, plan.kv_heads * stored.shape[-1]))
+
+    out = empty_like(q, shape_in_gm((*rows, shape.Dv), layout, shape.q_lens), FLOAT_TYPES[plan.out])
+    lse = empty_like(q, shape_in_gm((*rows, 1), layout, shape.q_lens), DT.float) if shape.variant.lse else None
+    tensors = to_gm(q, layout, shape.q_lens), cache(k), cache(v), out, lse, *make_tables(plan, work)
+    result = simulate(_kernel, plan, work, *tensors, **options)
+    outputs = [from_gm(stored, (*rows, stored.shape[-1]), layout, shape.q_lens) for stored in result.outputs]
+    result.outputs = (*outputs[:1], *(reshaped(logs, rows) for logs in outputs[1:]))
+    result.schedule = {key: getattr(work if hasattr(work, key) else plan, key) for key in Schedule.model_fields}
+    return result
 
 
-def _shape(q: Any, k: Any, v: Any, causal: Any) -> Shape:
-    (B, H, Sq, D), dtype = tensor_spec(q, "q", "B H Sq D", DT.half, DT.bfloat16)
-    k_shape, v_shape = (tensor_spec(x, name, "B Hkv Skv D", dtype)[0] for name, x in (("k", k), ("v", v)))
-    _, Hkv, Skv, _ = k_shape
-    if k_shape != v_shape:
-        raise UsageError(f"k and v must have one shape, not {list(k_shape)} and {list(v_shape)}")
-    if k_shape != (B, Hkv, Skv, D):
-        raise UsageError(f"q is {[B, H, Sq, D]}, so k and v must be [{B}, Hkv, Skv, {D}], not {list(k_shape)}")
-    if H % Hkv:
-        raise UsageError(f"H={H} query heads cannot be shared evenly among Hkv={Hkv} KV heads")
-    if D % 16 or D > 256:
-        raise UsageError(f"D={D}: the head size must be a multiple of 16, up to 256")
-    if causal not in (False, True):
-        raise UsageError(f"causal must be True or False, not {causal!r}")
-    return Shape(B, H, Hkv, Sq, Skv, D, bool(causal))
-
-
-class _Problem(Params):
-    B: Positive = 1
-    H: Positive = 4
-    Hkv: Positive | None = None  # as H
-    Sq: Positive = 1024
-    Skv: Positive = 1024
-    D: Positive = 128
-    causal: bool = False
-    dtype: DTypeName = "fp16"
-
-
-def _inputs(problem: _Problem) -> tuple[Placeholder, ...]:
-    kv = Placeholder((problem.B, problem.Hkv or problem.H, problem.Skv, problem.D), problem.dtype)
-    return Placeholder((problem.B, problem.H, problem.Sq, problem.D), problem.dtype), kv, kv
-
-
-def _flops(problem: _Problem) -> float:
-    pairs = problem.Sq * problem.Skv
-    if problem.causal:
-        rows = min(problem.Sq, problem.Skv)
-        pairs = rows * problem.Skv - rows * (rows - 1) // 2
-    return 4.0 * problem.B * problem.H * pairs * problem.D
+def reference(
+    q: Any,
+    k: Any,
+    v: Any,
+    causal: bool = False,
+    *,
+    q_lens: Any = None,
+    kv_lens: Any = None,
+    block_table: Any = None,
+    latent: int | None = None,
+    **keywords: Any,
+) -> Array | tuple[Array, Array]:
+    """The same attention in float64, from the keywords of `run` that say what is computed. A pair with `lse`."""
+    variant = Variant.parse(keywords | {"causal": causal})
+    out, lse = attention(shape_of(q, k, v, variant, q_lens, kv_lens, block_table, latent), q, k, v)
+    return (out, lse) if variant.lse else out
 
 
 MODEL = Model(
     name="flash_attention",
-    summary="softmax(Q K^T / sqrt(D)) V with online softmax, the cube and vec sides overlapped",
-    problem=_Problem,
+    summary="softmax(Q K^T / sqrt(D)) V with online softmax: prefill and decode, pages, lengths and windows",
+    problem=Problem,
     schedule=Schedule,
-    inputs=_inputs,
+    inputs=Problem.inputs,
     run=run,
     reference=reference,
-    flops=_flops,
-    # bfloat16 has three bits fewer than half.
-    tolerance=lambda problem, _, out: 3.2e-2 if problem.dtype == "bf16" or out is DT.bfloat16 else 4e-3,
-    keywords=lambda problem: {"causal": problem.causal},
+    flops=Problem.flops,
+    tolerance=(Problem.o_tolerance, Problem.lse_tolerance),
+    keywords=Problem.keywords,
 )

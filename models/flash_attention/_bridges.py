@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from ascendsim.a2 import (
     DT,
+    Align16,
     CvMutex,
     DualMode,
     GetCubeIdx,
@@ -30,13 +31,15 @@ from ascendsim.a2 import (
     Tensor,
     Var,
     VcMutex,
+    l0c_to_gm_nz2nd,
     l0c_to_ub,
     split_workspace,
     unroll,
 )
 from ascendsim.modelling import DType, Size
 
-from ._plan import FLOAT_TYPES, FLOATS_PER_REPEAT, Plan
+from ._plan import FLOATS_PER_REPEAT, Plan
+from ._schedule import FLOAT_TYPES
 from ._tasks import Tile
 
 T = TypeVar("T")
@@ -124,8 +127,13 @@ class Workspace:
 
 class ToVec(Bridge, ABC):
     @abstractmethod
-    def put(self, tile: Tile, product: Tensor, start: int, count: int) -> None:
+    def put(self, tile: Tile, product: Tensor, start: int, count: Size) -> None:
         """The cube sends `count` values of every query, from L0C."""
+
+    def _sent(self, start: int, count: Size) -> tuple[slice, Size]:
+        """The values that leave L0C, in whole fractals, and the mmad's M, which is their pitch there."""
+        count = count if isinstance(count, int) else Align16(count)
+        return slice(start, start + count), self.cargo.order(self.plan.tile_q, count)[0]
 
     @abstractmethod
     def get(self, tile: Tile, start: int, count: int) -> Tensor:
@@ -137,9 +145,9 @@ class ToVecThroughGm(ToVec):
         super().__init__(plan, cargo, plan.fifo, CvMutex, Pipe.FIX, Pipe.MTE2)
         self._workspace, self._inbox = Workspace(self), inbox
 
-    def put(self, tile: Tile, product: Tensor, start: int, count: int) -> None:
-        slot = self._workspace.window(tile, EVERYTHING, slice(start, start + count))
-        slot <<= product
+    def put(self, tile: Tile, product: Tensor, start: int, count: Size) -> None:
+        values, pitch = self._sent(start, count)
+        l0c_to_gm_nz2nd(self._workspace.window(tile, EVERYTHING, values), product, M_src=pitch)
 
     def get(self, tile: Tile, start: int, count: int) -> Tensor:
         received = self._inbox.take(self.cargo.ub_shape(count))
@@ -155,15 +163,17 @@ class ToVecDirect(ToVec):
             self.slots, cargo.dtype, cargo.ub_shape(plan.lane_rows), Position.UB, f"ub_{cargo.name}"
         )
 
-    def put(self, tile: Tile, product: Tensor, start: int, count: int) -> None:
+    def put(self, tile: Tile, product: Tensor, start: int, count: Size) -> None:
         order, rows = self.cargo.order, self.plan.lane_rows
-        share = self._ring[tile.slot][order(slice(0, rows), slice(start, start + count))]
+        values, pitch = self._sent(start, count)
+        share = self._ring[tile.slot][order(slice(0, rows), values)]
         if self.cargo.dtype is DT.float:
-            l0c_to_ub(share, product, dual_mode=DualMode.SPLITN if self.cargo.transposed else DualMode.SPLITM)
+            split = DualMode.SPLITN if self.cargo.transposed else DualMode.SPLITM
+            l0c_to_ub(share, product, M_src=pitch, dual_mode=split)
             return
         for lane in unroll(2):  # a move to both sub-blocks cannot convert
-            half = product[order(slice(lane * rows, (lane + 1) * rows), EVERYTHING)]
-            l0c_to_ub(share, half, dual_mode=DualMode.SINGLE, sub_block_id=lane)
+            half = product[lane * rows * pitch] if self.cargo.transposed else product[lane * rows :, :]
+            l0c_to_ub(share, half, M_src=pitch, dual_mode=DualMode.SINGLE, sub_block_id=lane)
 
     def get(self, tile: Tile, start: int, count: int) -> Tensor:
         share = self._ring[tile.slot]
@@ -175,9 +185,12 @@ class ToCube(Bridge, ABC):
     def _slot(self, tile: Tile, queries: slice) -> GMTensor | Tensor:
         """Where the vec side writes these queries."""
 
+    def fetch(self, tile: Tile, start: int, count: Size) -> None:
+        """Brings `count` values of every query into L1, unless the vec side wrote them there."""
+
     @abstractmethod
     def get(self, tile: Tile, start: int, count: Size) -> Tensor:
-        """`count` values of every query, in L1, in the order of the stored axes."""
+        """Those values, in the order of the stored axes."""
 
     def put(self, tile: Tile, staged: Tensor, start: int, count: int) -> None:
         """A sub-block sends `count` of its queries, from UB."""
@@ -189,15 +202,16 @@ class ToCubeThroughGm(ToCube):
         super().__init__(plan, cargo, plan.fifo, VcMutex, Pipe.MTE3, Pipe.MTE2)
         self._workspace = Workspace(self)
         part = cargo.order(plan.tile_q, plan.cube_kv)
-        self._inbox = Pool(plan.l1_bufs, cargo.dtype, part, Position.L1, f"l1_{cargo.name}")
+        self._inbox = SlotBuffer(plan.held_parts, cargo.dtype, part, Position.L1, f"l1_{cargo.name}")
 
     def _slot(self, tile: Tile, queries: slice) -> GMTensor:
         return self._workspace.window(tile, queries, EVERYTHING)
 
+    def fetch(self, tile: Tile, start: int, count: Size) -> None:
+        self._inbox[tile.part_slot(start)] <<= self._workspace.window(tile, EVERYTHING, slice(start, start + count))
+
     def get(self, tile: Tile, start: int, count: Size) -> Tensor:
-        received = self._inbox.take()
-        received <<= self._workspace.window(tile, EVERYTHING, slice(start, start + count))
-        return received[self.cargo.order(EVERYTHING, slice(0, count))]
+        return self._inbox[tile.part_slot(start)][self.cargo.order(EVERYTHING, slice(0, count))]
 
 
 class ToCubeDirect(ToCube):
@@ -216,10 +230,10 @@ class ToCubeDirect(ToCube):
 class Bridges:
     """S, P and O on the routes that the plan chose."""
 
-    def __init__(self, plan: Plan, dtype: DType) -> None:
+    def __init__(self, plan: Plan) -> None:
         crossing = FLOAT_TYPES[plan.s_dtype]
         s = Cargo("s", 0, crossing, plan.tile_kv, plan.transposed)
-        p = Cargo("p", 1, dtype, plan.tile_kv, plan.transposed)
+        p = Cargo("p", 1, plan.p_dtype, plan.tile_kv, plan.transposed)
         o = Cargo("o", 2, crossing, plan.o_cols, False)
         # S and O land in the same UB buffers when both come through GM: a2 has no room for two sets.
         landing = [

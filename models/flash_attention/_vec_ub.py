@@ -1,7 +1,6 @@
 """The vec stages as operations on UB tensors, the only kind that a2 has.
 
-A repeat covers 64 floats, so a matrix is walked in bands of 64 columns with one row per repeat. A value
-per query is kept dense, and spread by `brcb` over a block per row only to meet a matrix.
+A value per row is kept dense, and spread by `brcb` over a block per row only to meet a matrix.
 """
 
 from collections.abc import Callable
@@ -10,12 +9,13 @@ from ascendsim.a2 import (
     DT,
     GMTensor,
     Max,
+    Min,
     Position,
     RoundMode,
     Tensor,
+    Var,
     add,
     adds,
-    brcb,
     cast,
     cgadd,
     cgmax,
@@ -31,28 +31,27 @@ from ascendsim.a2 import (
     sub,
     unroll,
     vmax,
-    vmaxs,
     vmin,
+    vmins,
 )
 
 from ._bridges import Bridges
+from ._outputs import Outputs
+from ._plan import FLOATS_PER_BLOCK as BLOCK
 from ._plan import FLOATS_PER_REPEAT as BAND
 from ._plan import Plan
-from ._tasks import Task, Tile
-from ._vec import LOWEST_MAX, LOWEST_SUM, MASKED, VecStages
+from ._tables import Tables
+from ._tasks import Tile
+from ._vec import LOWEST_MAX, MASKED, TANH_IS_ONE, VecStages, bands, spread
 
-BLOCK = 8  # floats
 Operation = Callable[..., None]
 
 
-def bands(matrix: Tensor, width: int) -> list[Tensor]:
-    return [matrix[:, column : column + BAND] for column in unroll(0, width, BAND)]
-
-
 class UbStages(VecStages):
-    def __init__(self, plan: Plan, bridges: Bridges, out: GMTensor) -> None:
-        super().__init__(plan, bridges, out)
+    def __init__(self, plan: Plan, bridges: Bridges, tables: Tables, outputs: Outputs) -> None:
+        super().__init__(plan, bridges, tables, outputs)
         self.s_rows, self.o_rows = plan.slice_rows(plan.tile_kv), plan.slice_rows(plan.o_cols)
+        self.by_rows = {"repeat": self.s_rows, "dst_blk_stride": 1, "dst_rep_stride": plan.tile_kv // BLOCK}
         self.band = Tensor(DT.float, [self.s_rows, BAND], Position.UB, "ub_band")
         self.blocks = Tensor(DT.float, [max(self.s_rows, self.o_rows), BLOCK], Position.UB, "ub_blocks")
         self.reduced = Tensor(DT.float, self.per_query, Position.UB, "ub_reduced")
@@ -61,27 +60,36 @@ class UbStages(VecStages):
         if plan.s_dtype != "fp32":
             floats = max(self.s_rows * plan.tile_kv, self.o_rows * plan.o_cols)
             self.wide = Tensor(DT.float, [1, floats], Position.UB, "ub_wide")
-        if plan.shape.masks_diagonal:
-            self._make_ramps()
+        if plan.shape.variant.softcap:
+            self.minus_two = Tensor(DT.float, [1, BAND], Position.UB, "ub_minus_two")
+            dup(self.minus_two, -2.0)
+        if plan.shape.masks:
+            self._make_ramps(tables.ramps)
 
-    def start(self, task: Task) -> None:
+    def start(self) -> None:
         for slot in unroll(2):
             dup(self.maxima[slot], LOWEST_MAX)
         dup(self.sums, 0.0)
+
+    def clear(self, total: Tensor) -> None:
         for row in unroll(0, self.plan.lane_rows, self.o_rows):
-            dup(self.totals[task.number][row : row + self.o_rows, :], 0.0)
+            dup(total[row : row + self.o_rows, :], 0.0)
 
     def softmax(self, tile: Tile) -> None:
         plan, bridges, rows = self.plan, self.bridges, self.s_rows
-        old_max, new_max, decay = self.maxima[tile.index], self.maxima[tile.index + 1], self.decays[tile.index]
+        old_max, new_max, decay = self.maxima[tile.index], self.maxima[tile.index + 1], self.decays[tile.slot]
         with bridges.s.reading(tile), bridges.p.writing(tile):
             for row in unroll(0, plan.lane_rows, rows):
                 scores = self._widened(bridges.s.get(tile, row, rows), rows, plan.tile_kv)
+                if plan.shape.variant.softcap:
+                    self._cap(scores)
                 self._mask(scores, tile, row)
                 self._reduce(self.reduced[row], scores, vmax, cgmax)
                 vmax(new_max[row], old_max[row], self.reduced[row], repeat=1, count_per_rep=rows)
                 self._by_row(sub, scores, new_max[row], rows, plan.tile_kv)
                 muls(scores, scores, plan.scale)
+                if plan.p_log_gain:
+                    adds(scores, scores, plan.p_log_gain)
                 exp(scores, scores)
                 weights = self.outbox.take()
                 cast(weights, scores, round_mode=RoundMode.TO_EVEN)
@@ -99,14 +107,13 @@ class UbStages(VecStages):
             for row in unroll(0, plan.lane_rows, rows):
                 total = self.totals[tile.task.number][row : row + rows, :]
                 product = bridge.get(tile, row, rows)
-                self._by_row(mul, total, self.decays[tile.index][row], rows, plan.o_cols)
+                self._by_row(mul, total, self.decays[tile.slot][row], rows, plan.o_cols)
                 add(total, total, self._widened(product, rows, plan.o_cols))
 
     def normalise(self, result: Tensor, total: Tensor) -> None:
-        vmaxs(self.sums, self.sums, LOWEST_SUM)
         for row in unroll(0, self.plan.lane_rows, self.o_rows):
             rows = slice(row, row + self.o_rows)
-            self._by_row(div, total[rows], self.sums[row], self.o_rows, self.plan.o_cols)
+            self._by_row(div, total[rows], self.divisors[row], self.o_rows, self.plan.o_cols)
             if result.dtype is not DT.float:
                 cast(result[rows], total[rows], round_mode=RoundMode.TO_EVEN)
 
@@ -120,7 +127,7 @@ class UbStages(VecStages):
 
     def _by_row(self, operation: Operation, matrix: Tensor, per_row: Tensor, rows: int, width: int) -> None:
         """matrix[r, c] = operation(matrix[r, c], per_row[r])"""
-        brcb(self.blocks, per_row, dst_blk_stride=1, dst_rep_stride=8, repeat=rows // 8)
+        spread(self.blocks, per_row, rows)
         for band in bands(matrix, width):
             operation(band, band, self.blocks)
 
@@ -136,33 +143,47 @@ class UbStages(VecStages):
         by_block(self.blocks, folded)
         by_block(per_row, self.blocks, repeat=self.s_rows // 8, src_blk_stride=1, src_rep_stride=8)
 
+    def _cap(self, scores: Tensor) -> None:
+        """tanh(x) = 1 - 2 / (exp(2 x) + 1), of the scaled scores over the cap."""
+        muls(scores, scores, 2 * self.plan.shape.score_scale / self.plan.scale)
+        vmins(scores, scores, TANH_IS_ONE)
+        exp(scores, scores)
+        adds(scores, scores, 1.0)
+        div(scores, self.minus_two, scores)
+        adds(scores, scores, 1.0)
+
     @func
     def _mask(self, scores: Tensor, tile: Tile, row: int) -> None:
-        width = self.plan.tile_kv
-        by_rows = {"repeat": self.s_rows, "dst_blk_stride": 1, "dst_rep_stride": width // BLOCK}
+        width, window = self.plan.tile_kv, self.plan.shape.window
         if tile.keys < width:  # what lies past the last key was never computed, so it is overwritten
             for column in range(tile.keys // BAND * BAND, width, BAND):
                 set_mask(0, -1 << Max(tile.keys - column, 0))
-                dup(scores[column], MASKED, **by_rows)
+                dup(scores[column], MASKED, **self.by_rows)
             reset_mask()
-        if self.plan.shape.masks_diagonal:
-            # The ceiling is hugely positive up to a row's last visible key, and hugely negative after it.
-            last = self.last_visible(tile) + row
-            if last + 1 < tile.keys:
-                for column in range(Max(last + 1, 0) // BAND * BAND, tile.keys, BAND):
-                    offset = (Max(last - column, -BAND) + 0.5) * -MASKED
-                    adds(self.blocks, self.row_ramp, offset, count=self.s_rows * BLOCK)
-                    sub(self.band, self.blocks, self.ramp)
-                    band = scores[column]
-                    vmin(band, band, self.band, src1_blk_stride=1, src1_rep_stride=width // BLOCK, **by_rows)
+        if self.plan.shape.masks:
+            diagonal, least, most = self.diagonals(tile, row, self.s_rows)
+            if least + 1 < tile.keys:
+                for column in range(Max(least + 1, 0) // BAND * BAND, tile.keys, BAND):
+                    self._hide(scores[column], row, diagonal - column, later=True)
+            if window and most >= window:
+                for column in range(0, Min(most - window + 1, tile.keys), BAND):
+                    self._hide(scores[column], row, diagonal - window - column, later=False)
 
-    def _make_ramps(self) -> None:
-        """0, 1, 2, ... times -MASKED along a row, and down the rows. Each step adds one binary digit."""
+    def _hide(self, band: Tensor, row: int, edge: Var, later: bool) -> None:
+        """Masks the columns after, or else up to, `edge` plus each row's query.
+
+        The ceiling is hugely positive where a row keeps its scores, and hugely negative elsewhere.
+        """
+        offset = (Max(edge, -self.plan.tile_q) + 0.5) * -MASKED
+        adds(self.blocks, self.row_ramp[row * BLOCK], offset, count=self.s_rows * BLOCK)
+        sub(self.band, *((self.blocks, self.ramp) if later else (self.ramp, self.blocks)))
+        vmin(band, band, self.band, src1_blk_stride=1, src1_rep_stride=self.plan.tile_kv // BLOCK, **self.by_rows)
+
+    def _make_ramps(self, ramps: GMTensor) -> None:
+        """The number of each column of a band, and the query of each row, times -MASKED."""
         self.ramp = Tensor(DT.float, [1, BAND], Position.UB, "ub_ramp")
-        self.row_ramp = Tensor(DT.float, [1, BAND * BLOCK], Position.UB, "ub_row_ramp")
-        dup(self.ramp, 0.0)
-        for digit in (1, 2, 4, 8, 16, 32):
-            set_mask(0, sum(1 << lane for lane in unroll(BAND) if lane & digit))
-            adds(self.ramp, self.ramp, digit * -MASKED)
-        reset_mask()
-        brcb(self.row_ramp, self.ramp, dst_blk_stride=1, dst_rep_stride=8, repeat=BAND // 8)
+        self.row_ramp = Tensor(DT.float, [1, self.plan.lane_rows * BLOCK], Position.UB, "ub_row_ramp")
+        self.ramp <<= ramps[0, 0:BAND]
+        for ramp in (self.ramp, self.row_queries):
+            muls(ramp, ramp, -MASKED)
+        spread(self.row_ramp, self.row_queries, self.plan.lane_rows)

@@ -18,7 +18,7 @@ from .fit import Skipped, Work, joints
 from .misses import KnownMisses, Misses
 from .plan import Plan
 from .progress import Progress
-from .script import Script, Unbalanced, check_balance, write_scripts
+from .script import Script, Unbalanced, balance, write_scripts
 from .skim import Allowance, TooLong, Unsafe
 from .work import Census
 
@@ -133,7 +133,7 @@ def _scripts(workload: ProgramWorkload, census: Census, plan: Plan, work: Work) 
             raise plan.obstacle()
         scripts = write_scripts(workload, census, plan, _COUNTED_PASSES)
         try:
-            check_balance(scripts, census, plan, workload.cores)
+            balance(scripts, census, plan, workload.cores)
         except Unbalanced as error:
             if attempt == _ATTEMPTS:
                 raise

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,6 +95,18 @@ class Script(Host):
         stretch.scalars = dict(scalars)
         return changed
 
+    def repeat(self, like: Instr, times: int, skip: Stretch) -> bool:
+        """Puts a signal or wait before `skip`, if the script has one of that kind to copy."""
+        item = next((item for item in self.items if (item[0].flag, item[0].kind) == (like.flag, like.kind)), None)
+        if item is None:
+            return False
+        self.items[skip.start : skip.start] = [item] * times
+        place = self.stretches.index(skip)
+        for number, stretch in enumerate(self.stretches):
+            stretch.start += times * (number >= place)
+            stretch.stop += times * (stretch.end > place)
+        return True
+
 
 class _ShortEmitter(StreamEmitter):
     def __init__(self, workload: ProgramWorkload, side: Side, census: Census, plan: Plan) -> None:
@@ -126,8 +138,12 @@ def write_scripts(workload: ProgramWorkload, census: Census, plan: Plan, max_pas
     return scripts
 
 
-def check_balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores: int) -> None:
-    """Units that work together must skip the same passes, and in them take as many tokens as they give."""
+def balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores: int) -> None:
+    """Units that work together must skip the same passes, and leave their flags as those passes would.
+
+    A look-ahead that runs on into the next pass may hold more of a mutex's slots after a skip than before it, or
+    fewer. The signals and waits that make up the difference are put in the skip's place.
+    """
     ledger, wiring = census.ledger, Wiring(cores, lambda wire: wire)
     mask = ledger.mask(ledger.flags)
     for group in plan.groups:
@@ -139,14 +155,37 @@ def check_balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores
         for skips in zip(*(scripts[unit].skips for unit in group), strict=True):
             if (counts := tuple(skip.count & mask for skip in skips)) in balanced:
                 continue
+            uses = [
+                _Use(unit, skip, instr, times, wiring.of(unit, instr))
+                for unit, skip, count in zip(group, skips, counts, strict=True)
+                for name, instr in ledger.flags.items()
+                if (times := ledger.field(count, name))
+            ]
             tokens: Counter[Wire] = Counter()
-            for unit, count in zip(group, counts, strict=True):
-                for name, instr in ledger.flags.items():
-                    if times := ledger.field(count, name):
-                        tokens.update(dict.fromkeys(wiring.of(unit, instr), times if instr.kind == SIGNAL else -times))
+            for use in uses:
+                tokens.update(dict.fromkeys(use.wires, use.sign * use.times))
+            if not any(tokens.values()):
+                balanced.add(counts)
+            for use in sorted(uses, key=lambda use: use.sign):  # waits first, so that no counter overflows
+                owed, mutex = min(use.sign * tokens[wire] for wire in use.wires), use.wires[0].flag.mutex
+                if mutex and 0 < owed <= mutex.depth and scripts[use.unit].repeat(use.instr, owed, use.skip):
+                    tokens.subtract(dict.fromkeys(use.wires, use.sign * owed))
             if wire := next((wire for wire, left in tokens.items() if left), None):
                 raise Unbalanced(skips[0].rule, wire)
-            balanced.add(counts)
+
+
+class _Use(NamedTuple):
+    """A unit's signals of one flag in a skip, or its waits."""
+
+    unit: Unit
+    skip: Stretch
+    instr: Instr
+    times: int
+    wires: tuple[Wire, ...]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.instr.kind == SIGNAL else -1
 
 
 class Unbalanced(Unsafe):

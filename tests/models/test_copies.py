@@ -27,4 +27,6 @@ def test_a_copy_runs_from_another_folder(name, tmp_path, monkeypatch):
 
     assert evaluation.correct
     assert evaluation.result.cycles == shipped.MODEL.evaluate(keys).result.cycles
-    assert all(Path(file).is_relative_to(tmp_path) for file in evaluation.result.trace["file"].unique())
+    # mla is host code around the kernel of flash_attention, which it imports as a user would.
+    kernel_folder = Path(models.flash_attention.__file__).parent if name == "mla" else tmp_path
+    assert all(Path(file).is_relative_to(kernel_folder) for file in evaluation.result.trace["file"].unique())

@@ -1,0 +1,53 @@
+"""The small tensors that the host makes for the kernel. One that a problem does not need is None."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._layout import first_tokens
+from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
+from ._work import Work
+
+
+class Sequence(IntEnum):
+    """The columns of `Tables.sequences`."""
+
+    Q_LEN = 0
+    KV_LEN = 1
+    Q_TOKEN = 2  # the first, under TND
+    KV_TOKEN = 3
+
+
+class Tables(NamedTuple):
+    """Arrays on the host, and GM tensors in the kernel."""
+
+    block_table: Any
+    sequences: Any  # [B, Sequence]
+    pieces: Any
+    merges: Any
+    blanks: Any  # the sequences that have rows of output which no task writes
+    ramps: Any  # for masks: 0, 1, 2, ..., and below that the query of each row of a tile
+    kv_identity: Any  # for changing a type on the cube
+    q_identity: Any
+
+
+def make_tables(plan: Plan, work: Work) -> Tables:
+    shape = plan.shape
+    lengths = shape.q_lens, shape.kv_lens
+    stored = shape.q_lens if shape.variant.layout == "TND" else shape.Sq
+    blanks = np.flatnonzero(shape.q_lens * (shape.kv_lens > 0) < stored).astype(np.int32)
+    rows = plan.tile_q + FLOATS_PER_REPEAT
+    ragged = shape.ragged_q or shape.ragged_kv
+    return Tables(
+        block_table=shape.block_table,
+        sequences=np.stack([*lengths, *map(first_tokens, lengths)], 1).astype(np.int32) if ragged else None,
+        pieces=work.pieces,
+        merges=work.merges,
+        blanks=blanks if len(blanks) else None,
+        ramps=np.array([np.arange(rows), plan.stack.row_queries(rows)], np.float32) if shape.masks else None,
+        kv_identity=np.eye(WIDENED_COLUMNS, dtype=np.int8) if plan.widens else None,
+        q_identity=np.eye(WIDENED_COLUMNS, dtype=shape.dtype.storage)
+        if shape.dtype is not plan.operand_dtype
+        else None,
+    )
