@@ -1,5 +1,5 @@
 """The meaning of each call, in a module for each header. See `calls`."""
 
-from . import debug, moves, scalars, sync, system, vector
+from . import cube, debug, moves, scalars, sync, system, vector
 
-__all__ = ["debug", "moves", "scalars", "sync", "system", "vector"]
+__all__ = ["cube", "debug", "moves", "scalars", "sync", "system", "vector"]

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "ascendsim/barriers.h"
+#include "ascendsim/cube_moves.h"
 #include "ascendsim/debug.h"
+#include "ascendsim/fixpipe.h"
 #include "ascendsim/host.h"
+#include "ascendsim/loads.h"
+#include "ascendsim/mmad.h"
 #include "ascendsim/moves.h"
 #include "ascendsim/pipes.h"
 #include "ascendsim/scalars.h"
