@@ -1,6 +1,7 @@
 """Explains a run in which every process is blocked: who waits for what, and who could have ended it."""
 
 from .._diagnostics import KernelError, Location, kernel_error
+from .._isa.advice import Advice
 from .._isa.flags import Flag, Role, Scope
 from .._isa.instr import SIGNAL, Trait, Use
 from .._isa.machine import Unit
@@ -34,10 +35,10 @@ def find_deadlock(workload: Workload, units: dict[Unit, ScalarPipe]) -> KernelEr
             pipe, source, setters = _signaller(workload, units, awaited)
             steps.append(f"{here} waits for {awaited.wire.flag.label}, {source}")
             locations += setters
-    mend = "Check that each wait has a signal on every path, and that a flag waited for first is preset"
+    mend = Advice.NEVER_SET()
     if pipe is not None:
         steps.append(f"which closes the cycle at step {chain.index(pipe) + 1}")
-        mend = "Move a signal ahead of the wait that blocks it, preset the flag, or add a slot to the mutex"
+        mend = Advice.WAITS_IN_A_CYCLE()
     numbered = "".join(f"\n    {number}. {step}" for number, step in enumerate(steps, 1))
     message = f"{len(blocked)} pipe{'s are' if len(blocked) > 1 else ' is'} blocked for ever:{numbered}\n  {mend}"
     return kernel_error("deadlock", message, *locations)

@@ -14,6 +14,7 @@ import simpy
 
 from .._device import Device
 from .._diagnostics import kernel_error
+from .._isa.advice import Advice
 from .._isa.flags import Scope
 from .._isa.instr import BARRIER, ITERATION, SCALARS, SIGNAL, WAIT, WORK, Instr
 from .._isa.machine import PIPES, Pipe, Unit
@@ -144,7 +145,7 @@ class PipeModel:
             raise kernel_error(
                 "limit",
                 f"{counter.wire.flag.label} has {unconsumed} unconsumed signals from {counter.wire.signaller}, but "
-                f"the counter holds {limit}. Make the producer wait for the consumer, as a mutex does",
+                f"the counter holds {limit}. {Advice.RUNS_AHEAD()}",
                 counter.last_signal.location,
                 instr.location,
             )
@@ -348,7 +349,7 @@ class ScalarPipe(PipeModel):
                     "double-set",
                     f"{flag.label} is set on {self.unit} while it already holds "
                     f"{'its one token' if flag.capacity == 1 else f'all {flag.capacity} tokens'}, which can hang the "
-                    "chip. Wait for it first, or use an event with more tokens",
+                    f"chip. {Advice.SET_TWICE()}",
                     instr.location,
                     counter.last_signal.location,
                 )

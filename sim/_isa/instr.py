@@ -74,6 +74,11 @@ class Source(NamedTuple):
     side: Side
     location: Location
     sync: Sync = Sync.MANUAL
+    spelled: str = ""  # the call's name in its language, if that is not the operation's
+
+    @property
+    def name(self) -> str:
+        return self.spelled or self.op.name
 
 
 class Use(NamedTuple):
@@ -130,7 +135,7 @@ class Instr:
 
     @property
     def name(self) -> str:
-        return self.source.op.name
+        return self.source.name
 
     @property
     def location(self) -> Location:

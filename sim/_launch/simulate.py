@@ -23,6 +23,7 @@ from .._diagnostics import (
 )
 from .._engine.run import TimedRun, Timing
 from .._estimate import estimate
+from .._isa.advice import worded
 from .._isa.machine import Space
 from .._isa.memory import Buffer, Bytes
 from .._isa.placeholder import Placeholder
@@ -89,7 +90,8 @@ def launch(
     tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
     shapes = [describe(a, f"argument {i + 1}") if is_tensor(a) else a for i, a in enumerate(args)]
     named = {name: describe(a, name) if is_tensor(a) else a for name, a in kwargs.items()}
-    result = _run(tensors, options, Variant(kernel._record(chip, cores, shapes, named), chip, {}))
+    with worded(kernel._wording):
+        result = _run(tensors, options, Variant(kernel._record(chip, cores, shapes, named), chip, {}))
     found = [diagnostic for diagnostic in result.diagnostics if diagnostic.severity == "warning"]
     if found and options.strict:
         raise KernelError(result.diagnostics)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._diagnostics import Diagnostic, Findings
 from .._engine.wiring import Wire, Wiring
+from .._isa.advice import Advice
 from .._isa.flags import Mutex, Role, Scope
 from .._isa.instr import SIGNAL, WAIT, Instr
 from .._isa.machine import Pipe, Unit
@@ -101,7 +102,7 @@ class Handoffs:
                 "counter-overflow",
                 "warning",
                 f"{counter.wire.flag.label} can reach {tokens} unconsumed signals if {counter.wire.signaller} runs "
-                f"ahead, but the counter holds {self._limit}. Make the producer wait for the consumer, as a mutex does",
+                f"ahead, but the counter holds {self._limit}. {Advice.RUNS_AHEAD()}",
                 *(instr.location for instr in (signal, counter.wait) if instr),
             )
 
@@ -111,7 +112,7 @@ def report_raised_flags(findings: Findings, wiring: Wiring[deque[Step]]) -> None
     for wire, tokens in wiring.counters.items():
         if len(tokens) in (0, wire.flag.preset) or wire.flag.scope is Scope.ANY:
             continue
-        mend = "Pair each wait() with a set()" if wire.flag.preset else "Wait for every signal"
+        mend = "Pair each wait() with a set()" if wire.flag.preset else Advice.LEFT_RAISED()
         if wire.flag.mutex:
             mend = "Match each lock() with a ready(), and each of those with a wait() and a free() on every consumer"
         where = wire.waiter if wire.flag.scope is Scope.UNIT else f"{wire.waiter}, from {wire.signaller},"

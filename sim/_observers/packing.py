@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._diagnostics import Findings
+from .._isa.advice import Advice
 from .._isa.instr import Instr
 from .._isa.machine import FRACTAL_ROWS, Pipe, Space, Unit, align
 from .._isa.memory import Run
@@ -144,6 +145,5 @@ def _misread(reader: _Packed, written: _Packed) -> str:
         return f"{fact}. With M = {own.rows} this one adds to the wrong places. Give every mmad of a sum the same M"
     return (
         f"{fact}. This steps by {align(own.stored_rows, FRACTAL_ROWS)} rows, so it gets the wrong values. "
-        f"Give the store the mmad's M as its source's pitch, as in l0c_to_gm_nz2nd(dst, src, M_src={other.rows}), "
-        f"or give the mmad M = {own.stored_rows}"
+        f"{Advice.RESULT_PITCH(rows=other.rows)}, or give the mmad M = {own.stored_rows}"
     )

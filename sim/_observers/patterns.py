@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._diagnostics import Diagnostic
+from .._isa.advice import Advice
 from .._isa.instr import Instr, Trait
 from .._isa.machine import BLOCK_BYTES, ceil_div
 from .._isa.memory import Array, Run
@@ -18,8 +19,6 @@ from .._isa.region import Region, without
 from .._ops.walk import Operand
 from .._workload.protocol import Workload
 from .values import Effects
-
-_SPREAD = "Spread them first with brcb(blocks, scalars, dst_blk_stride=1, dst_rep_stride=8), and use `blocks` here"
 
 
 def operands(instr: Instr) -> tuple[Operand, ...]:
@@ -71,7 +70,7 @@ class Patterns:
         used = True if active is None else active.reshape(len(blocks), source.blocks, -1).any(axis=1)
         message = (
             f"{instr.name} repeats one block of `{source.place.name}` across each row, but that block holds the "
-            f"scalars of {blocks.shape[1]} different rows. {_SPREAD}"
+            f"scalars of {blocks.shape[1]} different rows. {Advice.SPREAD_SCALARS()}"
         )
 
         def check(payload: Any) -> Any:
@@ -103,14 +102,15 @@ class Patterns:
                     "bad-broadcast",
                     f"writes {target.block_addresses.size} scalars over {target.region.size_bytes // BLOCK_BYTES} "
                     f"blocks of `{target.place.name}`, since its block stride is {target.blk_stride} and its repeat "
-                    f"stride {target.rep_stride}. Pass dst_blk_stride=1, dst_rep_stride=8",
+                    f"stride {target.rep_stride}. {Advice.SPREAD_STRIDES()}",
                 )
             return
         for source in sources if target.place.buffer not in self._scalars else ():
             if source.place.buffer.shape[1] == 1 and source.region.high > source.place.slot_end:
                 yield (
                     "bad-broadcast",
-                    f"reads `{source.place.name}` as a full operand, but it holds one scalar for each row. {_SPREAD}",
+                    f"reads `{source.place.name}` as a full operand, but it holds one scalar for each row. "
+                    + Advice.SPREAD_SCALARS(),
                 )
         for text in (*_missed(target, "writes"), *(t for s in sources for t in _misread(s, target))):
             yield "skipped-elements", text

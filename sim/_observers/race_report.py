@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from .._diagnostics import Diagnostic, Findings, Location
+from .._isa.advice import Advice
 from .._isa.instr import Instr, Sync
 from .._isa.machine import Pipe, Space, Unit
 from .._isa.memory import Access
@@ -67,9 +68,7 @@ class RaceLog:
     def report(self, findings: Findings, handoffs: Handoffs) -> None:
         for race in self._races.values():
             earlier, later = race.first
-            if later.instr.source.sync is Sync.COMPILER:
-                mend = _mend_tile(earlier, later)
-            elif _is_handoff(earlier, later):
+            if _is_handoff(earlier, later):
                 earlier, later, mend = _mend_handoff([race.first, *race.recent], handoffs)
             else:
                 mend = _mend(earlier, later)
@@ -90,48 +89,32 @@ def _is_handoff(earlier: Touch, later: Touch) -> bool:
     return earlier.unit.core == later.unit.core and earlier.unit.side is not later.unit.side and not cached
 
 
-def _mend_tile(earlier: Touch, later: Touch) -> str:
-    """The tile language has no flags, and its compiler orders all but GM."""
-    first, second = earlier.unit, later.unit
-    if first.core == second.core and (first == second or first.side is not second.side):
-        return "Pass gm_barrier=True to the range whose passes meet here, or give each block and pass its own part"
-    if earlier.access.writes and later.access.writes:
-        return "Give each block and sub-block its own part, let only one of them write, or use atomic_add"
-    return "Give each block and sub-block its own part, or put sync_all() between the write and the read"
+def _ends(earlier: Touch, later: Touch) -> dict[str, object]:
+    return {"source": earlier.pipe, "target": later.pipe, "first": earlier.location.line, "second": later.location.line}
 
 
 def _mend(earlier: Touch, later: Touch) -> str:
-    first, second = earlier.location.line, later.location.line
+    ends = _ends(earlier, later)
     if earlier.whole_line or later.whole_line:
         return (
             "A scalar store writes back its whole cache line, and caches are not coherent. Give each writer "
             "lines of its own, or collect the values in UB and store them with MTE3"
         )
     if earlier.position == UNFLUSHED:
-        return (
-            f"A scalar store stays in the data cache, whatever barriers follow. Call clean_dcache() after line "
-            f"{first}, and then a flag or barrier that line {second} waits for"
-        )
+        return f"A scalar store stays in the data cache, whatever barriers follow. {Advice.CLEAN_CACHE(**ends)}"
     if earlier.unit != later.unit:
+        both_write = earlier.access.writes and later.access.writes
         if earlier.unit.core == later.unit.core:
-            whose, barrier = "sub-block its own part, by GetSubBlockIdx()", "intracore_allvec"
-        else:
-            whose, barrier = "core its own part", "allvec" if earlier.unit.slot else "allcube"
-        if earlier.access.writes and later.access.writes:
-            return f"Give each {whose}, let only one of them write, or combine the writes under atomic_add()"
-        return f"Give each {whose}, or put {barrier}_ready() and {barrier}_wait() between the write and the read"
+            return Advice.LANES_WRITE() if both_write else Advice.LANES_MEET()
+        return Advice.CORES_WRITE() if both_write else Advice.CORES_MEET(side=earlier.unit.side.value)
     if earlier.pipe == later.pipe:
         why = "" if later.instr.pipe is Pipe.V else "Two copies on one pipe can overtake each other. "
-        return f"{why}Put bar_{later.pipe.lower()}() between them"
-    mend = (
-        f"Add a flag from {earlier.pipe} to {later.pipe}: SEvent(Pipe.{earlier.pipe}, Pipe.{later.pipe}), with "
-        f"set() after line {first} and wait() before line {second}"
-    )
+        return Advice.BARRIER(why=why, pipe=later.pipe, lower=later.pipe.lower())
+    mend = Advice.FLAG(**ends)
     if Pipe.S in (earlier.instr.pipe, later.instr.pipe):
-        other = later.pipe if earlier.instr.pipe is Pipe.S else earlier.pipe
-        return f"{mend}. S is a pipe of its own, so a barrier on {other} cannot order it"
+        return mend + Advice.FLAG_FOR_SCALARS(pipe=later.pipe if earlier.instr.pipe is Pipe.S else earlier.pipe)
     if later.access.place.space is Space.GM and later.instr.source.sync is not Sync.MANUAL:
-        return f"{mend}. auto_sync does not order accesses to GM"
+        return mend + Advice.FLAG_IN_GM()
     return mend
 
 
@@ -147,12 +130,8 @@ def _mend_handoff(samples: list[tuple[Touch, Touch]], handoffs: Handoffs) -> tup
             cases.append(((outside, abs(gives.number - takes.number)), writer, reader, gives, takes))
     if not cases:
         earlier, later = samples[0]
-        kind = "VcMutex" if (earlier if earlier.access.writes else later).unit.slot else "CvMutex"
-        mend = (
-            f"A hand-off needs a flag each way, one for full and one for free. Use a {kind}, with lock() and ready() "
-            "around the write, and wait() and free() around the read"
-        )
-        return earlier, later, mend
+        from_vec = (earlier if earlier.access.writes else later).unit.slot
+        return earlier, later, (Advice.VEC_HANDS_OFF if from_vec else Advice.CUBE_HANDS_OFF)(**_ends(earlier, later))
     _, writer, reader, gives, takes = min(cases, key=lambda case: case[0])
     mend = _mend_mutex(writer, reader, gives, takes)
     return (reader, writer, mend) if takes.inside and gives.number > takes.number else (writer, reader, mend)

@@ -1,6 +1,7 @@
 """M orders two mmads into one tile only if the tile is large. A small one needs a barrier."""
 
 from .._diagnostics import Findings
+from .._isa.advice import Advice
 from .._isa.instr import Instr
 from .._ops.cube import ORDERED_FRACTALS
 from .clocks import FIELD
@@ -33,7 +34,7 @@ class SmallProducts:
                     f"{instr.name} adds to `{result.place.name}`, and nothing makes it wait for the {earlier.name} at "
                     f"line {earlier.location.line} to finish writing there. M orders the two by itself only when "
                     f"(M // 16) * (N // 16) is {ORDERED_FRACTALS} or more, and M x N is {sums.rows} x {sums.cols}. "
-                    "Call bar_m() before this one, or put it inside auto_sync"
+                    f"{Advice.BARRIER_BEFORE_MMAD()}"
                 )
                 self._findings.report("race", "warning", message, instr.location, earlier.location)
                 return

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._diagnostics import KernelError
+from .._isa.advice import Advice
 from .._isa.instr import Instr
 from .._isa.machine import Space, Unit
 from .._isa.memory import Access, Buffer, Bytes, Place, Run, offset_of
@@ -53,7 +54,7 @@ class _Junk:
         if self.stale:
             return f"still hold an earlier tile, because {load} is shorter this time", mend
         if isinstance(self.load.detail, WholeTile):
-            return f"{load} leaves out at the tensor's edge", "Pass pad_value= to copy_in, or store with real_shape"
+            return f"{load} leaves out at the tensor's edge", Advice.CLIPPED_TILE()
         return (
             f"are padding: {load} rounds each row up to 32 bytes with junk",
             "A fill before the load does not help. Mask the tail, or overwrite it after the load; load a column of "

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from .._device import DataPath, Device
 from .._diagnostics import Diagnostic, Severity, kernel_error
+from .._isa.advice import Advice
 from .._isa.instr import Args, Forms, Instr, Operation, Refusal, Source, Trait
 from .._isa.machine import ALIGNMENT_BYTES, Side, Space
 from .._isa.memory import Access, Place, capacity_bytes
@@ -28,10 +29,10 @@ class Site:
         self.findings: list[Diagnostic] = []
 
     def fail(self, code: str, message: str) -> NoReturn:
-        raise kernel_error(code, f"{self.source.op.name}: {message}", self.source.location)
+        raise kernel_error(code, f"{self.source.name}: {message}", self.source.location)
 
     def finding(self, code: str, message: str, severity: Severity = "warning") -> Diagnostic:
-        return Diagnostic(code, severity, f"{self.source.op.name}: {message}", (self.source.location,))
+        return Diagnostic(code, severity, f"{self.source.name}: {message}", (self.source.location,))
 
     def report(self, code: str, message: str, severity: Severity = "warning") -> None:
         self.findings.append(self.finding(code, message, severity))
@@ -115,10 +116,12 @@ def operation(
     return lambda resolve: Operation(name or resolve.__name__, side, resolve, refusal, traits, forms)
 
 
-def needs_path(path: str, way_round: str) -> Refusal:
+def needs_path(path: str, way_round: Advice | None = None) -> Refusal:
     source, target = path.upper().split("_TO_")
 
     def refusal(device: Device, _: Args) -> str | None:
-        return None if device.path(path) else f"{device.name} has no path from {source} to {target}. {way_round}"
+        if device.path(path):
+            return None
+        return f"{device.name} has no path from {source} to {target}. {way_round() if way_round else ''}".strip()
 
     return refusal

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._device import Device
+from .._isa.advice import Advice
 from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
 from .._isa.memory import Array, Memory, Place, Run
@@ -49,7 +50,7 @@ def _check_types(site: Site, dst: Place, a: Place, b: Place, bias: Place | None)
             site.fail(
                 "operand",
                 f"{a.dtype} operands accumulate in {needed}, but `{place.name}` is {place.dtype}. "
-                f"Declare it DT.{needed}",
+                f"{Advice.RESULT_TYPE(dtype=needed)}",
             )
 
 

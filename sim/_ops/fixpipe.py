@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._isa.advice import Advice
 from .._isa.instr import Args, Instr
 from .._isa.machine import DT, DType, Pipe, Side
 from .._isa.memory import Array, Memory, Place, Run
@@ -18,10 +19,6 @@ from .fractals import ColumnView, L0Use, Matrix
 from .rows import Rows, atomic_forms, check_computable, check_lane
 from .transfer_cost import gm_move, on_chip_move
 
-_WORKSPACE_OUT = (
-    "Go through a GM workspace: the cube stores with `ws[core, slot, ...] <<= l0c` between a CvMutex's lock() "
-    "and ready(), and each vec sub-block loads its rows with `ub <<= ws[...]` between wait() and free()"
-)
 _SCALE_MASK = np.uint32(0xFFFFE000)  # the sign, the exponent and 10 bits of the fraction
 _OFFSET_RANGE = 512  # 9 bits, signed
 
@@ -95,7 +92,7 @@ def _source(site: Site, src: Place, rows: int, cols: int, src_rows: int) -> Matr
     return Matrix(src, rows, cols, src_rows)
 
 
-@operation(Side.CUBE, refusal=needs_path("l0c_to_gm", ""), forms=partial(_forms, "FIX to GM"))
+@operation(Side.CUBE, refusal=needs_path("l0c_to_gm"), forms=partial(_forms, "FIX to GM"))
 def l0c_to_gm(
     site: Site,
     dst: Place,
@@ -134,7 +131,7 @@ def l0c_to_gm(
 
 @operation(
     Side.CUBE,
-    refusal=needs_path("l0c_to_l1", "Store to a GM workspace and load from there"),
+    refusal=needs_path("l0c_to_l1", Advice.NO_L0C_TO_L1),
     forms=partial(_forms, "FIX to L1"),
 )
 def l0c_to_l1(
@@ -164,7 +161,7 @@ def l0c_to_l1(
     return instr
 
 
-@operation(Side.CUBE, refusal=needs_path("l0c_to_ub", _WORKSPACE_OUT), forms=partial(_forms, "FIX to UB"))
+@operation(Side.CUBE, refusal=needs_path("l0c_to_ub", Advice.NO_L0C_TO_UB), forms=partial(_forms, "FIX to UB"))
 def l0c_to_ub(
     site: Site,
     dst: Place,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._device import Device
+from .._isa.advice import Advice
 from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, align
 from .._isa.memory import Effect, Memory, Place, Run
@@ -16,15 +17,7 @@ from .fractals import L0Use, Matrix
 from .rows import Rows, atomic_forms, check_lane, raw_rows
 from .transfer_cost import gm_move, on_chip_move
 
-_WORKSPACE_IN = (
-    "Go through a GM workspace: each vec sub-block stores with `ws[core, slot, ...] <<= ub` between a "
-    "VcMutex's lock() and ready(), and the cube loads with `l1 <<= ws[...]` between wait() and free()"
-)
-_STORE_FROM_L1 = (
-    "Multiply by an identity matrix and store from L0C, or go through UB: `ub <<= l1`, then `gm <<= ub` on the vec side"
-)
 _NO_4_BIT_TRANSPOSE = "4-bit data cannot be transposed. Store it with K along the rows' length"
-_L1_TO_UB = "Go through a GM workspace: `ws[...] <<= l1` on the cube, a CvMutex, then `ub <<= ws[...]`"
 
 
 def _check_padded_rows(site: Site, ub: Place, rows: int, cols: int, pitch: int) -> None:
@@ -55,7 +48,7 @@ def most_bursts(device: Device) -> int:
     return min(device.gm.max_bursts, rules_for(device).largest("GM to UB", "the number of bursts"))
 
 
-@operation(Side.VEC, refusal=needs_path("gm_to_ub", ""))
+@operation(Side.VEC, refusal=needs_path("gm_to_ub"))
 def gm_to_ub(
     site: Site,
     dst: Place,
@@ -96,7 +89,7 @@ def gm_to_ub(
     return instr
 
 
-@operation(Side.VEC, refusal=needs_path("ub_to_gm", ""), forms=atomic_forms)
+@operation(Side.VEC, refusal=needs_path("ub_to_gm"), forms=atomic_forms)
 def ub_to_gm(
     site: Site,
     dst: Place,
@@ -134,7 +127,7 @@ def _into_fractals(source: Rows, target: Matrix, transpose: bool = False) -> Cal
 def _refuse_gm_to_l1(device: Device, args: Args) -> str | None:
     if args.get("transpose") and not device.cube.transposing_load:
         return f"{device.name} cannot transpose on the way to L1. Load it as stored, and pass the L1 tensor with .T"
-    return needs_path("gm_to_l1", "")(device, args)
+    return needs_path("gm_to_l1")(device, args)
 
 
 @operation(Side.CUBE, refusal=_refuse_gm_to_l1)
@@ -177,7 +170,7 @@ def _copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
     return effect
 
 
-@operation(Side.CUBE, refusal=needs_path("gm_to_l1", ""))
+@operation(Side.CUBE, refusal=needs_path("gm_to_l1"))
 def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **sizes: int) -> Instr:
     """Data that is already in fractals: `bursts` of `burst_bytes`, with `dst_pitch` and `src_pitch`."""
     source, target, accesses = raw_rows(site, dst, src, **sizes)
@@ -193,7 +186,7 @@ def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **
     return gm_move(site, Pipe.MTE2, gm, accesses, _copy_rows(source, target))
 
 
-@operation(Side.VEC, refusal=needs_path("ub_to_l1", _WORKSPACE_IN))
+@operation(Side.VEC, refusal=needs_path("ub_to_l1", Advice.NO_UB_TO_L1))
 def ub_to_l1_raw(site: Site, dst: Place, src: Place, **sizes: int) -> Instr:
     """`bursts` of `burst_bytes`, with `dst_pitch` and `src_pitch`."""
     source, target, accesses = raw_rows(site, dst, src, **sizes)
@@ -203,7 +196,7 @@ def ub_to_l1_raw(site: Site, dst: Place, src: Place, **sizes: int) -> Instr:
     return on_chip_move(site, Pipe.MTE3, "ub_to_l1", size_bytes, accesses, _copy_rows(source, target))
 
 
-@operation(Side.VEC, refusal=needs_path("ub_to_l1", _WORKSPACE_IN))
+@operation(Side.VEC, refusal=needs_path("ub_to_l1", Advice.NO_UB_TO_L1))
 def ub_to_l1(site: Site, dst: Place, src: Place, rows: int, cols: int, dst_rows: int, src_pitch: int) -> Instr:
     """ND to NZ."""
     site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_pitch=src_pitch)
@@ -228,7 +221,7 @@ def _out_of_fractals(source: Matrix, targets: list[Rows], atomic: str | None = N
     return effect
 
 
-@operation(Side.CUBE, refusal=needs_path("l1_to_gm", _STORE_FROM_L1), forms=atomic_forms)
+@operation(Side.CUBE, refusal=needs_path("l1_to_gm", Advice.NO_L1_TO_GM), forms=atomic_forms)
 def l1_to_gm(
     site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, atomic: str | None = None
 ) -> Instr:
@@ -242,7 +235,7 @@ def l1_to_gm(
     return gm_move(site, Pipe.MTE3, gm, accesses, _out_of_fractals(source, [target], atomic))
 
 
-@operation(Side.CUBE, refusal=needs_path("l1_to_ub", _L1_TO_UB))
+@operation(Side.CUBE, refusal=needs_path("l1_to_ub", Advice.NO_L1_TO_UB))
 def l1_to_ub(
     site: Site, dst: Place, src: Place, rows: int, cols: int, dst_pitch: int, src_rows: int, lanes: tuple[int, ...]
 ) -> Instr:

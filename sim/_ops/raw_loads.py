@@ -6,6 +6,7 @@ import numpy as np
 
 from .._device import Device
 from .._diagnostics import Diagnostic, Location
+from .._isa.advice import Advice
 from .._isa.instr import Args, Instr
 from .._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Pipe, Side, Space, ceil_div
 from .._isa.memory import Memory, Place, Run
@@ -56,7 +57,7 @@ class Origins:
             )
 
 
-_refuse_gm_source = needs_path("gm_to_l0", "Go through L1: `l1 <<= gm[...]`, then load L0 from there")
+_refuse_gm_source = needs_path("gm_to_l0", Advice.NO_GM_TO_L0)
 
 
 def _refuse_source(device: Device, args: Args) -> str | None:
@@ -81,7 +82,7 @@ def load_2d(
     if repeat > 1:
         site.check_fields("load_2d", the_source_stride=src_stride, the_destination_gap=dst_gap)
     if transpose and (src.space is Space.GM or src.dtype.bits != 16):
-        site.fail("operand", "it transposes only 16-bit types, and only from L1. Write `l0 <<= l1.T`")
+        site.fail("operand", f"it transposes only 16-bit types, and only from L1. {Advice.TRANSPOSE_TO_L0()}")
     pipe = Pipe.MTE2 if src.space is Space.GM else Pipe.MTE1
     pitches = {"src_pitch": src_stride * FRACTAL_BYTES, "dst_pitch": (1 + dst_gap) * FRACTAL_BYTES}
     source, target, accesses = raw_rows(site, dst, src, bursts=repeat, burst_bytes=FRACTAL_BYTES, **pitches)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .._isa.advice import Advice
 from .._isa.flags import CROSS_CORE_MODES, Flag, Scope
 from .._isa.instr import BARRIER, SIGNAL, WAIT, Instr, Trait
 from .._isa.machine import Pipe, Side
@@ -24,11 +25,7 @@ def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None, lane: 
     """Adds a token once the earlier work of `pipe` is complete."""
     if flag.scope in CROSS_CORE_MODES and pipe in (Pipe.S, Pipe.ALL):
         other = Pipe.FIX if site.source.side is Side.CUBE else Pipe.MTE3
-        site.report(
-            "unsupported",
-            "a cross-core signal cannot come from Pipe.S or Pipe.ALL. Name the pipe whose work it announces, such "
-            f"as Pipe.{other.value}. To announce the work of every pipe, call bar_all() before that",
-        )
+        site.report("unsupported", Advice.SIGNAL_FROM_A_PIPE(pipe=other.value))
     return Instr(pipe, kind=SIGNAL, flag=_numbered(site, flag, number, lane))
 
 

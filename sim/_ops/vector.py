@@ -10,6 +10,7 @@ import numpy as np
 
 from .._device import Device
 from .._diagnostics import Diagnostic, Location
+from .._isa.advice import Advice
 from .._isa.instr import Args, Instr, Operation, Trait
 from .._isa.machine import BLOCK_BYTES, DT, DType, Pipe, Side, ceil_div
 from .._isa.memory import Access, Array, Effect, Memory, Place, Run
@@ -309,7 +310,7 @@ def leave_mask(site: Site, mask: int, setter: int, setters: MaskSetters) -> Inst
     if ~mask & (1 << 128) - 1:
         message = (
             "the vector mask set here is still in force when the kernel ends, and the next kernel inherits it. "
-            "Call reset_mask() after its last use"
+            f"{Advice.RESET_MASK()}"
         )
         site.findings.append(Diagnostic("mask-left-set", "warning", message, (setters.lines[setter],)))
     return Instr(Pipe.S)

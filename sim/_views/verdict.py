@@ -8,6 +8,7 @@ It judges the core that ends last. A pipe that is nearly always busy there is th
 at what the critical path keeps waiting for: a barrier, a slot that is still being read, S, or plain latency.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -120,10 +121,12 @@ def _bound(record: Record, path: Path) -> tuple[str, str, str]:
     if ratio < _SATURATED and len(barriers := _serialising(record, path.rows, at_barrier)) > slot_waits:
         lines = sorted({barrier.line for barrier in barriers})
         where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:4]))}{' and more' * (len(lines) > 4)}"
+        call = re.search(r"\w+(<\w+>)?\(\)", barriers[0].source)
+        what = f"`{call[0]}`" if call else "the barrier"
         return "barrier", "", (
-            f"Bound by barriers: `bar_all()` at {where} waits for every pipe, so pipes take turns and the busiest, "
+            f"Bound by barriers: {what} at {where} waits for every pipe, so pipes take turns and the busiest, "
             f"{busiest.pipe}, works only {ratio:.0%} of the time. More slots cannot help until the barriers go: "
-            "order only the pipes that share data, with auto_sync or events."
+            "order only the pipes that share data, with flags or automatic waits."
         )  # fmt: skip
     if subject and ratio < (_SATURATED if slots == 1 else _DOMINANT):
         held = "a single slot" if slots == 1 else f"its {slots} slots"

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from .._device import Device
 from .._diagnostics import Diagnostic, Findings, KernelError, Location, UsageError, kernel_error
+from .._isa.advice import Wording
 from .._isa.instr import Instr, Source, Use
 from .._isa.machine import Space, Unit
 from .._isa.memory import Buffer, Bytes
@@ -90,6 +92,8 @@ class Recording(ABC):
 
 class Launchable(ABC):
     """A kernel of any front end."""
+
+    _wording: Wording = MappingProxyType({})
 
     @abstractmethod
     def _defaults(self) -> tuple[str, int | None]:

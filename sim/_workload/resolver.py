@@ -6,6 +6,7 @@ from typing import Any
 
 from .._device import Device
 from .._diagnostics import Findings, KernelError, Location
+from .._isa.advice import Advice
 from .._isa.instr import WORK, Args, Instr, Source, Use
 from .._isa.machine import Pipe, Side, Space
 from .._isa.memory import Buffer
@@ -51,7 +52,7 @@ class Resolver:
         for (severity, text), where in found:
             if (where, text) not in self._objections:
                 self._objections.add((where, text))
-                self.findings.report("unsupported", severity, f"{op.name}: {text}", where)
+                self.findings.report("unsupported", severity, f"{source.name}: {text}", where)
         return all(objection.severity != "error" for objection, _ in found)
 
     def costed(self, source: Source, args: Args) -> Instr:
@@ -73,8 +74,7 @@ class Resolver:
             if top and (end_bytes := top.address + top.total_bytes) > start_bytes:
                 message = (
                     f"{instr.name}: {self.device.name} uses UB from byte {start_bytes:,} as scratch for this, but "
-                    f"`{top.name}` reaches to byte {end_bytes:,}. Leave the top {instr.scratch_bytes:,} bytes free, "
-                    "or pass a small tensor as tmp_addr_buf="
+                    f"`{top.name}` reaches to byte {end_bytes:,}. {Advice.SCRATCH(bytes=instr.scratch_bytes)}"
                 )
                 self.findings.report("capacity", "warning", message, instr.location, top.location)
 

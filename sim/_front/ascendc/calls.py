@@ -112,7 +112,7 @@ class Call:
         gm = next((t for t in leaves(tuple(args.values())) if isinstance(t, Tensor) and t.space is Space.GM), None)
         args = {name: map_leaves(arg, lambda x: x.place if isinstance(x, Tensor) else x) for name, arg in args.items()}
         sync = Sync.SCALAR if self.side is Side.VEC else Sync.MANUAL
-        self.emitted.append(Emitted(Use(Source(op, self.side, self.location, sync), args), gm, data))
+        self.emitted.append(Emitted(Use(Source(op, self.side, self.location, sync, self.name), args), gm, data))
 
     def fail(self, code: str, message: str, *others: Location) -> NoReturn:
         raise kernel_error(code, f"{self.name}: {message}", self.location, *others)

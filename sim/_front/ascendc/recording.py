@@ -25,6 +25,7 @@ from ..._workload.tape import Tape, TapeWorkload, Track
 from .child import Child, Message, Request
 from .memories import Memories
 from .translate import Translator
+from .wording import WORDING
 
 _MOST_BLOCKS = 65535
 _MOST_CALLS, _MOST_CALLS_OF_A_UNIT = 20_000_000, 2_000_000
@@ -77,6 +78,8 @@ class _Run:
 
 class Launch(Launchable, Recording):
     """`tensors` are the arguments to launch it with. The results go back into the program's memory."""
+
+    _wording = WORDING
 
     def __init__(self, child: Child, request: Request, device: Device) -> None:
         if not 0 < request.blocks <= _MOST_BLOCKS:

@@ -19,10 +19,13 @@ from .gm_tensors import GMTensor
 from .recorder import Recorder, is_recording, misuse, recording
 from .rewrite import F, rewrite
 from .scalars import Var
+from .wording import WORDING
 
 
 class Kernel(Launchable):
     """An entry point. Each launch runs the body once, with symbolic scalars, to record its program."""
+
+    _wording = WORDING
 
     def __init__(
         self, function: Callable[..., Any], language: str, mode: str = "mix", block_dim: int | None = None

@@ -17,6 +17,7 @@ from ..._workload.protocol import Launchable
 from .errors import refused, type_error, value_error
 from .host import profiling
 from .kernel import JIT_OPTIONS, JitFunction, block_count, is_constant
+from .wording import WORDING
 
 Config = Mapping[str, Any]
 
@@ -31,6 +32,8 @@ class TuningResult(NamedTuple):
 
 class Autotuner(Launchable):
     """A kernel under `@autotune`."""
+
+    _wording = WORDING
 
     def __init__(
         self,

@@ -30,6 +30,7 @@ from .host import profiling
 from .host.platform import chosen_device
 from .kinds import ConstExpr, plain
 from .lower.program import lower
+from .wording import WORDING
 
 JIT_OPTIONS = tuple(field.name for field in fields(JitOptions))
 
@@ -47,6 +48,8 @@ def is_constant(parameter: inspect.Parameter) -> bool:
 
 class JitFunction(Launchable):
     """A kernel, launched as `kernel[blocks](...)` or through `simulate`. Called from a kernel, it is inlined."""
+
+    _wording = WORDING
 
     def __init__(self, function: types.FunctionType, options: JitOptions) -> None:
         self.__name__, self.__doc__ = function.__name__, function.__doc__
@@ -148,6 +151,8 @@ class JitFunction(Launchable):
 
 class _Launch(Launchable):
     """A kernel with its number of blocks, which may exceed the cores."""
+
+    _wording = WORDING
 
     def __init__(self, kernel: JitFunction, options: JitOptions, blocks: int | None) -> None:
         self.__name__ = kernel.__name__
