@@ -63,6 +63,28 @@ def test_a_flagged_mmad_waits_for_the_store_of_its_slot(skipped, words):
     assert is_told(run(body, zeros(135, 80), A), "unit-flag", words)
 
 
+@pytest.mark.parametrize(
+    ("mmads", "stores", "words"),
+    [
+        ((2, 3), (3,), None),
+        ((2, 3), (2, 3), None),
+        ((3, 3), (3,), "no flagged store has cleared"),
+        ((2, 2), (3,), "have none"),
+        ((2, 3), (2,), "in a later launch"),
+    ],
+)
+def test_the_chips_modes_keep_or_change_the_marks(mmads, stores, words):
+    def body(out, x):
+        a, sums = staged(x), Tensor(DT.float, [80, 80], Position.L0C)
+        for step, mode in enumerate(mmads):
+            matmul(sums, a, a, is_init=not step, unit_flag=mode)
+        for mode in stores:
+            l0c_to_gm_nz2nd(out, sums, unit_flag=mode)
+            bar_fix()
+
+    assert is_told(run(body, zeros(80, 80), A), "unit-flag", words)
+
+
 def two_products(m, n, between, **options):
     @kernel(mode="cube", block_dim=1)
     def twice(out, x):

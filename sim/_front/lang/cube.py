@@ -69,7 +69,7 @@ def mmad(
     hf32: bool = False,
 ) -> None:
     """A (M x K, in L0A) times the transpose of B (N x K, in L0B), replacing or adding to `dst`."""
-    _mmad(ops.mmad, dst, src_a, src_b, (M, N, K), is_init, bias, unit_flag=bool(unit_flag), hf32=hf32)
+    _mmad(ops.mmad, dst, src_a, src_b, (M, N, K), is_init, bias, unit_flag=unit_flag, hf32=hf32)
 
 
 def mmad_sparse(
@@ -158,4 +158,4 @@ def matmul(
             table = None if not isinstance(init, Var) and not init else _bias(bias, dst, n0, width)
             target = dst if splitn is None else dst[:, n0 : n0 + width]
             sizes = {"m": m, "n": width, "k": depth, "dst_rows": dst._rows}
-            emit(ops.mmad, dst=target, a=a, b=b, init=init, bias=table, unit_flag=bool(unit_flag), **sizes)
+            emit(ops.mmad, dst=target, a=a, b=b, init=init, bias=table, unit_flag=unit_flag, **sizes)

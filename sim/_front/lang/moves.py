@@ -210,7 +210,7 @@ def l0c_to_gm_nz2nd(
         fixpipe=_fixpipe(src, relu, scale, offset),
         atomic=recorder().atomic,
         view=_column_view(src),
-        unit_flag=bool(unit_flag),
+        unit_flag=unit_flag,
         bypass_l2=l2_bypass,
     )
 
@@ -272,7 +272,7 @@ def l0c_to_ub(
         lane=(src._fixpipe or {}).get("sub_block_id", sub_block_id),
         fixpipe=fixpipe,
         view=_column_view(src),
-        unit_flag=bool(unit_flag),
+        unit_flag=unit_flag,
     )
 
 
