@@ -196,7 +196,10 @@ def l0c_to_gm_nz2nd(
     unit_flag: bool = False,
     l2_bypass: bool = False,
 ) -> None:
-    """M x N with GM pitch N_dst, converted to the destination's type."""
+    """M x N with GM pitch N_dst, converted to the destination's type.
+
+    M_src must be the mmad's M, and defaults to the tile's declared rows.
+    """
     _operands("l0c_to_gm_nz2nd", dst, Space.GM, src, Space.L0C)
     extent = dst._extent
     emit(
@@ -224,7 +227,7 @@ def l0c_to_l1(
     M_src: Optional = None,
     relu: bool = False,
 ) -> None:
-    """The destination's span decides the size."""
+    """The destination's span decides the size. M_src must be the mmad's M."""
     _operands("l0c_to_l1", dst, Space.L1, src, Space.L0C)
     sizes = {"rows": given(M, dst.span[0]), "cols": given(N, dst.span[1])}
     stored = {"dst_rows": given(M_dst, dst._rows), "src_rows": given(M_src, src._rows)}
@@ -254,7 +257,7 @@ def l0c_to_ub(
     *,
     unit_flag: bool = False,
 ) -> None:
-    """`dst` describes one sub-block's share; M and N describe the source."""
+    """`dst` describes one sub-block's share; M and N describe the source. M_src must be the mmad's M."""
     _operands("l0c_to_ub", dst, Space.UB, src, Space.L0C)
     if dual_mode not in list(DualMode):
         raise misuse(f"dual_mode must come from DualMode, not be {dual_mode!r}")
