@@ -136,13 +136,15 @@ def run(
 @app.command()
 def compare(
     target: Annotated[
-        str, typer.Argument(help="A model's name or file, FILE.py:FUNCTION, or a script that launches a kernel.")
+        str, typer.Argument(help="A model's name or file, FILE.py:FUNCTION, a script, or an Ascend C file.")
     ],
     keys: Keys = None,
     device: Devices = None,
     mode: Mode = "auto",
     out: Out = None,
     as_json: Json = False,
+    defines: Defines = None,
+    include: Include = None,
 ) -> None:
     """Run one kernel on several devices (a2 and 351x by default), side by side."""
     from .._tools.compare import compare as compare_target
@@ -150,7 +152,15 @@ def compare(
     from .._views.csv import write_csv
     from .params import parse_params
 
-    subject, params = target, parse_params(keys or ())
+    subject: Any = target
+    if target.lower().endswith(SUFFIXES):
+        from .._front.ascendc.program import Program
+        from .._tools.programs import ProgramFile
+
+        subject = ProgramFile(Program(Path(target), (), defines or (), include or ()))
+    elif defines or include:
+        raise UsageError("-D and -I are for Ascend C files. Pass sizes as KEY=VALUE")
+    params = parse_params(keys or ())
     _check_folder(out)
     with run_spinner(target) as progress:
         chips = _split_devices(device) or ["a2", "351x"]

@@ -49,6 +49,8 @@ def _signaller(
 ) -> tuple[PipeModel | None, str, list[Location]]:
     """The blocked pipe that holds the missing signal back, a clause about it, and the signal's lines."""
     flag, unit = counter.wire.flag, counter.wire.signaller
+    if unit in workload.left_out:
+        return None, f"but this type of kernel has no {unit.side.value} unit to set it", []
     facts = workload.facts
     signals = workload.resolver.uses if facts.signals is None else facts.signals
     setters = list(dict.fromkeys(use.source.location for use in signals if _may_signal(use, unit, flag)))

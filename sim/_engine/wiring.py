@@ -35,7 +35,7 @@ def _partners(flag: Flag, unit: Unit, cores: int) -> list[Unit]:
 
 
 class Wiring(Generic[T]):
-    """All the counters of one pass, each made by `make` on first use. Nothing waits for the `left_out` units."""
+    """All the counters of one pass, each made by `make` on first use. `left_out` units take no part."""
 
     def __init__(self, cores: int, make: Callable[[Wire], T], left_out: Collection[Unit] = ()) -> None:
         self._left_out = left_out
@@ -49,7 +49,8 @@ class Wiring(Generic[T]):
         if flag.scope is Scope.ANY:
             unit, partners = _ANYONE, [_ANYONE]
         else:
-            partners = [other for other in _partners(flag, unit, self._cores) if other not in self._left_out]
+            partners = _partners(flag, unit, self._cores)
+            partners = [other for other in partners if other not in self._left_out] or partners
         wires = [Wire(flag, unit, other) if instr.kind == SIGNAL else Wire(flag, other, unit) for other in partners]
         for wire in wires:
             if wire not in self.counters:

@@ -1,5 +1,6 @@
 """Buffers, and how instructions name and reach their bytes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -29,6 +30,13 @@ class Buffer:
     slots: int = 1
     address: int = 0
     argument: int | None = None  # position among the launch's tensors; None for a workspace or on chip
+    spare_bytes: int = 0  # the end of its slot, which may be read but not written
+    size_is_advice: bool = False  # so running past its end is only noted
+
+    @property
+    def data_bytes(self) -> int:
+        """What the shape of a tensor in GM covers. Its slot may be padded."""
+        return self.dtype.bytes_of(math.prod(self.shape))
 
     @property
     def total_bytes(self) -> int:

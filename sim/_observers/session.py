@@ -72,7 +72,7 @@ def compute_values(
     finally:
         ordering.report()
     if finished:
-        outputs = {buffer: storage.gm[buffer] for buffer in workload.outputs}
+        outputs = {buffer: storage.gm[buffer][: buffer.data_bytes] for buffer in workload.outputs}
         rerun = partial(_rerun, workload, fresh_storage)
         report_raised_flags(findings, replay.wiring)
         unit_flags.report_left()

@@ -152,8 +152,8 @@ class Written:
     def report_gaps(self) -> None:
         """Notes outputs that are written only in part. That may be meant, so it is no warning."""
         for buffer in dict.fromkeys(self._workload.outputs):
-            if buffer in self._gm and buffer not in self._updated and not self._gm[buffer].all():
-                gaps = where(~self._gm[buffer])
+            if buffer in self._gm and buffer not in self._updated and not self._gm[buffer][: buffer.data_bytes].all():
+                gaps = where(~self._gm[buffer][: buffer.data_bytes])
                 stores = (i for i in self._settled if any(a.writes and a.place.buffer is buffer for a in i.accesses))
                 self._workload.findings.report(
                     "undefined-data",
@@ -210,7 +210,7 @@ class Written:
         if poisoned is None:
             return "steer a loop, a branch or an address", None
         for buffer, before in outputs.items():
-            changed = (before != poisoned[buffer]).reshape(-1, buffer.dtype.size).any(axis=1)
+            changed = (before != poisoned[buffer][: before.size]).reshape(-1, buffer.dtype.size).any(axis=1)
             if count := int(changed.sum()):
                 byte = int(changed.argmax()) * buffer.dtype.size
                 text = f"reach {some_elements(buffer, count, byte)}"

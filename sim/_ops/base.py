@@ -82,18 +82,24 @@ class Site:
                 f"`{place.name}`, which has {place.buffer.slot_bytes}"
             )
             mend = "Check the sizes, repeat and strides, or make the buffer larger"
-            if not may_overrun or region.high > capacity or region.low < 0:
+            advisory = place.buffer.size_is_advice
+            if not (may_overrun or advisory) or region.high > capacity or region.low < 0:
                 self.fail("out-of-bounds", f"{text}. {mend}")
-            self.report("out-of-bounds", f"{text}, and so runs into what lies beside it. {mend}")
+            self.report(
+                "out-of-bounds",
+                f"{text}, and so runs into what lies beside it. {mend}",
+                "note" if advisory else "warning",
+            )
         return Access(place, region, writes, atomic)
 
     def check_extent(self, place: Place, extent_bytes: int) -> None:
         """Refuses a size far beyond the memory before a footprint of that size is built."""
         limit = place.buffer.slot_bytes if place.space is Space.GM else capacity_bytes(self.device, place.space)
         if extent_bytes > limit:
+            has = place.buffer.data_bytes if place.space is Space.GM else place.buffer.slot_bytes
             self.fail(
                 "out-of-bounds",
-                f"needs {extent_bytes} bytes of `{place.name}`, which has {place.buffer.slot_bytes}. "
+                f"needs {extent_bytes} bytes of `{place.name}`, which has {has}. "
                 "Check the sizes and strides, or work in smaller tiles",
             )
 

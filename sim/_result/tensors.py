@@ -60,7 +60,7 @@ def to_numpy(tensor: Any) -> np.ndarray:
 
 def from_bytes(data: Bytes, buffer: Buffer, like: Any) -> Any:
     """The buffer's contents as a tensor of the same kind as `like`."""
-    spec = Placeholder(buffer.shape, buffer.dtype)
+    spec, data = Placeholder(buffer.shape, buffer.dtype), data[: buffer.data_bytes]
     if _is_torch(like):
         torch = sys.modules["torch"]
         dtype = getattr(torch, spec.dtype.name)

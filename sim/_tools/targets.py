@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from .._device import Device, load_device
 from .._device.loader import flatten_device
 from .._diagnostics import Diagnostic, KernelError, UsageError, unknown_name
+from .._front.ascendc import SUFFIXES
 from .._isa.placeholder import Placeholder
 from .._launch.options import MODES, Options
 from .._launch.simulate import launch
@@ -54,6 +56,11 @@ class Target:
 
     @classmethod
     def of(cls, subject: TargetLike, args: Sequence[Any] = ()) -> "Target":
+        if isinstance(subject, str | os.PathLike) and os.fspath(subject).lower().endswith(SUFFIXES):
+            from .._front.ascendc.program import Program
+            from .programs import ProgramFile
+
+            return cls(ProgramFile(Program(Path(subject), [*map(str, args)])))
         if isinstance(subject, str | os.PathLike | ModuleType | Model):
             found = locate(subject)
             if args and isinstance(found, UserFile):

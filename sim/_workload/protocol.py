@@ -115,6 +115,6 @@ def outside_tensor(instr: Instr, offset: int, unit: Unit) -> KernelError:
     access = next(access for access in instr.accesses if access.place.space is Space.GM)
     message = (
         f"{instr.name}: touches bytes {offset} to {offset + access.region.high} of `{access.place.name}` on "
-        f"{unit}, but it has {access.place.buffer.slot_bytes}. Check the sizes and strides"
+        f"{unit}, but it has {access.place.buffer.data_bytes}. Check the sizes and strides"
     )
     return kernel_error("out-of-bounds", message, instr.location)

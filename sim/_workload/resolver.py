@@ -90,7 +90,7 @@ class Resolver:
         for place, region, writes, _ in instr.accesses:
             assert not writes or place.buffer in targets, f"{instr.name} writes an argument that is not a target"
             if place.space is Space.GM:
-                instr.last_offset = place.buffer.slot_bytes - region.high
+                instr.last_offset = place.buffer.slot_bytes - place.buffer.spare_bytes * writes - region.high
         for finding in instr.findings:
             self.findings.add(finding)
         instr.number = len(self.instrs)

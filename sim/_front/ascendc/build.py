@@ -1,5 +1,6 @@
 """From a source file to a program: preprocess, rewrite, compile, and link with the runtime."""
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -11,10 +12,9 @@ from ..._device import Device
 from ..._diagnostics import UsageError
 from .compile_errors import explain
 from .rewrite import plain_cpp
+from .sources import HEADERS, RUNTIME, users_texts
 from .toolchain import Compiler, CompilerFailed, cached, find_compiler
 
-HEADERS = Path(__file__).with_name("include")
-_RUNTIME = Path(__file__).with_name("runtime")
 _CORE = HEADERS / "ascendsim" / "core"
 # The vendor's other names for parts of kernel_operator.h. The last are for its debugger, which programs name as well.
 _ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/kernel_basic_intf.h
@@ -33,8 +33,14 @@ _FLAGS = (
     "-fno-strict-aliasing",
     "-fwrapv",
 )
-_GCC_FLAGS = ("-fpermissive", "-fdiagnostics-plain-output", "-fmax-errors=50", "-pipe")
-_CLANG_FLAGS = ("-fno-caret-diagnostics", "-ferror-limit=50", "-fno-sanitize=undefined", "-g0")
+_GCC_FLAGS = ("-fpermissive", "-fdiagnostics-plain-output", "-fmax-errors=50", "-pipe", "-g1", "-fno-working-directory")
+_CLANG_FLAGS = (
+    "-fno-caret-diagnostics",
+    "-ferror-limit=50",
+    "-fno-sanitize=undefined",
+    "-gline-tables-only",
+    "-gdwarf-4",
+)
 _BY_SIDE = re.compile(r"\b(?:g_coreType|__DAV_(?:C\d+_)?(?:CUBE|VEC)__)\b")
 
 
@@ -66,10 +72,16 @@ def build(source: Path, device: Device, defines: Sequence[str] = (), include: Se
     """Raises `KernelError` for the compiler's errors."""
     if not source.is_file():
         raise UsageError(f"{source} {'is not a file' if source.exists() else 'does not exist'}")
+    if b"\0" in source.read_bytes()[:100]:
+        raise UsageError(f"{source} is UTF-16 or not text, and no C++ compiler reads that. Save it as UTF-8")
+    if absent := [folder for folder in include if not folder.is_dir()]:
+        raise UsageError(f"-I names {absent[0]}, which is not a folder")
+    if bad := [define for define in defines if not re.match(r"[A-Za-z_]\w*($|[=(])", define)]:
+        raise UsageError(f"-D takes NAME or NAME=VALUE, not {bad[0]!r}")
     compiler, dialect = find_compiler(), dialect_of(device)
     flags = (*_FLAGS, *(_GCC_FLAGS if compiler.is_gcc else _CLANG_FLAGS))
     try:
-        parts = sorted([*_RUNTIME.iterdir(), *_CORE.iterdir()])
+        parts = sorted([*RUNTIME.iterdir(), *_CORE.iterdir()])
         common = cached([compiler, flags, _ALIASES, *map(Path.read_bytes, parts)], partial(_common, compiler, flags))
         macros = [f"__NPU_ARCH__={dialect.npu_arch}", f"__CCE_AICORE__={dialect.core}", f"__DAV_C{dialect.core}__"]
         options = [*flags, *(f"-D{macro}" for macro in (*macros, *defines))]
@@ -83,8 +95,10 @@ def build(source: Path, device: Device, defines: Sequence[str] = (), include: Se
         def compiled(text: str, *linking: str | Path) -> Path:
             def make(folder: Path) -> None:
                 plain = folder / "program.ii"
-                plain.write_text(plain_cpp(text, str(HEADERS)), "utf-8", "surrogateescape")
-                compiler.run(*flags, plain, *linking, "-o", folder / "program")
+                plain.write_text(plain_cpp(text), "utf-8", "surrogateescape")
+                compiler.run(
+                    *flags, "-fdebug-prefix-map=" + os.getcwd() + "=.", plain, *linking, "-o", folder / "program"
+                )
                 plain.unlink()
 
             return (
@@ -92,12 +106,12 @@ def build(source: Path, device: Device, defines: Sequence[str] = (), include: Se
             )
 
         text, runtime = preprocessed(), (common / "runtime.o", "-ldl", "-pthread")
-        if not any(_BY_SIDE.search(file.read_text("latin-1")) for file in _own_files(text, common)):
+        if not any(map(_BY_SIDE.search, users_texts(text))):
             return Built(compiled(text, *runtime), None)
         library = compiled(preprocessed("CUBE"), "-shared", "-Wl,-Bsymbolic")
         return Built(compiled(preprocessed("VEC"), *runtime, "-rdynamic"), library)
     except CompilerFailed as failure:
-        raise explain(str(failure), source, (str(HEADERS), "/usr/")) from None
+        raise explain(str(failure), source) from None
 
 
 def _common(compiler: Compiler, flags: Sequence[str], folder: Path) -> None:
@@ -110,11 +124,5 @@ def _common(compiler: Compiler, flags: Sequence[str], folder: Path) -> None:
     if compiler.is_gcc:
         compiler.run(*flags, "-xc++-header", folder / "standard.h", "-o", folder / "standard.h.gch")
     whole = folder / "runtime.cpp"
-    whole.write_text("".join(f'#include "{part.name}"\n' for part in sorted(_RUNTIME.glob("*.cpp"))))
-    compiler.run(*flags, "-O1", f"-I{HEADERS}", f"-I{_RUNTIME}", "-c", whole, "-o", folder / "runtime.o")
-
-
-def _own_files(preprocessed: str, common: Path) -> list[Path]:
-    """The user's file and headers. The system's are marked with a 3."""
-    files = map(Path, set(re.findall(r'(?m)^# 1 "([^"<][^"]*)"(?: 1)?$', preprocessed)))
-    return [file for file in files if file.is_file() and not {HEADERS, common} & set(file.parents)]
+    whole.write_text("".join(f'#include "{part.name}"\n' for part in sorted(RUNTIME.glob("*.cpp"))))
+    compiler.run(*flags, "-O1", "-g0", f"-I{HEADERS}", f"-I{RUNTIME}", "-c", whole, "-o", folder / "runtime.o")

@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,13 +16,14 @@ from typing import IO, Any, BinaryIO, NamedTuple
 import numpy as np
 
 from ..._device import Device
-from ..._diagnostics import KernelError, Location, kernel_error
+from ..._diagnostics import KernelError, Location, UsageError, kernel_error
 from ..._isa.machine import Unit
 from ..._isa.memory import Bytes
 from .build import Built, dialect_of
+from .faults import fault_error
 
-# Of CPU time in which the program makes no call that is simulated.
-KERNEL_SECONDS, HOST_SECONDS = 5, 60
+# Of CPU time in which the program makes no call that is simulated. The environment may set them.
+_LIMITS = {"ASCENDSIM_KERNEL_SECONDS": "5", "ASCENDSIM_HOST_SECONDS": "30"}
 _WORDS = struct.Struct("3q")
 _LAST_WORDS = struct.Struct("2qQ")
 
@@ -46,7 +48,7 @@ class Allocation(NamedTuple):
     number: int
     file_offset: int
     size_bytes: int
-    written: bool  # by the host
+    written: bool
     location: Location
 
 
@@ -70,6 +72,10 @@ class Batch(NamedTuple):
     records: list[bytes]  # all of its worker's, by number
     executions: bytes  # three words each: a record's number, the GM offset and the scalar
 
+    @property
+    def calls(self) -> int:
+        return len(self.executions) // _WORDS.size
+
 
 def parse(text: bytes, **how: Any) -> Any:
     return json.loads(text.decode(errors="replace"), **how)
@@ -79,6 +85,7 @@ class Child:
     def __init__(
         self, process: "subprocess.Popen[bytes]", messages: BinaryIO, commands: BinaryIO, memory: IO[bytes]
     ) -> None:
+        self.written: set[int] = set()  # the allocations that launches have written
         self._process = process
         self._messages = messages
         self._commands = commands
@@ -92,7 +99,10 @@ class Child:
             name, kernel_at, at, cubes, vecs, blocks, names, arguments, allocations = parse(received[1])
             self._location = Location(*at)
             parameters = list(zip(names.split(","), arguments, strict=False))
-            live = [Allocation._make([*fields, Location(*where)]) for *fields, where in allocations]
+            live = [
+                Allocation(number, start, size_bytes, written or number in self.written, Location(*where))
+                for number, start, size_bytes, written, where in allocations
+            ]
             yield Request(name, Location(*kernel_at), self._location, cubes, vecs, blocks, parameters, live)
             self.stop_worker()
             self._send(_Order.RESUME_HOST)
@@ -144,11 +154,11 @@ class Child:
             raise self._fault(*parse(text))
         return Message(kind), text, data
 
-    def _fault(self, code: str, at: list[Any], message: str) -> KernelError:
+    def _fault(self, code: str, at: list[Any], message: str, frames: list[tuple[str, int]]) -> KernelError:
         if self._records is not None:
             self._records = None
             self._receive()
-        return kernel_error(code, message, *[Location(*at)] * bool(at[1]))
+        return fault_error(code, message, Location(*at), frames)
 
 
 @contextmanager
@@ -168,16 +178,19 @@ def started(built: Built, args: Sequence[str], device: Device, stdout: int | Non
             "l2_bytes": device.gm.l2_bytes,
             "hbm_bytes": device.gm.hbm_bytes,
             "has_mutexes": int(dialect.has_mutexes),
-            "kernel_seconds": KERNEL_SECONDS,
-            "host_seconds": HOST_SECONDS,
         }
         if built.cube_side:
             values["cube_side"] = built.cube_side
-        environment = os.environ | {f"ASCENDSIM_{key}": str(value) for key, value in values.items()}
+        environment = _LIMITS | os.environ | {f"ASCENDSIM_{key}": str(value) for key, value in values.items()}
+        sys.stdout.flush()
         try:
             process = subprocess.Popen(
                 [built.program, *args], env=environment, pass_fds=list(files.values()), stdout=stdout
             )
+        except OSError as error:
+            raise UsageError(
+                f"cannot start {built.program}: {error.strerror}. Set $ASCENDSIM_CACHE elsewhere"
+            ) from None
         finally:
             os.close(their_messages)
             os.close(their_commands)

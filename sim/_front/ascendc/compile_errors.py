@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..._diagnostics import Diagnostic, Findings, KernelError, Location, Severity
+from .sources import is_users
 
 _PLACED = re.compile(
     r"(?P<file>.+?):(?P<line>\d+):(?:\d+:)? +(?:(?:fatal )?(?P<kind>error|note|warning): )?(?P<text>.*)"
@@ -18,7 +19,7 @@ _MISSING_FILE = re.compile(r"(\S+): No such file|'(\S+)' file not found")
 _UNLINKED = re.compile(r"undefined (?:reference to `|symbol: )([^'\n]+)")
 # By a name or a header that belongs to each.
 _LEFT_OUT = {
-    r"Simt|simt_api/.*|__simt\w+|threadIdx|blockDim|dim3|__launch_bounds__": "SIMT",
+    r"[Ss]imt\w*|simt_api/.*|__simt\w+|threadIdx|blockDim|dim3|__launch_bounds__": "SIMT",
     r"c_api/.*|asc_(?!vf_call)\w+": "the pointer-style C API",
     r"Te|tensor_api/.*": "the tensor API",
     r"Hccl\w*|hccl/.*": "collectives",
@@ -28,10 +29,9 @@ _MOST_SHOWN = 20
 _COVERED = "docs/ascend-c.md lists what it has"
 
 
-def explain(output: str, source: Path, ours: tuple[str, ...]) -> KernelError:
-    """`ours` are the folders whose lines mean nothing to the user."""
+def explain(output: str, source: Path) -> KernelError:
     findings, names = Findings(), set[str]()
-    errors = list(_errors(output, ours))
+    errors = list(_errors(output))
     unknown = any(_UNKNOWN.search(text) for text, _ in errors)
     for text, places in errors:
         if found := _UNKNOWN.search(text) or _MISSING_FILE.search(text):
@@ -49,10 +49,10 @@ def explain(output: str, source: Path, ours: tuple[str, ...]) -> KernelError:
     return KernelError(findings.collect()[:_MOST_SHOWN] or [Diagnostic("compile", "error", output.strip()[-2000:])])
 
 
-def _errors(output: str, ours: tuple[str, ...]) -> Iterator[tuple[str, list[Location]]]:
+def _errors(output: str) -> Iterator[tuple[str, list[Location]]]:
     """An error inside a header of ours goes to the line that used it. gcc names that before it, and clang after."""
     lines = [found for found in map(_PLACED.fullmatch, output.splitlines()) if found]
-    places = [None if line["file"].startswith(ours) else Location(line["file"], int(line["line"])) for line in lines]
+    places = [Location(line["file"], int(line["line"])) if is_users(line["file"]) else None for line in lines]
     for i, line in enumerate(lines):
         if line["kind"] == "error":
             after = (j for j in range(i + 1, len(lines)) if "requested here" in lines[j]["text"])

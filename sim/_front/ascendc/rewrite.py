@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from ..._diagnostics import KernelError, Location, kernel_error
+from .sources import is_users
 
 _SKIPPED = r"""^\#.*|R"(?P<end>\w*)\((?s:.*?)\)(?P=end)"|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])+'"""
 _QUALIFIER = r"\b(?:__global__|__vector__|__cube__|__kfc_workspace__)\b|\b__mix__\s*\([^()]*\)"
@@ -25,8 +26,7 @@ _CUBE_WORDS = re.compile(r"\b(?:Mmad\w*|Fixpipe|LoadData\w*|Matmul\w*|ASCEND_IS_
 _VEC_WORDS = re.compile(r"\b(?:VECIN|VECOUT|VECCALC|LCM|UB|Matmul)\b|\b(?:TBuf|LocalMemAllocator)\s*(?:<\s*>|\w)")
 
 
-def plain_cpp(text: str, headers: str) -> str:
-    """`headers` is the folder of our own, whose words say nothing about a kernel."""
+def plain_cpp(text: str) -> str:
     edits: list[tuple[int, int, str]] = []
     for found in _tokens(_ADDITIONS, text, 0):
         if found[0] == "<<<":
@@ -34,7 +34,7 @@ def plain_cpp(text: str, headers: str) -> str:
             continue
         edits.append((*found.span(), _blank(found[0])))
         if found[0] == "__global__":
-            edits += _kernel(text, found.start(), headers)
+            edits += _kernel(text, found.start())
     pieces, position = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [text[position:start], new]
@@ -83,7 +83,7 @@ def _launch(text: str, start: int) -> list[tuple[int, int, str]]:
     return [(start, end, _blank(text[start:end])), (after, after, call)]
 
 
-def _kernel(text: str, start: int, headers: str) -> list[tuple[int, int, str]]:
+def _kernel(text: str, start: int) -> list[tuple[int, int, str]]:
     name, parameters = "", ""
     for bracket, opened, closed in _outermost(text, start):
         word = re.search(r"(\w+)\s*(?:<.*>\s*)?$", _one_line(text[start:opened]))
@@ -96,7 +96,7 @@ def _kernel(text: str, start: int, headers: str) -> list[tuple[int, int, str]]:
     else:
         raise _error(text, start, "this kernel has no end. Check its brackets")
     head = text[max(text.rfind(mark, 0, start) for mark in ";}") + 1 : opened]
-    cubes, vecs = _declared_units(head, text[opened:closed]) or _inferred_units(text, opened, closed, headers)
+    cubes, vecs = _declared_units(head, text[opened:closed]) or _inferred_units(text, opened, closed)
     named = list(_parameters(parameters))
     copies = ", ".join(parameter for parameter, _ in named)
     labels = ",".join(parameter + "!" * is_workspace for parameter, is_workspace in named)
@@ -131,12 +131,10 @@ def _declared_units(head: str, body: str) -> Units | None:
     return _TASK_TYPES.get(found[1]) if found else None
 
 
-def _inferred_units(text: str, opened: int, closed: int, headers: str) -> Units:
+def _inferred_units(text: str, opened: int, closed: int) -> Units:
     """The vendor's compiler goes by the calls that a kernel makes. This goes by the words that its body leads to."""
     _, *parts = _LINE_MARKER.split(text)
-    own = "".join(
-        part for file, part in zip(parts[1::3], parts[2::3], strict=True) if not file.startswith((headers, "/usr/"))
-    )
+    own = "".join(part for file, part in zip(parts[1::3], parts[2::3], strict=True) if is_users(file))
     definitions = list(_definitions(own))
     reached, fresh = "", text[opened:closed]
     while fresh:

@@ -47,3 +47,8 @@ def no_event_id(call: Call, event: str) -> None:
 @api("GetSystemCycle")
 def system_cycle(call: Call) -> None:
     call.report("no-effect", "gives 0 here, because time is worked out afterwards. The report has the cycles", "note")
+
+
+@api("declare")
+def declare(call: Call, tensor: Tensor) -> None:
+    """Its buffer is known from here on."""

@@ -78,11 +78,15 @@ Local declare(TPosition position, int64_t address, int64_t slot_bytes, int slots
   static std::map<std::tuple<TPosition, int64_t, int64_t, int, const char*, int>, int> numbers;
   const auto [entry, is_new] =
       numbers.try_emplace({position, address, slot_bytes, slots, at.file, at.line}, buffers.size());
-  if (is_new) buffers.push_back({position, address, slot_bytes, slots, at});
+  const Local local{entry->second, 0, address, slot_bytes, position};
+  if (is_new) {
+    buffers.push_back({position, address, slot_bytes, slots, at});
+    if (in_kernel()) begin_record("declare", at), put_local(local, "uint8"), end_record();
+  }
   auto& own = unit_state<UnitBuffers>();
   if (is_new || std::find(own.rbegin(), own.rend(), entry->second) == own.rend()) own.push_back(entry->second);
   last_line = at;
-  return {entry->second, 0, address, slot_bytes, position};
+  return local;
 }
 
 std::string describe_buffer(int number) {
@@ -109,11 +113,12 @@ Local local_at(uint64_t pointer, At at) {
   for (auto number = own.rbegin(); number != own.rend(); ++number) {
     const Buffer& buffer = buffers[*number];
     const int64_t offset = address - buffer.address;
-    if (memory_of(buffer.position) != memory || offset < 0 || offset >= buffer.slots * buffer.slot_bytes) continue;
+    if (memory_of(buffer.position) != memory || offset < 0 || offset >= std::max(buffer.slots, 1) * buffer.slot_bytes)
+      continue;
     return {*number, int(offset / buffer.slot_bytes), address, buffer.slot_bytes - offset % buffer.slot_bytes,
             buffer.position};
   }
-  return declare(TPosition::VECCALC, address, device_value("ub_bytes") - address, 1, at);
+  return declare(TPosition::VECCALC, address, device_value("ub_bytes") - address, 0, at);
 }
 
 int free_event_id(HardEvent event, At at) {
@@ -195,6 +200,7 @@ Local Pool::take(TPosition position, int64_t bytes, int number, At at) {
 }
 
 void Pool::give(Queue& queue, int number, int64_t bytes, At at) {
+  if (!number) fail("queue", at, "InitBuffer: a queue needs at least one buffer");
   if (count + number > 64)
     fail("limit", at, "InitBuffer: a pipe holds at most 64 buffers, and this makes %d", count + number);
   const bool at_source = memory_of(queue.target) == Hardware::GM || memory_of(queue.source) == Hardware::L0C;

@@ -64,8 +64,10 @@ std::string formatted(const char* format, va_list arguments) {
   return result;
 }
 
-void fault(const char* code, At at, const std::string& message) {
-  if (!in_trial) send(FAULT, "[" + quoted(code) + "," + json(at) + "," + quoted(message.c_str()) + "]");
+void fault(const char* code, At at, const std::string& message, const std::string& frames) {
+  fflush(stdout);
+  if (!in_trial)
+    send(FAULT, "[" + quoted(code) + "," + json(at) + "," + quoted(message.c_str()) + ",[" + frames + "]]");
   _exit(1);
 }
 

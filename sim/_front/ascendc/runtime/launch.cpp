@@ -151,6 +151,10 @@ void prepare_launch(const Kernel& kernel, const char* key, void* body, void (*dr
           std::string(pending().kernel.name) +
               " was called like a function. Launch it with <<<blocks, nullptr, stream>>>");
   }
+  static const int at_exit = atexit([] {
+    if (pending().body && !running) prepare_launch({nullptr, At(), 0, 0, nullptr}, nullptr, nullptr, nullptr);
+  });
+  (void)at_exit;
   pending() = {kernel, key, body, drop, {}, 0, 0};
 }
 

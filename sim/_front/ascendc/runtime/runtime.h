@@ -24,7 +24,7 @@ std::string quoted(const char* text);  // as JSON
 std::string json(At at);
 std::string formatted(const char* format, va_list arguments);
 // Tells the simulator why this process cannot go on, and ends it.
-[[noreturn]] void fault(const char* code, At at, const std::string& message);
+[[noreturn]] void fault(const char* code, At at, const std::string& message, const std::string& frames = "");
 
 struct Allocation {
   char* start;

@@ -1,7 +1,13 @@
 // Turns a crash or an endless loop into a fault, and ends the program if the simulator goes.
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include <cstdio>
 #include <cstring>
@@ -38,10 +44,24 @@ std::string cause(int signal, const void* address) {
          (allocation.freed ? "been freed" : std::to_string(allocation.bytes));
 }
 
+// As JSON: each binary, with an address within the instruction.
+__attribute__((noinline)) std::string frames() {
+  void* returns[48];
+  std::string text;
+  for (int i = 0, count = backtrace(returns, 48); i < count; ++i) {
+    Dl_info object;
+    if (!dladdr(returns[i], &object) || !strstr(object.dli_fname, "/program")) continue;
+    const bool is_fixed = static_cast<const uint16_t*>(object.dli_fbase)[8] == 2;  // ELF's ET_EXEC
+    // Above this function, the handler and the system's frame comes the interrupted instruction, then return addresses.
+    const uintptr_t address = uintptr_t(returns[i]) - (is_fixed ? 0 : uintptr_t(object.dli_fbase)) - (i > 3);
+    text += (text.empty() ? "[" : ",[") + quoted(object.dli_fname) + "," + std::to_string(address) + "]";
+  }
+  return text;
+}
+
 void on_crash(int signal, siginfo_t* info, void*) {
   alarm(5);  // in case the heap is too broken to say any more
-  fflush(stdout);
-  fault("crash", last_line, subject() + " " + cause(signal, info->si_addr));
+  fault("crash", last_line, subject() + " " + cause(signal, info->si_addr), frames());
 }
 
 void on_second(int, siginfo_t*, void*) {
@@ -50,9 +70,13 @@ void on_second(int, siginfo_t*, void*) {
   made_progress = false;
   if (idle_seconds < most_idle_seconds) return;
   alarm(5);
-  fflush(stdout);
-  fault("limit", last_line,
-        subject() + " has computed for " + std::to_string(idle_seconds) + " s without a call that is simulated");
+  fault(
+      "limit", last_line,
+      subject() + " has computed for " + std::to_string(idle_seconds) + " s with no " +
+          (in_kernel() ? "call that is simulated. Check the loop's bounds; a plain pointer never sees another unit's "
+                         "store. If it really takes so long, raise $ASCENDSIM_KERNEL_SECONDS"
+                       : "launch. Check the loop's bounds. If it really takes so long, raise $ASCENDSIM_HOST_SECONDS"),
+      frames());
 }
 
 void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
@@ -71,11 +95,14 @@ void watch_process(bool is_worker) {
   spare.ss_sp = stack, spare.ss_size = sizeof stack;
   sigaltstack(&spare, nullptr);
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT}) handle(signal, on_crash);
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
   parent = getppid(), idle_seconds = 0;
-  most_idle_seconds = device_value(is_worker ? "kernel_seconds" : "host_seconds");
-  handle(SIGVTALRM, on_second);
+  most_idle_seconds = device_value(is_worker ? "KERNEL_SECONDS" : "HOST_SECONDS");
+  handle(SIGPROF, on_second);
   const itimerval second = {{1, 0}, {1, 0}};
-  setitimer(ITIMER_VIRTUAL, &second, nullptr);
+  setitimer(ITIMER_PROF, &second, nullptr);
 }
 
 }  // namespace ascendsim

@@ -128,7 +128,7 @@ class LocalTensor {
   LocalTensor() = default;
   explicit LocalTensor(const ascendsim::Local& local) : local(local) {}
   LocalTensor(TPosition position, uint32_t address, uint32_t count, ASC_AT)
-      : local(ascendsim::declare(position, address, ascendsim::bytes_of<T>(count), 1, at)) {}
+      : local(ascendsim::declare(position, address, ascendsim::bytes_of<T>(count), 0, at)) {}
 
   LocalTensor operator[](uint32_t offset) const {
     LocalTensor view = *this;

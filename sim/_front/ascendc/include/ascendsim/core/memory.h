@@ -51,6 +51,7 @@ struct Local {
   Slot* slot = nullptr;  // if it is a queue's
 };
 
+// With no `slots`, it is a tensor that the user has placed, and its size is only advice.
 Local declare(TPosition position, int64_t address, int64_t slot_bytes, int slots, At at);
 // An address that faults when it is dereferenced, and whose low 32 bits are the offset in its memory.
 uint64_t pointer_to(const Local& local);
