@@ -1,10 +1,11 @@
-"""C = A @ B on the cube, with an optional activation on the vector cores.
+"""C = A @ B on the cube, with optional scales and an activation on the vector cores.
 
-`_orders` deals the tiles of C to the cores, `_main_loop` walks K for one tile, and `_epilogues` stores it.
-`_schedule` has the keys and their defaults.
+`_orders` deals the tiles of C to the cores, `_main_loop` walks K for one tile, and `_epilogues` stores it,
+by way of `_finish` if it needs the vector cores. `_schedule` has the keys and their defaults.
 """
 
 import math
+import numbers
 from typing import Any, Literal
 
 import numpy as np
@@ -24,12 +25,14 @@ from ascendsim.modelling import (
     ceil_div,
     empty_like,
     epsilon,
+    reshaped,
     split_options,
     tensor_spec,
     usable_cores,
 )
 
-from ._epilogues import GELU_CUBIC, GELU_LINEAR, ROUTES, store_from_cube
+from ._epilogues import ROUTES
+from ._finish import GELU_CUBIC, GELU_LINEAR, Recipe
 from ._main_loop import MainLoop
 from ._orders import tiles
 from ._schedule import Plan, Schedule, make_plan
@@ -46,90 +49,165 @@ class _Problem(Params):
     K: Positive = Field(1024, description="columns of A and rows of B")
     dtype: DTypeName = Field("fp16", description="the type of A and B")
     epilogue: Literal["none", "relu", "gelu"] = Field("none", description="the activation of C; gelu is the tanh form")
+    batch: Positive = Field(1, description="products, each with its own A and B")
+    out: DTypeName | None = Field(None, description="the type of C")
+    scales: Literal["none", "tensor", "channel", "token"] | None = Field(
+        None,
+        description="one number; one for each column of B; or those and one for each row of A. "
+        "If left out, channel for int8 with a 16-bit result, and else none",
+    )
 
 
 @kernel
-def _matmul(a: GMTensor, b: GMTensor, c: GMTensor, plan: Plan, activation: str, route: str | None) -> GMTensor:
+def _matmul(
+    a: GMTensor, b: GMTensor, c: GMTensor, scale_a: Any, scale_b: Any, plan: Plan, recipe: Recipe, route: str | None
+) -> GMTensor:
     main_loop = MainLoop(a, b, plan)
-    epilogue = ROUTES[route](c, main_loop.sum_dtype, activation, plan) if route else None
+    epilogue = ROUTES[route](c, (scale_a, scale_b), recipe, main_loop.sum_dtype, plan)
     with auto_sync():
         for tile in tiles(plan):
-            sums = main_loop.multiply(tile)
-            if epilogue:
-                epilogue.store(tile, sums)
-            else:
-                store_from_cube(c, tile, sums, plan)
+            epilogue.store(tile, main_loop.multiply(tile))
+        epilogue.drain()
     return c
 
 
 def run(
-    a: Any, b: Any, *, device: DeviceLike = "a2", mode: str = "full", epilogue: str = "none", **keywords: Any
+    a: Any,
+    b: Any,
+    *,
+    device: DeviceLike = "a2",
+    mode: str = "full",
+    epilogue: str = "none",
+    scale_a: Any = None,
+    scale_b: Any = None,
+    out: Any = None,
+    **keywords: Any,
 ) -> Result:
-    """a [M, K] @ b [K, N]. `keywords` are the schedule (docs/models.md) and `simulate`'s options."""
+    """a [M, K] @ b [K, N], or a [batch, M, K] @ b [batch, K, N], times the scales, and then the activation.
+
+    scale_a, scale_b: a number, or float32 with one for each row of a, [M] or [batch, M]; for each column of b.
+    out: the type of the result.
+    keywords: the schedule (docs/models.md) and `simulate`'s options.
+    """
     options, keys = split_options(keywords)
+    out = next((keys.pop(key) for key in list(keys) if key.lower() == "out"), out)  # keys come in any letter case
+    asked = _Problem.parse({"epilogue": epilogue, "out": out})
     schedule, chip = Schedule.parse(keys), load_device(device)
-    epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
-    m, n, k, dtype = _sizes(a, b, *_INPUTS)
-    available = usable_cores(chip, options)
-    cores = min(schedule.blocks or available, available)
-    plan = make_plan(m, n, k, dtype, schedule, chip, cores)
-    options["cores"] = min(cores, math.prod(plan.grid))
-    c = empty_like(a, (m, n), _output_dtype(dtype, schedule.out, epilogue))
-    stored_b = _lay_out(b, schedule.b_layout, dtype)
-    route = _route(schedule.c_via, epilogue, chip)
-    result = simulate(_matmul, a, stored_b, c, plan, epilogue, route, device=chip, mode=mode, **options)
-    result.schedule = plan.chosen.with_values(blocks=options["cores"], out=c.dtype, c_via=route)
+    lead, m, n, k, dtype = _sizes(a, b)
+    batch, available = math.prod(lead), usable_cores(chip, options)
+    plan = make_plan((batch, m, n, k), dtype, schedule, chip, min(schedule.blocks or available, available))
+    (factor_a, rows), (factor_b, cols) = _scale(scale_a, "scale_a", lead, m), _scale(scale_b, "scale_b", lead, n)
+    scaled, split = scale_a is not None or scale_b is not None, plan.split_k > 1
+    out_dtype = _output_dtype(dtype, asked.out, scaled or asked.epilogue == "gelu")
+    # Of integer sums, FIX makes only int32 and half on both chips.
+    converts = dtype is DT.int8 and out_dtype not in (DT.int, DT.half)
+    via = _route(schedule.c_via, split, scaled or converts or asked.epilogue != "none", chip)
+    registers = chip.registers is not None and out_dtype.is_float and (scaled or split)
+    recipe = Recipe(asked.epilogue, factor_a * factor_b, registers)
+    stored_b = _lay_out(reshaped(b, (batch, k, n)), schedule.b_layout, dtype)
+    tensors = reshaped(a, (batch, m, k)), stored_b, empty_like(a, (batch, m, n), out_dtype), rows, cols
+    options |= {"cores": plan.cores, "device": chip, "mode": mode}
+    result = simulate(_matmul, *tensors, plan, recipe, "parts" if split else via, **options)
+    result.outputs = (reshaped(result.outputs[0], (*lead, m, n)),)
+    result.schedule = dict(plan.chosen, c_via=via, out=asked.out)
     return result
 
 
-def _sizes(a: Any, b: Any, *dtypes: DType) -> tuple[int, int, int, DType]:
-    """M, N, K and the operands' type."""
-    (m, k), dtype = tensor_spec(a, "a", "M K", *dtypes)
-    (b_rows, n), _ = tensor_spec(b, "b", "K N", dtype)
-    if b_rows != k:
-        raise UsageError(f"a is [M, K] and b is [K, N], but a has shape {[m, k]} and b has {[b_rows, n]}")
-    return m, n, k, dtype
+def _sizes(a: Any, b: Any) -> tuple[tuple[int, ...], int, int, int, DType]:
+    """The batch's axis if there is one, M, N, K and the operands' type."""
+    batch = "batch " * (len(tensor_spec(a, "a", None, *_INPUTS)[0]) > 2)
+    (*lead, m, k), dtype = tensor_spec(a, "a", f"{batch}M K", *_INPUTS)
+    shape, _ = tensor_spec(b, "b", f"{batch}K N", dtype)
+    if shape[:-1] != (*lead, k):
+        axes = batch.replace(" ", ", ")
+        raise UsageError(
+            f"a is [{axes}M, K] and b is [{axes}K, N], but a has shape {[*lead, m, k]} and b has {list(shape)}"
+        )
+    return tuple(lead), m, shape[-1], k, dtype
 
 
-def _output_dtype(dtype: DType, out: str | None, epilogue: str) -> DType:
-    whole = dtype is DT.int8 and epilogue != "gelu"
+def _scale(scale: Any, name: str, lead: tuple[int, ...], size: int) -> tuple[float, Any]:
+    """As a number and a tensor [batch, size], of which one is left out."""
+    if scale is None:
+        return 1.0, None
+    if isinstance(scale, numbers.Real) or (getattr(scale, "shape", None) == () and not isinstance(scale, Placeholder)):
+        if not abs(float(scale)) <= float(np.finfo(np.float32).max):
+            raise UsageError(f"{name} must be finite in float32, not {scale}")
+        return float(scale), None
+    shape, _ = tensor_spec(scale, name, None, DT.float)
+    if shape not in ((size,), (*lead, size)):
+        shapes = " or ".join(dict.fromkeys([f"[{size}]", str([*lead, size])]))
+        raise UsageError(f"{name} must be a number or have shape {shapes}, not {list(shape)}")
+    each = empty_like(scale, (math.prod(lead), size), DT.float)
+    if not isinstance(scale, Placeholder):
+        each[:] = scale
+    return 1.0, each
+
+
+def _output_dtype(dtype: DType, out: str | None, fractional: bool) -> DType:
+    whole = dtype is DT.int8 and not fractional
     if out is None:
         return DT.int if whole else dtype if dtype in _FLOATS else DT.half
     if as_dtype(out) not in (*_FLOATS, *[DT.int] * whole):
-        raise UsageError(f"out={as_dtype(out).storage}: must be fp16, bf16 or fp32, or int32 for int8 without GELU")
+        raise UsageError(
+            f"out={as_dtype(out).storage}: must be fp16, bf16 or fp32, or int32 for int8 without scales or GELU"
+        )
     return as_dtype(out)
 
 
-def _route(c_via: str | None, epilogue: str, device: Device) -> str | None:
+def _route(c_via: str | None, split: bool, needed: bool, device: Device) -> str | None:
     """How a tile reaches the vector cores, if it has to."""
     direct = device.path("l0c_to_ub") is not None
     if c_via == "ub" and not direct:
         raise UsageError(f"c_via=ub: {device.name} has no path from L0C to UB. Use c_via=gm")
-    return c_via or (None if epilogue == "none" else "ub" if direct else "gm")
+    if c_via == "ub" and split:
+        raise UsageError("c_via=ub: with split_k the parts come from several cores, so they meet in GM. Use c_via=gm")
+    return c_via or ("gm" if split else None if not needed else "ub" if direct else "gm")
 
 
 def _lay_out(b: Any, layout: str, dtype: DType) -> Any:
     """B as GM holds it. This is host work, done before the launch and not timed."""
-    k, n = b.shape
+    batch, k, n = b.shape
     if layout == "kn":
         return b
     if layout == "nk":
-        return Placeholder((n, k), dtype) if isinstance(b, Placeholder) else b.T
+        return Placeholder((batch, n, k), dtype) if isinstance(b, Placeholder) else b.swapaxes(1, 2)
     blocks = ceil_div(k, dtype.C0)
     if isinstance(b, Placeholder):
-        return Placeholder((blocks, n * dtype.C0), dtype)
-    padded = empty_like(b, (blocks * dtype.C0, n), dtype)
-    padded[:k] = b
-    return padded.reshape(blocks, dtype.C0, n).swapaxes(1, 2).reshape(blocks, n * dtype.C0)
+        return Placeholder((batch, blocks, n * dtype.C0), dtype)
+    padded = empty_like(b, (batch, blocks * dtype.C0, n), dtype)
+    padded[:, :k] = b
+    return padded.reshape(batch, blocks, dtype.C0, n).swapaxes(2, 3).reshape(batch, blocks, n * dtype.C0)
 
 
-def reference(a: Any, b: Any, epilogue: str = "none") -> np.ndarray[Any, Any]:
-    """a @ b in float64, then the activation. GELU is the tanh form."""
+def reference(
+    a: Any, b: Any, epilogue: str = "none", *, scale_a: Any = None, scale_b: Any = None
+) -> np.ndarray[Any, Any]:
+    """a @ b in float64, times the scales, then the activation. GELU is the tanh form."""
     c = np.asarray(as_float64(a) @ as_float64(b))
+    for scale, other_axis in (scale_a, -1), (scale_b, -2):
+        if scale is not None:
+            c = c * (np.expand_dims(as_float64(scale), other_axis) if np.ndim(scale) else float(scale))
     epilogue = _Problem.parse({"epilogue": epilogue}).epilogue
     if epilogue == "gelu":
         c = c / 2 * (1 + np.tanh(c * (GELU_LINEAR + GELU_CUBIC * c * c) / 2))
     return np.maximum(c, 0) if epilogue == "relu" else c
+
+
+def _inputs(p: _Problem) -> tuple[Placeholder, ...]:
+    lead = (p.batch,) * (p.batch > 1)
+    return Placeholder((*lead, p.M, p.K), p.dtype), Placeholder((*lead, p.K, p.N), p.dtype)
+
+
+def _keywords(p: _Problem) -> dict[str, Any]:
+    kind = p.scales or ("channel" if p.dtype == "int8" and p.out in ("fp16", "bf16") else "none")
+    factor = p.K**-0.5  # keeps the result well inside half's range
+    by_row, by_column = (
+        np.linspace(0.5, 1.5, size, dtype=np.float32) * each for size, each in ((p.M, 1), (p.N, factor))
+    )
+    scales = {"tensor": (None, factor), "channel": (None, by_column), "token": (by_row, by_column)}
+    scale_a, scale_b = scales.get(kind, (None, None))
+    return {"epilogue": p.epilogue, "scale_a": scale_a, "scale_b": scale_b, "out": p.out}
 
 
 def _tolerance(problem: _Problem, expected: np.ndarray[Any, Any], dtype: DType) -> float:
@@ -142,13 +220,13 @@ def _tolerance(problem: _Problem, expected: np.ndarray[Any, Any], dtype: DType) 
 
 MODEL: Model[Any] = Model(
     name="matmul",
-    summary="A @ B in tiles through L1 and L0, with an optional activation",
+    summary="A @ B in tiles through L1 and L0, with optional scales and an activation",
     problem=_Problem,
     schedule=Schedule,
-    inputs=lambda p: (Placeholder((p.M, p.K), p.dtype), Placeholder((p.K, p.N), p.dtype)),
+    inputs=_inputs,
     run=run,
-    reference=reference,
-    flops=lambda p: 2 * p.M * p.N * p.K,
+    reference=lambda a, b, out, **keywords: reference(a, b, **keywords),
+    flops=lambda p: 2 * p.batch * p.M * p.N * p.K,
     tolerance=_tolerance,
-    keywords=lambda p: {"epilogue": p.epilogue},
+    keywords=_keywords,
 )

@@ -1,13 +1,16 @@
 """Which tiles of C a core computes, and in what order.
 
 C is cut into passes along M, a pass into regions, and a region into base tiles. The regions of a pass are numbered
-by one of the orders below, and core i takes numbers i, i + cores, and so on.
+by one of the orders below, and core i takes numbers i, i + cores, and so on. The numbers run on through the parts of
+K, and then through the batch.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascendsim.a2 import GetCubeIdx, GetCubeNum, Min, Var, range
+from ascendsim.modelling import Size
 
 from ._schedule import Plan
 
@@ -17,6 +20,12 @@ class Tile(NamedTuple):
     rows: Var
     col: Var
     cols: Var
+    batch: Size  # which product
+    part: Size  # which stretch of K
+
+    @property
+    def area(self) -> tuple[slice, slice]:
+        return slice(self.row, self.row + self.rows), slice(self.col, self.col + self.cols)
 
 
 def _m_first(number: Var, plan: Plan) -> tuple[Var, Var]:
@@ -38,16 +47,25 @@ def _serpentine(number: Var, plan: Plan) -> tuple[Var, Var]:
 _ORDERS = {"round_robin": _m_first, "swizzle": _serpentine}
 
 
+def _task(task: Var, plan: Plan) -> tuple[Var, Size, Size]:
+    """Its region's number, its product and its part of K."""
+    if plan.batch * plan.split_k == 1:
+        return task, 0, 0
+    regions = math.prod(plan.grid)
+    layer = task // regions
+    return task % regions, layer // plan.split_k, layer % plan.split_k
+
+
 def tiles(plan: Plan) -> Iterator[Tile]:
     """This core's tiles, as run-time loops around the caller's body."""
-    down, across = plan.grid
     for pass_top in range(0, plan.m, plan.pass_m):
         pass_bottom = Min(pass_top + plan.pass_m, plan.m)
-        for number in range(GetCubeIdx(), down * across, GetCubeNum()):
+        for task in range(GetCubeIdx(), plan.tasks, GetCubeNum()):
+            number, batch, part = _task(task, plan)
             i, j = _ORDERS[plan.order](number, plan)
             top, left = pass_top + i * plan.core_m, j * plan.core_n
             bottom, right = Min(top + plan.core_m, pass_bottom), Min(left + plan.core_n, plan.n)
             for col in range(left, right, plan.base_n):
                 cols = Min(plan.base_n, right - col)
                 for row in range(top, bottom, plan.base_m):
-                    yield Tile(row, Min(plan.base_m, bottom - row), col, cols)
+                    yield Tile(row, Min(plan.base_m, bottom - row), col, cols, batch, part)

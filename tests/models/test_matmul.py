@@ -1,6 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ascendsim import KernelError, Placeholder, UsageError, load_device
 from ascendsim._validation.reader import read_rows
@@ -154,3 +156,86 @@ def test_inner_sizes_must_agree():
 
 def test_reference_gelu_matches_a_known_value():
     assert matmul.reference(np.ones((1, 1)), np.ones((1, 1)), "gelu").item() == pytest.approx(0.841192, abs=1e-6)
+
+
+@pytest.mark.parametrize("device", ["a2", "351x"])
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(
+    sizes=st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 150), st.integers(1, 900)),
+    dtype=st.sampled_from([np.int8, np.float16]),
+    scales=st.tuples(*[st.sampled_from([None, "number", "shared", "each"])] * 2),
+    out=st.sampled_from(["fp16", "bf16", "fp32"]),
+    epilogue=st.sampled_from(["none", "relu"]),
+    split_k=st.sampled_from([1, 2, 5]),
+    b_layout=st.sampled_from(["nk", "kn", "nz"]),
+)
+def test_batches_parts_and_scales_combine(device, sizes, dtype, scales, out, epilogue, **keys):
+    (batch, m, n, k), rng = sizes, np.random.default_rng(0)
+    a, b = rng.integers(-3, 4, (batch, m, k)).astype(dtype), rng.integers(-3, 4, (batch, k, n)).astype(dtype)
+    by_row, by_column = (
+        {None: None, "number": 0.3, "shared": each[0], "each": each}[kind]
+        for kind, each in zip(scales, (rng.uniform(-1, 1, (batch, size)).astype("f") for size in (m, n)), strict=True)
+    )
+    expected = np.einsum(
+        "bmk,bkn,bm,bn->bmn",
+        a.astype(float),
+        b.astype(float),
+        *(np.broadcast_to(1.0 if s is None else s, (batch, size)) for s, size in ((by_row, m), (by_column, n))),
+        optimize=True,
+    ).clip(0 if epilogue == "relu" else -np.inf)
+    asked = {"scale_a": by_row, "scale_b": by_column, "epilogue": epilogue}
+    result = matmul.run(a, b, out=out, device=device, cores=3, strict=True, check_v_barriers=True, **asked, **keys)
+    rtol = {"fp16": 2**-10, "bf16": 2**-7, "fp32": 1e-6}[out]
+    np.testing.assert_allclose(result.outputs[0].astype(float), expected, rtol=rtol, atol=1e-7)
+    np.testing.assert_allclose(matmul.reference(a, b, **asked), expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("device", ["a2", "351x"])
+def test_parts_of_integer_sums_add_up_exactly(device):
+    a, b = np.full((3, 2001), 127, np.int8), np.full((2001, 5), -127, np.int8)
+    result = matmul.run(a, b, split_k=6, device=device, strict=True)
+    assert result.schedule["split_k"] == 6 and (result.outputs[0] == -127 * 127 * 2001).all()
+
+
+@pytest.mark.parametrize("device", ["a2", "351x"])
+def test_a_long_k_is_split_unasked_where_that_is_quicker(device):
+    chosen = timed(128, 128, 32768, device=device)
+    assert chosen.schedule["split_k"] > 1
+    assert chosen.time_us < 0.8 * timed(128, 128, 32768, device=device, split_k=1).time_us
+    assert timed(1024, 1024, 512, device=device).schedule["split_k"] == 1
+
+
+def test_a_small_product_launches_few_cores_where_each_costs_time():
+    assert timed(64, 64, 64).schedule["blocks"] == 1
+
+
+def test_rows_too_long_for_one_load_come_one_at_a_time():
+    check(3, 2, 65_600, np.int8, split_k=1, step_ka=16, step_kb=16)
+    check(2, 65_600, 3, b_layout="kn")
+
+
+def test_int8_with_a_16_bit_result_is_scaled_on_the_command_line():
+    keys = {"M": 20, "N": 30, "K": 600, "dtype": "int8", "batch": 2}
+    scaled, plain = (matmul.MODEL.evaluate(keys | more) for more in ({"out": "bf16"}, {}))
+    assert scaled.correct and plain.correct and plain.result.outputs[0].dtype == np.int32
+    assert np.abs(scaled.result.outputs[0]).max() < np.abs(plain.result.outputs[0]).max() / 10
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"scale_b": np.ones(3, np.float32)}, r"scale_b must be a number or have shape \[64\], not \[3\]"),
+        ({"scale_a": np.ones(64, np.float16)}, "scale_a must be float32"),
+        ({"scale_a": float("nan")}, "scale_a must be finite"),
+        ({"scale_a": 2, "out": "int32"}, "int32 for int8 without scales"),
+        ({"split_k": 2, "c_via": "ub", "device": "351x"}, "c_via=ub: with split_k"),
+    ],
+)
+def test_bad_scales_and_parts_are_named(keys, message):
+    with pytest.raises(UsageError, match=message):
+        timed(64, 64, 512, "int8", **keys)
+
+
+def test_batches_must_agree():
+    with pytest.raises(UsageError, match=r"a has shape \[2, 4, 8\] and b has \[3, 8, 4\]"):
+        matmul.run(np.zeros((2, 4, 8), np.float16), np.zeros((3, 8, 4), np.float16))

@@ -24,7 +24,7 @@ def test_the_schedule_given_back_repeats_the_run(words, device):
 
 def test_a_schedule_survives_a_file_and_a_what_if(tmp_path):
     result = models.matmul.MODEL.evaluate({"M": 20, "N": 40, "K": 50}, cores=1).result
-    assert {"base_m": 32, "base_n": 48, "base_k": 64, "out": "fp16", "blocks": 1}.items() <= result.schedule.items()
+    assert {"base_m": 32, "base_n": 48, "base_k": 64, "split_k": 1, "blocks": 1}.items() <= result.schedule.items()
     result.save(tmp_path / "run")
     assert json.dumps(ascendsim.load(tmp_path / "run").schedule) == json.dumps(result.schedule)
     assert result.what_if(faster="M").schedule == result.schedule
@@ -32,7 +32,7 @@ def test_a_schedule_survives_a_file_and_a_what_if(tmp_path):
         result.schedule = {"tile": (1, 2)}
 
 
-@pytest.mark.parametrize("name", [name for name in models.__all__ if name != "flash_attention"])
+@pytest.mark.parametrize("name", models.__all__)
 def test_every_key_says_what_it_means(name):
     assert [key for key, it in getattr(models, name).MODEL.keys().items() if not it["means"]] == []
 
