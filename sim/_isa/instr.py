@@ -34,6 +34,7 @@ class Trait(Enum):
     READS_SCALAR = auto()  # its effect returns a value to the kernel
     ACQUIRES = auto()  # a read of GM that is meant to meet other units' writes, and so follows those that it finds
     UNCACHED = auto()  # a scalar store that does not stay in the data cache
+    SETS_SPECIAL = auto()  # its effect may be on `Memory.special` alone
     SIGNALS = auto()  # this and the next take `flag`, and may take the `number` that picks one of its family
     WAITS = auto()
     WATCHES = auto()

@@ -1,6 +1,7 @@
 """Buffers, and how instructions name and reach their bytes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -98,6 +99,7 @@ class Memory:
     def __init__(self, space_of: Callable[[Place], NDArray[np.uint8]], unit_name: str) -> None:
         self.bytes_of = space_of
         self.unit_name = unit_name
+        self.special: defaultdict[str, Bytes] = defaultdict(lambda: np.zeros(32, np.uint8))  # registers, by name
 
     def view(
         self,

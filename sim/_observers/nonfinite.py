@@ -232,7 +232,7 @@ def _watch_registers(findings: Findings, inspector: Inspector, run: Run) -> Run:
 
 def _watch_half_sum(findings: Findings, effects: Effects, instr: Instr, run: Run) -> Run:
     memory = effects.memory.bytes_of(instr.accesses[0].place)
-    source, target = (element_addresses(access) for access in instr.accesses)
+    source, target = (element_addresses(instr.accesses[i]) for i in (0, -1))
 
     def watched(payload: Any) -> None:
         finite = np.isfinite(elements(memory, DT.half, source)).all()
@@ -252,7 +252,7 @@ def _watch_integers(findings: Findings, effects: Effects, instr: Instr, formula:
     active = True if target.lanes.active is None else target.lanes.active.reshape(views[0].shape)
 
     def watched(payload: Any) -> None:
-        exact = formula(*(view.astype(np.float64) for view in views), *map(float, payload))
+        exact = formula(*(view.astype(np.float64) for view in views), *map(float, payload or ()))
         if (((exact < limits.min) | (exact > limits.max)) & active).any():
             message = (
                 f"{instr.name}: a result does not fit {limits.dtype} and wraps round. Scale it, or use a wider type"

@@ -97,4 +97,5 @@ def _rerun(
 
 
 def _silent(_: Effects, instr: Instr, run: Run) -> Run:
-    return run if Trait.READS_SCALAR in instr.traits or any(access.writes for access in instr.accesses) else nothing
+    matters = Trait.READS_SCALAR in instr.traits or Trait.SETS_SPECIAL in instr.traits
+    return run if matters or any(access.writes for access in instr.accesses) else nothing

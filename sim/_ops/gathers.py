@@ -15,7 +15,7 @@ from .indexed import narrow_by
 from .overlap import Reach, overlap_fault, shared_bytes_fault
 from .vector_cost import vector_instr
 from .vector_forms import not_simulated, typed
-from .walk import Lanes, Operand, Walk, check_within_ub, lanes_of
+from .walk import FULL_MASK, Lanes, Operand, Walk, check_within_ub, lanes_of
 
 
 class _Indexed:
@@ -101,7 +101,8 @@ def _indexed(site: Site, dense: Walk, table: Place, offsets: Place, lanes: Lanes
     walked = Operand(site, dense, lanes, "gather" if gathers else "scatter")
     moves = _Indexed(site, walked, table, offsets, gathers=gathers)
     whole = site.strided(table, moves.entries * table.dtype.size, writes=not gathers)
-    given = site.strided(offsets, lanes.elements * DT.uint32.size, writes=False, may_overrun=True)
+    last = int(np.flatnonzero(moves.on).max(initial=0))
+    given = site.strided(offsets, (last + 1) * DT.uint32.size, writes=False, may_overrun=True)
     own = walked.access(site, writes=gathers)
     check_within_ub(site, [walked])
     blocks = walked.block_addresses
@@ -113,12 +114,16 @@ def _indexed(site: Site, dense: Walk, table: Place, offsets: Place, lanes: Lanes
 
 
 @operation(Side.VEC, refusal=not_simulated, forms=typed("gather", "src", "dst", offsets="an offset tensor"))
-def gather(site: Site, dst: Walk, src: Place, offsets: Place, repeat: int = 0, count: int | None = None) -> Instr:
+def gather(
+    site: Site, dst: Walk, src: Place, offsets: Place, repeat: int = 0, count: int | None = None, mask: int = FULL_MASK
+) -> Instr:
     """`data` holds a number of bytes to add to every offset."""
-    return _indexed(site, dst, src, offsets, Lanes(site, lanes_of(src), repeat, count=count), gathers=True)
+    return _indexed(site, dst, src, offsets, Lanes(site, lanes_of(src), repeat, mask, count), gathers=True)
 
 
 @operation(Side.VEC, refusal=not_simulated, forms=typed("scatter", "src", "dst", offsets="an offset tensor"))
-def scatter(site: Site, dst: Place, src: Walk, offsets: Place, repeat: int = 0, count: int | None = None) -> Instr:
+def scatter(
+    site: Site, dst: Place, src: Walk, offsets: Place, repeat: int = 0, count: int | None = None, mask: int = FULL_MASK
+) -> Instr:
     """`data` holds a number of bytes to add to every offset. Here the last element wins a clash."""
-    return _indexed(site, src, dst, offsets, Lanes(site, lanes_of(dst), repeat, count=count), gathers=False)
+    return _indexed(site, src, dst, offsets, Lanes(site, lanes_of(dst), repeat, mask, count), gathers=False)

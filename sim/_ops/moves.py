@@ -31,7 +31,7 @@ def _check_padded_rows(site: Site, ub: Place, rows: int, cols: int, pitch: int) 
         )
 
 
-def _check_bursts(site: Site, rule: str, gm: Rows) -> None:
+def check_bursts(site: Site, rule: str, gm: Rows) -> None:
     if gm.rows > (limit := site.device.gm.max_bursts):
         site.fail(
             "limit",
@@ -62,7 +62,7 @@ def gm_to_ub(
 ) -> Instr:
     """Each row fills whole blocks of UB, with `pad` after the payload. Without one that is junk, and zeros here."""
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
-    _check_bursts(site, "GM to UB", Rows(src, rows, cols, src_pitch))
+    check_bursts(site, "GM to UB", Rows(src, rows, cols, src_pitch))
     if not rows or not cols:
         return Instr(Pipe.MTE2)
     _check_padded_rows(site, dst, rows, cols, dst_pitch)
@@ -102,7 +102,7 @@ def ub_to_gm(
     bypass_l2: bool = False,
 ) -> Instr:
     site.check_counts(rows=rows, cols=cols, dst_pitch=dst_pitch, src_pitch=src_pitch)
-    _check_bursts(site, "UB to GM", Rows(dst, rows, cols, dst_pitch))
+    check_bursts(site, "UB to GM", Rows(dst, rows, cols, dst_pitch))
     if not rows or not cols:
         return Instr(Pipe.MTE3)
     _check_padded_rows(site, src, rows, cols, src_pitch)

@@ -17,6 +17,8 @@ from .vector_cost import vector_instr
 from .vector_forms import not_simulated, typed
 from .walk import FULL_MASK, Lanes, Operand, Walk, check_within_ub, lanes_of
 
+COMPARED = "compare"  # in `Memory.special`
+
 
 class CompareMode(Enum):
     """The test of `compare`. Every one is false for NaN, `NE` too."""
@@ -47,14 +49,24 @@ def _bits(site: Site, place: Place, lanes: Lanes, *, writes: bool) -> Access:
 
 @operation(Side.VEC, refusal=not_simulated, forms=typed("compare", "srcs", dst="the result of compare"))
 def compare(
-    site: Site, dst: Place, srcs: tuple[Walk, ...], mode: CompareMode, repeat: int = 0, count: int | None = None
+    site: Site,
+    dst: Place,
+    srcs: tuple[Walk, ...],
+    mode: CompareMode,
+    repeat: int = 0,
+    count: int | None = None,
+    mask: int = FULL_MASK,
 ) -> Instr:
-    """Two sources, or one and the scalar in `data`. The lowest bit of `dst` is the first element's."""
+    """Two sources, or one and the scalar in `data`. The lowest bit of `dst` is the first element's.
+
+    On a chip that heeds the mask here, an element that is off gives 0.
+    """
     dtype = srcs[0].place.dtype
-    lanes = Lanes(site, lanes_of(srcs[0].place), repeat, count=count)
+    mask = mask if rules_for(site.device).behaviour("compare heeds the mask") else FULL_MASK
+    lanes = Lanes(site, lanes_of(srcs[0].place), repeat, mask, count)
     if lanes.idle:
         return Instr(Pipe.V)
-    if lanes.active is not None:
+    if lanes.active is not None and count is not None:
         site.report("alignment", f"count must cover whole {REPEAT_BYTES} bytes. Round it up to {lanes.active.size}")
     sources = [Operand(site, src, lanes, "two sources" if len(srcs) == 2 else "one source") for src in srcs]
     accesses = [*(source.access(site, writes=False) for source in sources), _bits(site, dst, lanes, writes=True)]
@@ -69,7 +81,10 @@ def compare(
 
         def run(data: tuple[float, ...]) -> None:
             other = scalar_as(data[0], dtype) if data else widen(views[1])
-            out[...] = np.packbits(mode.test(widen(views[0]), other).ravel()[: lanes.elements], bitorder="little")
+            passed = mode.test(widen(views[0]), other).ravel()
+            if lanes.active is not None:
+                passed &= lanes.active.ravel()
+            out[...] = np.packbits(passed[: lanes.elements], bitorder="little")
 
         return run
 
@@ -81,23 +96,27 @@ def compare(
 def select(
     site: Site,
     dst: Walk,
-    bits: Place,
+    bits: Place | None,
     srcs: tuple[Walk, ...],
     repeat: int = 0,
     fallback: Place | None = None,
     mask: int = FULL_MASK,
     count: int | None = None,
     own_scratch: bool = False,
+    reuses_bits: bool = False,
+    inverted: bool = False,
 ) -> Instr:
     """A set bit picks the first source. A clear one picks the second, or `fallback`'s first element, or `data`.
 
-    With `own_scratch` the kernel has set bytes aside, and the top of UB is left alone.
+    With `own_scratch` the kernel has set bytes aside, and the top of UB is left alone. With `reuses_bits` every
+    repeat goes by the bits of the first. Those of the compare register stand in for no `bits`.
     """
     dtype = dst.place.dtype
     lanes = Lanes(site, lanes_of(dst.place), repeat, mask, count)
     if lanes.idle:
         return Instr(Pipe.V)
-    extra = [_bits(site, bits, lanes, writes=False)]
+    picking = Lanes(site, lanes.width, 0, count=min(lanes.elements, lanes.width)) if reuses_bits else lanes
+    extra = [_bits(site, bits, picking, writes=False)] if bits else []
     if fallback:
         extra.append(site.strided(fallback, dtype.size, writes=False))
     target, *sources = (Operand(site, walk, lanes, "two sources") for walk in (dst, *srcs))
@@ -105,12 +124,18 @@ def select(
 
     def effect(memory: Memory) -> Run:
         out, views = target.view(memory), [source.view(memory) for source in sources]
-        packed = memory.view(bits, (out.size // 8,), dtype=np.uint8)
+        size_bytes = picking.repeat * lanes.width // 8
+        packed = memory.view(bits, (size_bytes,), dtype=np.uint8) if bits else memory.special[COMPARED][:size_bytes]
         first = memory.view(fallback, (1,)) if fallback else None
         on: Any = None if lanes.active is None else lanes.active.reshape(out.shape)
 
         def run(data: tuple[float, ...]) -> None:
-            picks = np.unpackbits(packed, bitorder="little").view(bool).reshape(out.shape)
+            picks = np.unpackbits(~packed if inverted else packed, bitorder="little").view(bool)
+            picks = (
+                np.broadcast_to(picks.reshape(-1, *out.shape[1:]), out.shape)
+                if reuses_bits
+                else picks.reshape(out.shape)
+            )
             other = convert(np.array([scalar_as(data[0], dtype)]), dtype) if data else first
             other = views[1] if other is None else np.broadcast_to(other.copy(), out.shape)
             if not in_order:
@@ -123,7 +148,7 @@ def select(
         return run
 
     instr = mapped_instr(site, "compare", target, sources, effect, extra)
-    check_apart(site, instr.accesses[-1], extra[0])
+    check_apart(site, instr.accesses[-1], *extra[: bool(bits)])
     if not own_scratch:
         instr.scratch_bytes = rules_for(site.device).behaviour("select scratch bytes")
     return instr

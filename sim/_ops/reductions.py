@@ -29,7 +29,7 @@ def _reduced(ufunc: np.ufunc, groups: Array, dtype: DType) -> Array:
     return convert(ufunc.reduce(widen(groups).transpose(2, 0, 1).copy()), dtype)  # numpy is slow along a short axis
 
 
-def _neutral(ufunc: np.ufunc, dtype: DType) -> Array:
+def neutral_of(ufunc: np.ufunc, dtype: DType) -> Array:
     """What stands in for a lane that is off."""
     lowest, highest = (-np.inf, np.inf) if dtype.is_float else ((limits := np.iinfo(dtype.storage)).min, limits.max)
     return np.array(0 if ufunc is np.add else lowest if ufunc is np.maximum else highest, dtype.storage)
@@ -38,11 +38,20 @@ def _neutral(ufunc: np.ufunc, dtype: DType) -> Array:
 def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
     """One value for each `group`: "repeat", "block" or "pair". `dst_stride` counts one repeat's results."""
 
-    def resolve(site: Site, dst: Place, src: Walk, repeat: int, dst_stride: int = 1, mask: int = FULL_MASK) -> Instr:
+    def resolve(
+        site: Site,
+        dst: Place,
+        src: Walk,
+        repeat: int = 0,
+        dst_stride: int = 1,
+        mask: int = FULL_MASK,
+        count: int | None = None,
+    ) -> Instr:
         site.check_counts(dst_rep_stride=dst_stride)
-        lanes = Lanes(site, lanes_of(src.place), repeat, mask)
+        lanes = Lanes(site, lanes_of(src.place), repeat, mask, count)
         if lanes.idle:
             return Instr(Pipe.V)
+        repeat = lanes.repeat
         dtype, source = dst.dtype, Operand(site, src, lanes, "reduction")
         if repeat > 1:
             site.check_fields("reduction", repeat_stride=dst_stride)
@@ -60,7 +69,7 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
             site.fail("out-of-bounds", f"the results for `{dst.name}` would lie far outside UB")
         if target.region.overlaps(source.region):
             check_overlap(site, Reach(dst, addresses, dtype.bits, written), source.reach())
-        neutral = _neutral(ufunc, src.place.dtype)
+        neutral = neutral_of(ufunc, src.place.dtype)
 
         def effect(memory: Memory) -> Run:
             view, out = source.view(memory), memory.view(dst, grouped[:2], strides)

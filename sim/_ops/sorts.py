@@ -1,6 +1,7 @@
 """Descending sorts of (value, uint32 index) pairs. A pair has 8 bytes, for half too. Equal values keep their order."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from .vector_cost import vector_instr
 from .vector_forms import not_simulated, typed
 from .walk import Lanes
 
-_PAIR_BYTES = 8
+PAIR_BYTES = 8
 _SORTED_AT_ONCE = 32
 
 
-def _values(pairs: Array, dtype: DType) -> Array:
+def scores_of(pairs: Array, dtype: DType) -> Array:
     """Of pairs whose last axis holds their two words."""
     return widen(pairs.view(dtype.storage)[..., 0])
 
@@ -33,7 +34,7 @@ def _sort(
     as_pairs: Callable[[list[Array]], Array],
 ) -> Instr:
     """Writes `lists` lists of `pairs` pairs. `as_pairs` lays out the sources, given with their bytes, as words."""
-    size_bytes = lists * pairs * _PAIR_BYTES
+    size_bytes = lists * pairs * PAIR_BYTES
     if not size_bytes:
         return Instr(Pipe.V)
     accesses = [site.strided(place, size, writes=False, may_overrun=True) for place, size in sources]
@@ -45,7 +46,7 @@ def _sort(
 
         def run(_: object) -> None:
             words = as_pairs(views).reshape(out.shape)
-            order = np.argsort(-_values(words, dst.dtype), kind="stable")
+            order = np.argsort(-scores_of(words, dst.dtype), kind="stable")
             out[...] = np.take_along_axis(words, order[:, :, None], axis=1)
 
         return run
@@ -66,38 +67,41 @@ def sort32(site: Site, dst: Place, src: Place, indices: Place, repeat: int) -> I
     instr = _sort(site, dst, sources, repeat, _SORTED_AT_ONCE, as_pairs)
     for place, region, *_ in instr.accesses[:-1]:
         if region.overlaps(instr.accesses[-1].region):
-            written = dense(dst, repeat, _SORTED_AT_ONCE, _PAIR_BYTES * 8)
+            written = dense(dst, repeat, _SORTED_AT_ONCE, PAIR_BYTES * 8)
             check_overlap(site, written, dense(place, repeat, _SORTED_AT_ONCE, place.dtype.bits))
     return instr
+
+
+def vet_descending(
+    site: Site, dtype: DType, sources: Sequence[tuple[Place, int, int]], memory: Memory
+) -> Callable[[object], Iterator[Diagnostic]]:
+    views = [(place, memory.view(place, (*shape, 2), dtype=np.uint32)) for place, *shape in sources]
+
+    def faults(_: object) -> Iterator[Diagnostic]:
+        for place, view in views:
+            values = scores_of(view, dtype)
+            for number, i in np.argwhere(values[:, 1:] > values[:, :-1])[:1]:
+                yield site.finding(
+                    "unsorted",
+                    f"list {number} of `{place.name}` rises from {values[number, i]:g} to "
+                    f"{values[number, i + 1]:g} at pair {i + 1}, but the chip only merges lists that already "
+                    "descend. Run sort32 first, and merge lists of 32, then 128, and so on",
+                )
+
+    return faults
 
 
 def _merge(site: Site, dst: Place, sources: Sequence[tuple[Place, int, int]], repeat: int) -> Instr:
     """Each source is a place with a number of lists and their length. The repeats share all the pairs equally."""
     for *_, length in sources:
         site.check_fields("merge", list_length=length)
-    sizes = [(place, lists * length * _PAIR_BYTES) for place, lists, length in sources]
-    pairs = sum(size for _, size in sizes) // _PAIR_BYTES // max(repeat, 1)
+    sizes = [(place, lists * length * PAIR_BYTES) for place, lists, length in sources]
+    pairs = sum(size for _, size in sizes) // PAIR_BYTES // max(repeat, 1)
     instr = _sort(site, dst, sizes, repeat, pairs, np.concatenate)
-
-    def vet(memory: Memory) -> Callable[[object], Iterator[Diagnostic]]:
-        views = [(place, memory.view(place, (*shape, 2), dtype=np.uint32)) for place, *shape in sources]
-
-        def faults(_: object) -> Iterator[Diagnostic]:
-            for place, view in views:
-                values = _values(view, dst.dtype)
-                for number, i in np.argwhere(values[:, 1:] > values[:, :-1])[:1]:
-                    yield site.finding(
-                        "unsorted",
-                        f"list {number} of `{place.name}` rises from {values[number, i]:g} to "
-                        f"{values[number, i + 1]:g} at pair {i + 1}, but the chip only merges lists that already "
-                        "descend. Run sort32 first, and merge lists of 32, then 128, and so on",
-                    )
-
-        return faults
 
     if instr.accesses:
         check_apart(site, instr.accesses[-1], *instr.accesses[:-1])
-        instr.vet = vet
+        instr.vet = partial(vet_descending, site, dst.dtype, sources)
     return instr
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._device import Device
 from .._isa.instr import Instr
-from .._isa.machine import BLOCK_BYTES, DType, Pipe
+from .._isa.machine import BLOCK_BYTES, REPEAT_BYTES, DType, Pipe, ceil_div
 from .._isa.memory import Access, Array, Effect
 from .base import Site
 
@@ -73,6 +73,12 @@ def repeats_cycles(device: Device, rate_cycles: float, reads: Sequence[Array], w
     late = _cycles_with_writes(*steps, lag_cycles)
     # A write in step with the reads is held back one cycle, which takes it clear of all of them.
     return total if late <= total or _cycles_with_writes(*steps, lag_cycles + 1) <= total else late
+
+
+def dense_blocks(size_bytes: int, address: int = 0) -> Array:
+    """The [repeat, block] addresses of adjacent bytes."""
+    repeats = ceil_div(size_bytes, REPEAT_BYTES)
+    return address + np.arange(0, repeats * REPEAT_BYTES, BLOCK_BYTES).reshape(repeats, -1)
 
 
 def vector_instr(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._isa.instr import Args, Instr, Operation
-from .._isa.machine import BLOCK_BYTES, DT, REPEAT_BYTES, DType, Side, ceil_div
+from .._isa.machine import DT, DType, Side
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.region import Region
 from .._isa.rules import Form, rules_for
@@ -22,11 +22,11 @@ from .casts import convert, scalar_as, widen
 from .indexed import narrow_by
 from .picks import CompareMode
 from .vector import Formula, computed_instr, elementwise, truncated_div
-from .vector_cost import vector_instr
+from .vector_cost import dense_blocks, vector_instr
 from .vector_forms import tags, typed
 from .walk import Lanes, Walk, lanes_of
 
-_TRANSPOSE_PASSES = 2
+TRANSPOSE_PASSES = 2
 _REINDEX_PASSES = 1.25
 _LIBRARY_INSTRUCTIONS = 4
 
@@ -121,11 +121,6 @@ def select_by_bytes(site: Site, dst: Walk, srcs: tuple[Walk, ...], count: int, s
     return instr
 
 
-def _dense_blocks(size_bytes: int) -> Array:
-    repeats = ceil_div(size_bytes, REPEAT_BYTES)
-    return np.arange(0, repeats * REPEAT_BYTES, BLOCK_BYTES).reshape(repeats, -1)
-
-
 def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
     """Copies an array of `shape` between any two layouts. Strides count elements."""
 
@@ -154,14 +149,14 @@ def _rearrangement(name: str, cost_class: str, passes: int) -> Operation:
             source, target = (memory.view(place, shape, strides) for place, strides in layouts)
             return lambda _: np.copyto(target, source)
 
-        blocks = _dense_blocks(math.prod(shape) * size)
+        blocks = dense_blocks(math.prod(shape) * size)
         return vector_instr(site, cost_class, dst.dtype, [], blocks, accesses, effect, slowdown=passes)
 
     return Operation(name, Side.VEC, resolve)
 
 
 rearrange = _rearrangement("rearrange", "gather", 1)
-transpose = _rearrangement("transpose", "simple", _TRANSPOSE_PASSES)  # of whole 16 x 16 squares
+transpose = _rearrangement("transpose", "simple", TRANSPOSE_PASSES)  # of whole 16 x 16 squares
 
 
 @operation(Side.VEC, forms=typed("gather", "src"))
@@ -187,6 +182,6 @@ def reindex(site: Site, dst: Place, src: Place, index: Place, entries: int, coun
 
         return run
 
-    blocks = _dense_blocks(count * dst.dtype.size)
+    blocks = dense_blocks(count * dst.dtype.size)
     instr = vector_instr(site, "gather", dst.dtype, [], blocks, accesses, effect, slowdown=_REINDEX_PASSES)
     return narrow_by(instr, lambda: {0: src.address + latest * src.dtype.size})

@@ -25,6 +25,7 @@ class Walk(NamedTuple):
     blk_stride: Any = 1
     rep_stride: Any = 8
     span: tuple[int, int, int] | None = None  # rows, columns and pitch of a constant view left to default strides
+    keeps_strides: bool = False  # under a count too, which otherwise means adjacent elements
 
 
 class Lanes:
@@ -66,7 +67,7 @@ class Operand:
         self.lanes = lanes
         self.span = walk.span
         self.blocks = ceil_div(self.place.dtype.bytes_of(lanes.width), BLOCK_BYTES)  # in one repeat
-        counted = lanes.count is not None
+        counted = lanes.count is not None and not walk.keeps_strides
         self.blk_stride: int = 1 if counted else walk.blk_stride
         self.rep_stride: int = self.blocks if counted else walk.rep_stride
         site.check_counts(blk_stride=self.blk_stride, rep_stride=self.rep_stride)

@@ -141,6 +141,11 @@ class LocalTensor {
     return LocalTensor<U>(local);
   }
 
+  template <class Expression, class = decltype(&Expression::template ascendsim_assign<T>)>
+  void operator=(const Expression& expression) const {
+    expression.template ascendsim_assign<T>(*this);
+  }
+
   T GetValue(uint32_t offset, ASC_AT) const { return ascendsim::read<T>("GetValue", at, (*this)[offset]); }
   template <class S>
   void SetValue(uint32_t offset, S value, ASC_AT) const {
