@@ -9,6 +9,7 @@ import types as _types
 
 __all__ = [
     "add",
+    "attention_backward",
     "attention_scores",
     "copy",
     "flash_attention",

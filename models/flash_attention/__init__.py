@@ -8,10 +8,10 @@ from typing import Any
 from ascendsim import KernelError, Result, load_device, simulate
 from ascendsim.a2 import DT
 from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, usable_cores
+from ascendsim.modelling.sequences import from_gm, shape_in_gm, to_gm
 
 from ._defaults import plans
 from ._kernel import flash_attention as _kernel
-from ._layout import from_gm, shape_in_gm, to_gm
 from ._plan import Plan
 from ._problem import Problem, Sequences
 from ._reference import attention

@@ -29,14 +29,13 @@ from ascendsim.a2 import (
     Position,
     SlotBuffer,
     Tensor,
-    Var,
     VcMutex,
     l0c_to_gm_nz2nd,
     l0c_to_ub,
     split_workspace,
     unroll,
 )
-from ascendsim.modelling import DType, Size
+from ascendsim.modelling import DType, Pool, Size
 
 from ._plan import FLOATS_PER_REPEAT, Plan
 from ._schedule import FLOAT_TYPES
@@ -44,21 +43,6 @@ from ._tasks import Tile
 
 T = TypeVar("T")
 EVERYTHING = slice(None)
-
-
-class Pool:
-    """On-chip buffers that are used in turn, each in whatever shape its user needs."""
-
-    def __init__(self, slots: int, dtype: DType, shape: tuple[int, int], position: Position, name: str) -> None:
-        self._buffers = SlotBuffer(slots, dtype, shape, position, name)
-        self._turn = Var(0)
-
-    def take(self, shape: tuple[int, int] | None = None) -> Tensor:
-        buffer = self._buffers[self._turn]
-        self._turn += 1
-        if shape:
-            buffer.set_shape(shape)
-        return buffer
 
 
 @dataclass(frozen=True)

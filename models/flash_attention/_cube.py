@@ -20,10 +20,10 @@ from ascendsim.a2 import (
     set_constant_to_l1,
     unroll,
 )
-from ascendsim.modelling import Size, round_up
+from ascendsim.modelling import Pool, Size, round_up
+from ascendsim.modelling.sequences import tokens_of
 
-from ._bridges import Bridges, Pool
-from ._layout import tokens_of
+from ._bridges import Bridges
 from ._plan import WIDENED_COLUMNS, Plan
 from ._tables import Tables
 from ._tasks import Task, Tile, runs

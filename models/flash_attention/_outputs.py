@@ -21,8 +21,8 @@ from ascendsim.a2 import (
     vmin,
 )
 from ascendsim.modelling import Size, round_up
+from ascendsim.modelling.sequences import tokens_of
 
-from ._layout import tokens_of
 from ._plan import FLOATS_PER_BLOCK as BLOCK
 from ._plan import Plan
 from ._tasks import Dealer, Task, read, runs

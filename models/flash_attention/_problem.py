@@ -1,49 +1,29 @@
 """A problem as the command line gives it, and the inputs that it stands for."""
 
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import Field, model_validator
 
 from ascendsim import Placeholder
 from ascendsim.a2 import DT
 from ascendsim.modelling import DType, DTypeName, Positive, as_dtype, ceil_div
+from ascendsim.modelling.sequences import Batch
 
 from ._shape import FP8, Array, Variant
 
 _MOST_PAGES = 1 << 24
 
 
-def _split(lengths: Any) -> Any:
-    return lengths.split(":") if isinstance(lengths, str) else [lengths] if isinstance(lengths, int) else lengths
-
-
-Lengths = Annotated[
-    tuple[Annotated[int, Field(ge=0, lt=2**31)], ...],
-    Field(min_length=1),
-    BeforeValidator(_split),
-    WithJsonSchema({"type": "string", "takes": "lengths, as 300:400"}),
-]
-
-
-class Sequences(Variant):
+class Sequences(Batch, Variant):
     """The keys that every model of forward attention has. A subclass adds the heads and their sizes."""
 
-    B: int = Field(1, gt=0, le=1 << 20, description="Sequences. With lengths, by default as many as those")
-    Sq: Positive = Field(1024, description="Queries in a sequence. With q_lens, by default the longest")
-    Skv: Positive = Field(1024, description="Keys in a sequence. With kv_lens, by default the longest")
-    q_lens: Lengths | None = Field(None, description="Each sequence's own number of queries")
-    kv_lens: Lengths | None = Field(None, description="Each sequence's own number of keys")
     page: Positive | None = Field(None, description="Keys in a page of the cache. The pages come in a shuffled order")
     dtype: DTypeName = Field("fp16", description="The type of Q: fp16 or bf16, or on 351x e4m3 or e5m2")
     kv_dtype: DTypeName | None = Field(None, description="The type of the cache: that of Q, or int8")
 
     @model_validator(mode="after")
-    def _follow_lengths(self) -> Self:
-        for size, lengths in (("Sq", self.q_lens), ("Skv", self.kv_lens)):
-            for key, value in {"B": len(lengths), size: max(1, *lengths)}.items() if lengths else ():
-                if key not in self.model_fields_set:
-                    object.__setattr__(self, key, value)
+    def _limit_pages(self) -> Self:
         if self.page and self.B * ceil_div(self.Skv, self.page) > _MOST_PAGES:
             raise ValueError(f"page={self.page} gives more than {_MOST_PAGES:,} pages. Time a part of the batch")
         return self
@@ -67,19 +47,7 @@ class Sequences(Variant):
 
     def pairs(self) -> int:
         """Of a query and a key that it sees, in one head."""
-        queries, keys = (
-            np.array(lengths or [size] * self.B, object)
-            for lengths, size in ((self.q_lens, self.Sq), (self.kv_lens, self.Skv))
-        )
-        if not self.causal:
-            return int((queries * keys).sum())
-
-        def triangle(count: Array) -> Array:
-            """What the queries at the first `count` positions see."""
-            growing = np.minimum(count, self.window or self.Skv)
-            return growing * (growing + 1) // 2 + (count - growing) * growing  # type: ignore[no-any-return]
-
-        return int((triangle(keys) - triangle(np.maximum(keys - queries, 0))).sum())
+        return self.visible_pairs(self.causal, self.window)
 
     def o_tolerance(self, expected: Array, out: DType) -> float:
         """On standard normal inputs. bfloat16 has three bits fewer than half, and the weights in fp8 seven."""

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ascendsim import Placeholder, UsageError
+from ascendsim import UsageError
 from ascendsim.a2 import DT
 from ascendsim.modelling import DType, Params, Positive, tensor_spec
+from ascendsim.modelling.sequences import checked_lengths, whole_numbers
 
 Array = np.ndarray[Any, Any]
 FP8 = DT.e4m3, DT.e5m2
@@ -107,7 +108,7 @@ def shape_of(
     if k_shape[3] != D or (block_table is None and k_shape[0] != B):
         wanted = f"{B}, Hkv, Skv" if block_table is None else "pages, page, Hkv"
         raise UsageError(f"q is {[B, H, Sq, D]}, so k must be [{wanted}, {D}], not {list(k_shape)}")
-    table = None if block_table is None else _integers(block_table, "block_table", B, f"[{B}, most pages]", 2)
+    table = None if block_table is None else whole_numbers(block_table, "block_table", B, f"[{B}, most pages]", 2)
     page, Hkv, Skv = (0, *k_shape[1:3]) if table is None else (*k_shape[1:3], table.shape[1] * k_shape[1])
     if H % Hkv:
         hint = ". With a block_table, k is [pages, page, Hkv, D]" * bool(page)
@@ -119,7 +120,10 @@ def shape_of(
     if variant.window and not variant.causal:
         raise UsageError(f"window={variant.window} counts back from each query's own position, so it needs causal")
     room = "that block_table has room for" if page else "keys of k"
-    lengths = _lengths(q_lens, "q_lens", B, Sq, "queries of q"), _lengths(kv_lens, "kv_lens", B, Skv, room)
+    lengths = (
+        checked_lengths(q_lens, "q_lens", B, Sq, "queries of q"),
+        checked_lengths(kv_lens, "kv_lens", B, Skv, room),
+    )
     if table is not None:
         table = _checked_pages(table, k_shape[0], -(-lengths[1] // page))
     shape = Shape(B, H, Hkv, Sq, Skv, D, Dv, dtype, kv_dtype, variant, latent is not None, *lengths, page, table)
@@ -127,27 +131,6 @@ def shape_of(
         if not _SCALES[0] <= factor <= _SCALES[1]:
             raise UsageError(f"{name} is {factor:g}, but must lie between {_SCALES[0]:.0e} and {_SCALES[1]:.0e}")
     return shape
-
-
-def _integers(values: Any, name: str, B: int, wanted: str, axes: int) -> Array:
-    if isinstance(values, Placeholder):
-        raise UsageError(f"{name} steers the kernel, so every mode needs its values. Pass an array, not a Placeholder")
-    try:
-        array = np.asarray(values.tolist() if hasattr(values, "detach") else values)
-    except ValueError:
-        raise UsageError(f"{name} must have shape {wanted}, but its rows differ in length. Pad them") from None
-    if array.ndim != axes or len(array) != B or not array.size:
-        raise UsageError(f"{name} must have shape {wanted}, since q has {B} sequences, not {list(array.shape)}")
-    if array.dtype.kind not in "iu":
-        raise UsageError(f"{name} must hold whole numbers, not {array.dtype}")
-    return array.astype(np.int64)
-
-
-def _lengths(values: Any, name: str, B: int, most: int, what: str) -> Array:
-    lengths = np.full(B, most) if values is None else _integers(values, name, B, f"[{B}]", 1)
-    for b in np.flatnonzero((lengths < 0) | (lengths > most))[:1]:
-        raise UsageError(f"{name}[{b}] is {lengths[b]}, but must be from 0 to the {most} {what}")
-    return lengths
 
 
 def _checked_pages(table: Array, pages: int, used: Array) -> Array:

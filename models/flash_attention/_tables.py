@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._layout import first_tokens
+from ascendsim.modelling.sequences import first_tokens
+
 from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
 from ._work import Work
 

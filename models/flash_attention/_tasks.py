@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ascendsim.a2 import CeilDiv, GMTensor, If, Max, Min, Var, func, range, unroll
 from ascendsim.modelling import Size, ceil_div
+from ascendsim.modelling.sequences import heads_of, tokens_of
 
-from ._layout import heads_of, tokens_of
 from ._plan import Plan
 from ._tables import Sequence, Tables
 from ._work import Piece, Work, visible_keys

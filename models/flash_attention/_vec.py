@@ -22,9 +22,9 @@ from ascendsim.a2 import (
     unroll,
     vmaxs,
 )
-from ascendsim.modelling import Size, round_up
+from ascendsim.modelling import Pool, Size, round_up
 
-from ._bridges import Bridges, Pool
+from ._bridges import Bridges
 from ._outputs import Logs, Outputs
 from ._plan import FLOATS_PER_REPEAT, Plan
 from ._tables import Tables

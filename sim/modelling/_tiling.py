@@ -1,9 +1,9 @@
-"""Cutting a range into tiles."""
+"""Cutting a range into tiles, and buffers for them."""
 
 from collections.abc import Iterator
 
 from .._isa import machine
-from ..a2 import If, Var, range
+from ..a2 import If, Position, SlotBuffer, Tensor, Var, range
 
 Size = Var | int
 
@@ -28,3 +28,19 @@ def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:
             yield stop - tail, tail
     elif tail:
         yield stop - tail, tail
+
+
+class Pool:
+    """On-chip buffers that are used in turn, each in whatever shape its user needs."""
+
+    def __init__(self, slots: int, dtype: machine.DType, shape: tuple[int, int], position: Position, name: str) -> None:
+        self._buffers = SlotBuffer(slots, dtype, shape, position, name)
+        self._turn = Var(0)
+
+    def take(self, shape: tuple[int, int] | None = None) -> Tensor:
+        """The next one."""
+        buffer = self._buffers[self._turn]
+        self._turn += 1
+        if shape:
+            buffer.set_shape(shape)
+        return buffer

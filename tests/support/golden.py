@@ -17,6 +17,8 @@ DEVICES = "a2", "351x"
 MODELS = (
     "add rows=50 cols=4100 blocks=3 tile=4096",
     "add rows=9 cols=1000 dtype=bf16",
+    "attention_backward B=2 H=2 Hkv=1 q_lens=70:260 kv_lens=200:150 D=64 causal=1 layout=TND blocks=3",
+    "attention_backward H=1 Sq=300 Skv=520 D=192 Dv=128 dtype=bf16 blocks=1",
     "attention_scores H=2 Sq=384 Skv=512",
     "copy rows=300 cols=1100 blocks=4",
     "copy rows=300 cols=1100 dst=l1 blocks=2 passes=2",

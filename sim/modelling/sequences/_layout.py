@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ascendsim import Placeholder
-from ascendsim.a2 import GMTensor
-from ascendsim.modelling import Size, empty_like
-
-from ._shape import Array
+from ..._isa.placeholder import Placeholder
+from ..._result.tensors import empty_like
+from ...a2 import GMTensor
+from .._model import Array
+from .._tiling import Size
 
 
 def first_tokens(lengths: Array) -> Array:
@@ -20,6 +20,7 @@ def first_tokens(lengths: Array) -> Array:
 
 
 def shape_in_gm(shape: tuple[int, ...], layout: str, lengths: Array) -> tuple[int, ...]:
+    """That of a [B, H, S, D] tensor."""
     B, H, S, D = shape
     return shape if layout == "BNSD" else (max(int(lengths.sum()), 1) if layout == "TND" else B * S, H, D)
 
