@@ -10,7 +10,7 @@ import numpy as np
 import ascendsim
 from ascendsim._front.ascendc.build import build
 from ascendsim._front.ascendc.child import started
-from ascendsim._front.ascendc.program import simulate_launches
+from ascendsim._front.ascendc.program import Program, simulate_launches
 from ascendsim._front.ascendc.toolchain import cached
 from ascendsim._launch.hooks import launch_hooks
 from ascendsim._launch.options import Options
@@ -40,6 +40,14 @@ def saved(text):
     return cached([text], lambda folder: (folder / "kernels.asc").write_text(text)) / "kernels.asc"
 
 
+def launches(source, *args, device="a2", defines=(), include=(), **options):
+    """A whole program's exit status and results."""
+    results = []
+    with launch_hooks(on_result=results.append):
+        status = Program(source, args, defines, include).run(ascendsim.load_device(device), Options(**options))
+    return status, results
+
+
 class Run(NamedTuple):
     arrays: list[np.ndarray]  # all of them, after the launch
     result: ascendsim.Result
@@ -60,6 +68,10 @@ class Kernels:
         self._text = _START + text + _MAIN % launches
         self._folder = tempfile.TemporaryDirectory()
         self._built = {}
+
+    @property
+    def folder(self):
+        return self._folder.name
 
     def __call__(self, name, *arrays, blocks=1, device="a2", **options):
         chip, results = ascendsim.load_device(device), []

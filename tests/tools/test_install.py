@@ -34,3 +34,5 @@ def test_a_wheel_holds_everything_and_runs_anywhere(tmp_path):
     assert report["correct"] and (tmp_path / "out" / "timeline.html").exists()
     # The shipped models count as user code wherever they are installed.
     assert "_vec_ub.py" in (tmp_path / "out" / "lines.csv").read_text()
+    example = shutil.copytree(ROOT / "examples" / "ascendc", tmp_path / "example") / "add.asc"
+    assert run("-m", "ascendsim", "exec", example) == "right\n"

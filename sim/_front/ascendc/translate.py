@@ -74,7 +74,7 @@ class Translator:
             steps, state = state[records[record]]
             for number, payload in steps:
                 add_number(number)
-                add_payload(payload and payload(offset, bits))
+                add_payload(payload(offset, bits) if payload else ())
         return state
 
     def translate(self, record: bytes, state: State) -> _Translation:

@@ -60,3 +60,17 @@ inline void KERNEL_TASK_TYPE(uint64_t, KernelMetaType) {}
 
 ASC_UNSCOPED_ENUM(pipe_t, PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX = 10)
 enum event_t : int32_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
+
+// Built into the vendor's compiler. The empty packs let any other function of these names win.
+namespace ascendsim::builtins {
+template <class A, class B, class... None>
+constexpr std::common_type_t<A, B> min(A a, B b, None...) {
+  return b < a ? b : a;
+}
+template <class A, class B, class... None>
+constexpr std::common_type_t<A, B> max(A a, B b, None...) {
+  return a < b ? b : a;
+}
+using std::abs;
+}  // namespace ascendsim::builtins
+using namespace ascendsim::builtins;

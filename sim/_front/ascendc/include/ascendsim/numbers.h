@@ -61,6 +61,19 @@ struct Opaque {
 #ifdef __FLT16_MAX__
 using half = _Float16;
 inline std::ostream& operator<<(std::ostream& stream, half value) { return stream << static_cast<float>(value); }
+inline std::ostream& operator<<(std::ostream&& stream, half value) { return stream << value; }
+// Without these, a call with a half could mean any of the wider types.
+namespace std {
+inline half abs(half value) { return value < 0 ? -value : value; }
+#define ASC_AS_FLOAT(name) \
+  inline auto name(half value) { return name(static_cast<float>(value)); }
+ASC_AS_FLOAT(fabs)
+ASC_AS_FLOAT(sqrt)
+ASC_AS_FLOAT(exp)
+ASC_AS_FLOAT(isnan)
+ASC_AS_FLOAT(isinf)
+ASC_AS_FLOAT(to_string)
+}  // namespace std
 #else
 using half = ascendsim::SmallFloat<uint16_t, 5, 10>;
 #endif
