@@ -63,9 +63,6 @@ class VecStages(ABC):
         self.maxima = SlotBuffer(2, DT.float, self.per_query, Position.UB, "ub_max")  # before and after a tile
         self.decays = SlotBuffer(plan.in_flight, DT.float, self.per_query, Position.UB, "ub_decay")
         self.sums = Tensor(DT.float, self.per_query, Position.UB, "ub_sum")
-        # What `finish` needs of m and l, which by then belong to the next task.
-        self.divisors = Tensor(DT.float, self.per_query, Position.UB, "ub_divisor")
-        self.logs = Logs(plan.lane_rows) if outputs.lse is not None or outputs.splits else None
         if plan.shape.masks:
             self.row_queries = Tensor(DT.float, self.per_query, Position.UB, "ub_row_queries")
             self.row_queries <<= tables.ramps[1, self.first_row : self.first_row + self.per_query[1]]
@@ -91,10 +88,15 @@ class VecStages(ABC):
         """result = total / divisor"""
 
     def prepare(self, dealer: Dealer) -> None:
-        """What can be done while the cube makes the first scores."""
+        """Once, while the cube makes the first scores."""
+        plan, outputs = self.plan, self.outputs
+        # What `finish` needs of m and l, which by then belong to the next task. These come last in UB, since
+        # the addresses of the stages' buffers decide their bank conflicts.
+        self.divisors = Tensor(DT.float, self.per_query, Position.UB, "ub_divisor")
+        self.logs = Logs(plan.lane_rows) if outputs.lse is not None or outputs.splits else None
         if dealer.tables.blanks is not None:
-            rows = min(self.plan.lane_rows, self.plan.slice_floats // self.plan.o_cols)
-            self.outputs.fill_blanks(dealer, self.results[0], rows, self.logs)
+            rows = min(plan.lane_rows, plan.slice_floats // plan.o_cols)
+            outputs.fill_blanks(dealer, self.results[0], rows, self.logs)
         self.clear(self.totals[0])
 
     def seal(self, task: Task) -> None:
