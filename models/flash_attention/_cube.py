@@ -1,7 +1,8 @@
 """The cube's two stages: the scores Q Kᵀ, and the product P V."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ascendsim.a2 import (
     DT,
@@ -34,22 +35,33 @@ def columns(width: int, step: int) -> list[tuple[slice, int]]:
     return [(slice(first, min(first + step, width)), min(step, width - first)) for first in unroll(0, width, step)]
 
 
+class Cache(NamedTuple):
+    """K or V: the first `width` columns of a tensor, and a ring of parts in L1."""
+
+    gm: GMTensor
+    width: int
+    l1: SlotBuffer
+
+
 class CubeStages:
     def __init__(
         self, plan: Plan, bridges: Bridges, tables: Tables, q: GMTensor, k: GMTensor, v: GMTensor | None
     ) -> None:
-        self.plan, self.bridges, self.block_table = plan, bridges, tables.block_table
-        self.q, self.k, self.v = q, k, k if v is None else v
+        self.plan, self.bridges, self.block_table, self.q = plan, bridges, tables.block_table, q
         dtype, tile_q, cube_kv = plan.operand_dtype, plan.tile_q, plan.cube_kv
         self.l1_q = SlotBuffer(plan.io_bufs, dtype, [tile_q, plan.D], Position.L1, "l1_q")
+
+        def cache(gm: GMTensor, width: int, slots: int, name: str) -> Cache:
+            return Cache(gm, width, SlotBuffer(slots, dtype, [cube_kv, width], Position.L1, name))
+
         # A V that is loaded with its K stays in L1 until the tile's P comes back.
         waiting = plan.in_flight * plan.parts if plan.v_prefetch else 0
-        self.k_is_v = plan.shape.latent and plan.v_prefetch
-        if self.k_is_v:
-            self.l1_v = SlotBuffer(waiting + plan.l1_bufs - 1, dtype, [cube_kv, plan.D], Position.L1, "l1_kv")
+        if v is None and waiting:
+            self.k = self.v = cache(k, plan.D, waiting + plan.l1_bufs - 1, "l1_kv")
         else:
-            self.l1_k = Pool(plan.l1_bufs, dtype, (cube_kv, plan.D), Position.L1, "l1_k")
-            self.l1_v = SlotBuffer(max(waiting, plan.held_parts), dtype, [cube_kv, plan.Dv], Position.L1, "l1_v")
+            whole = plan.parts if plan.widens else 0
+            self.k = cache(k, plan.D, max(plan.l1_bufs, whole), "l1_k")
+            self.v = cache(k if v is None else v, plan.Dv, max(plan.held_parts, whole, waiting), "l1_v")
         # All products share the L0 buffers, which are sized for the largest operand.
         k_cols, v_cols = min(plan.D, plan.cube_d), min(plan.Dv, plan.cube_d)
         products = [(*bridges.s.cargo.order(tile_q, cube_kv), k_cols), (tile_q, v_cols, cube_kv)]  # M, N and K
@@ -81,14 +93,10 @@ class CubeStages:
 
     def scores(self, tile: Tile) -> None:
         plan, bridge, order = self.plan, self.bridges.s, self.bridges.s.cargo.order
-        queries = self.l1_q[tile.task.number]
+        queries, with_values = self.l1_q[tile.task.number], plan.v_prefetch and not plan.shape.latent
         with bridge.writing(tile):
-            for start, count in tile.parts():
-                values = self.l1_v[tile.part_slot(start)]
-                keys = values if self.k_is_v else self.l1_k.take()
-                early = [(values, self.v, plan.Dv)] if plan.v_prefetch and not self.k_is_v else []
-                self._load(tile, start, count, (keys, self.k, plan.D), *early)
-                product = self.l0c.take(order(plan.tile_q, plan.cube_kv))
+            for start, count in self._loaded_parts(tile, [self.k, self.v] if with_values else [self.k]):
+                keys, product = self.k.l1[tile.part_slot(start)], self.l0c.take(order(plan.tile_q, plan.cube_kv))
                 for run, width in columns(plan.D, plan.cube_d):
                     left, right = order(queries[:, run], keys[0:count, run])
                     self._multiply(product, left, right, *order(plan.tile_q, count), width, is_init=run.start == 0)
@@ -99,32 +107,39 @@ class CubeStages:
         plan, bridges = self.plan, self.bridges
         with bridges.o.writing(tile), bridges.p.reading(tile):
             for run, width in columns(plan.Dv, plan.cube_d):
-                product = self.l0c.take((plan.tile_q, width))
-                for start, count in tile.parts():
-                    values = self.l1_v[tile.part_slot(start)]
+                product, loads = self.l0c.take((plan.tile_q, width)), run.start == 0 and not plan.v_prefetch
+                for start, count in self._loaded_parts(tile, [self.v]) if loads else tile.parts():
                     if run.start == 0:
-                        if not plan.v_prefetch:
-                            self._load(tile, start, count, (values, self.v, plan.Dv))
                         bridges.p.fetch(tile, start, count)
-                    weights = bridges.p.get(tile, start, count)
+                    weights, values = bridges.p.get(tile, start, count), self.v.l1[tile.part_slot(start)]
                     left, right = weights.T if plan.transposed else weights, values[0:count, run].T
                     self._multiply(product, left, right, plan.tile_q, width, count, is_init=start == 0)
                 bridges.o.put(tile, product, run.start, width)
         self._end_stage()
 
-    def _load(self, tile: Tile, start: int, count: Size, *moves: tuple[Tensor, GMTensor, int]) -> None:
-        """A part of K, of V or of both. Each move has its buffer, its tensor and its width."""
-        task, widens = tile.task, self.plan.widens
-        landings = [self.l1_int8.take() if widens else buffer for buffer, _, _ in moves]
+    def _loaded_parts(self, tile: Tile, caches: list[Cache]) -> Iterator[tuple[int, Size]]:
+        """Each part of the tile, once it is in L1. All of an int8 tile is widened first, so that MTE1 waits once."""
+        for start, count in tile.parts():
+            buffers = [cache.l1[tile.part_slot(start)] for cache in caches]
+            if not self.plan.widens:
+                self._load(tile, start, count, caches, buffers)
+                yield start, count
+                continue
+            landings = [self.l1_int8.take() for _ in caches]
+            self._load(tile, start, count, caches, landings)
+            for cache, buffer, landing in zip(caches, buffers, landings, strict=True):
+                self._to_half(buffer, landing, count, cache.width, self.kv_identity, self.l0c_int)
+        if self.plan.widens:
+            self._await_widening()
+            yield from tile.parts()
+
+    def _load(self, tile: Tile, start: int, count: Size, caches: list[Cache], buffers: list[Tensor]) -> None:
+        task = tile.task
         with cube_scope():  # the vec side has no use for the block table
             for row, rows, position in tile.stretches(start, count, self.block_table):
-                for landing, (_, tensor, width) in zip(landings, moves, strict=True):
-                    stored = tokens_of(tensor, task.batch, task.kv_token, task.kv_head, position, rows)
-                    landing[row : row + rows, 0:width] <<= stored[:, 0:width]
-        if widens:
-            for landing, (buffer, _, width) in zip(landings, moves, strict=True):
-                self._to_half(buffer, landing, count, width, self.kv_identity, self.l0c_int)
-            self._await_widening()
+                for cache, buffer in zip(caches, buffers, strict=True):
+                    stored = tokens_of(cache.gm, task.batch, task.kv_token, task.kv_head, position, rows)
+                    buffer[row : row + rows, 0 : cache.width] <<= stored[:, 0 : cache.width]
 
     def _to_half(self, dst: Tensor, src: Tensor, rows: Size, cols: int, identity: Tensor, l0c: Pool) -> None:
         """Only FIX converts on this side, so the values get to L0C as a product with the identity.

@@ -10,7 +10,7 @@ from ascendsim.a2 import DT
 from ascendsim.modelling import ceil_div, round_up
 
 from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
-from ._schedule import Schedule
+from ._schedule import FLOAT_TYPES, Schedule
 from ._shape import FP8, Shape
 from ._stack import best_stack
 
@@ -37,7 +37,7 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
     choices = list(itertools.product(_ECONOMIES, ({}, {"v_prefetch": False})))
     if shape.latent:  # a second load of the cache costs more than single buffers do
         choices[:6] = sorted(choices[:6], key=lambda choice: bool(choice[1]))
-    tried = set()
+    tried: dict[Plan, bool] = {}
     for economy, prefetch in choices:
         open_keys = {key: value for key, value in (economy | prefetch).items() if getattr(asked, key) is None}
         try:
@@ -47,8 +47,24 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
                 continue
             raise
         if plan not in tried:
-            tried.add(plan)
-            yield plan
+            tried[plan] = _ub_bytes(plan) <= device.usable_ub_bytes
+            if tried[plan]:
+                yield plan
+    yield from (plan for plan, fitted in tried.items() if not fitted)
+
+
+def _ub_bytes(plan: Plan) -> int:
+    """What the vec side declares, or slightly more. A launch only warns of a kernel that reaches into UB's reserve."""
+    crossing, rows = FLOAT_TYPES[plan.s_dtype].size, plan.lane_rows
+    s_rows = FLOATS_PER_REPEAT if plan.transposed else plan.slice_rows(plan.tile_kv)
+    s_slice, o_slice = s_rows * plan.tile_kv, plan.slice_rows(plan.o_cols) * plan.o_cols
+    direct = (plan.s_via == "ub") * min(plan.cv_slots, 2 * plan.sync_every) * max(s_rows, rows) * plan.tile_kv
+    direct += (plan.o_via == "ub") * min(plan.cv_slots, plan.ub_bufs * plan.sync_every) * rows * plan.o_cols
+    inbox = plan.ub_bufs * max(s_slice * (plan.s_via == "gm"), o_slice * (plan.o_via == "gm"))
+    results = rows * plan.o_cols * (4 * plan.io_bufs if plan.out == "fp32" else 4 + 2 * plan.io_bufs)
+    scratch = 0 if plan.transposed else 256 * s_rows + 64 * rows + 4 * max(s_slice, o_slice) * (crossing < 4)
+    per_row = 4 * round_up(rows, FLOATS_PER_REPEAT) * (plan.in_flight + 8) + 64 * rows * plan.shape.variant.lse
+    return crossing * (direct + inbox) + plan.ub_bufs * s_slice * plan.p_dtype.size + results + scratch + per_row
 
 
 def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan:
@@ -142,7 +158,7 @@ def _kv_heads(asked: Schedule, shape: Shape, device: Device) -> int:
 
     if asked.kv_heads and (cause := obstacle(asked.kv_heads)):
         raise UsageError(f"kv_heads={asked.kv_heads}: {cause}")
-    in_line = device.gm.l2_line_bytes // (max(shape.D, shape.Dv) * shape.kv_dtype.size)
+    in_line = device.gm.l2_line_bytes // (max(shape.D, shape.Dv) * shape.dtype.size)
     most = min(in_line, min(asked.tile_q or 64, 64) // (shape.group * shape.Sq))
     return asked.kv_heads or next((count for count in range(most, 1, -1) if not obstacle(count)), 1)
 
@@ -157,7 +173,7 @@ def _best_tile_q(shape: Shape, device: Device, cores: int, vector: str, kv_heads
         if tile_q < kv_heads:
             continue
         spreads = (tile_q > 32 or vector == "ub") and best_stack(shape, tile_q, kv_heads).tasks(shape) <= cores
-        if rows <= tile_q or spreads or _total_bytes(2 * tile_q, kv_heads * shape.Dv) > device.ub_bytes // 3:
+        if rows <= tile_q or spreads or _total_bytes(2 * tile_q, kv_heads * shape.Dv) > device.usable_ub_bytes // 3:
             return tile_q
     return 128
 
@@ -169,8 +185,9 @@ def _best_tile_kv(shape: Shape, device: Device, tile_q: int, D: int, Dv: int, wh
         keys = min(keys - min(shape.Sq, keys) // 2, shape.window or keys)
     if keys <= 512:
         return 128
-    if whole_in_ub:  # narrow heads leave too little work between two hand-offs
-        return 256 if D + Dv <= _SIDE and keys >= 2048 and device.ub_bytes > 3 * 256 * tile_q * 2 else 128
+    if whole_in_ub:  # narrow heads, or few rows on a narrow cache, leave too little work between two hand-offs
+        is_light = D + Dv <= _SIDE or (tile_q == 32 and shape.key_bytes <= 2 * _SIDE)
+        return 256 if is_light and keys >= 2048 and device.usable_ub_bytes > 3 * 256 * tile_q * 2 else 128
     best = 512 if keys >= 2048 and tile_q >= 128 else 256
     return min(best, max(device.l1_bytes // 4 // (2 * (D if shape.latent else Dv)) // 128 * 128, 128))
 
@@ -182,7 +199,7 @@ def _total_bytes(tile_q: int, Dv: int) -> int:
 
 def _slice_floats(device: Device, tile_q: int, Dv: int) -> int:
     """Beside the accumulator and the result, UB holds two slices coming in, two going out and some scratch."""
-    return 8192 if device.ub_bytes - 3 * _total_bytes(tile_q, Dv) // 2 >= 14 * 8192 else 4096
+    return 8192 if device.usable_ub_bytes - 3 * _total_bytes(tile_q, Dv) // 2 >= 14 * 8192 else 4096
 
 
 def _fitting(capacity_bytes: int, buffer_bytes: int, most: int) -> int:

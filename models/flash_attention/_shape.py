@@ -93,6 +93,8 @@ def shape_of(
     (B, H, Sq, D), dtype = tensor_spec(q, "q", "B H Sq D", DT.half, DT.bfloat16, *FP8)
     axes = "B Hkv Skv" if block_table is None else "pages page Hkv"
     k_shape, kv_dtype = tensor_spec(k, "k", f"{axes} D", dtype, *([] if dtype in FP8 else [DT.int8]))
+    if latent is None and v is None:
+        raise UsageError("v is None, so latent must say how many columns of k are the values")
     if latent is None:
         *v_shape, Dv = tensor_spec(v, "v", f"{axes} Dv", kv_dtype)[0]
         if tuple(v_shape) != k_shape[:3]:

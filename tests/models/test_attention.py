@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.attention import attention as attention_and_lse
 
 from ascendsim import KernelError, Placeholder, UsageError, load_device
 from ascendsim.models import flash_attention
@@ -17,18 +18,8 @@ def inputs(Sq, Skv, B=1, H=1, Hkv=None, D=128, dtype=np.float16):
     return [generator.standard_normal(shape, np.float32).astype(dtype) for shape in shapes]
 
 
-def attention(q, k, v, causal=False):
-    """Written apart from the model's own reference, one query at a time."""
-    q, k, v = (x.astype(np.float64) for x in (q, k, v))
-    out = np.zeros(q.shape)
-    for b, h, i in np.ndindex(q.shape[:3]):
-        seen = i + 1 + k.shape[2] - q.shape[2] if causal else k.shape[2]
-        if seen > 0:
-            kv_head = h // (q.shape[1] // k.shape[1])
-            scores = k[b, kv_head, :seen] @ q[b, h, i] / q.shape[3] ** 0.5
-            weights = np.exp(scores - scores.max())
-            out[b, h, i] = weights @ v[b, kv_head, :seen] / weights.sum()
-    return out
+def attention(*arguments):
+    return attention_and_lse(*arguments)[0]
 
 
 def check(tensors, causal=False, error=HALF_ERROR, cores=1, **keywords):
