@@ -1,7 +1,8 @@
 """A simulator for the Huawei Ascend AI core: values, cycles and pipe timelines.
 
-Kernels are written with `ascendsim.a2`, `ascendsim.a5` or `ascendsim.tile`; ready-made ones are in
-`ascendsim.models`, and `ascendsim.modelling` makes more. Modules and names that start with an underscore are private.
+Kernels are written with `ascendsim.a2`, `ascendsim.a5` or `ascendsim.tile`, or in Ascend C for `ascendsim.ascendc`.
+Ready-made ones are in `ascendsim.models`, and `ascendsim.modelling` makes more.
+Modules and names that start with an underscore are private.
 """
 
 import importlib as _importlib
@@ -54,7 +55,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("a2", "a5", "modelling", "models", "tile"):
+    if name in ("a2", "a5", "ascendc", "modelling", "models", "tile"):
         return _importlib.import_module(f".{name}", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

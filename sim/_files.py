@@ -1,10 +1,12 @@
 """Reading text as people save it, and writing files without ever leaving half of one."""
 
+import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +14,7 @@ from ._diagnostics import UsageError
 
 StrPath = str | os.PathLike[str]
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
+_sources: ContextVar[dict[str, str] | None] = ContextVar("sources", default=None)
 
 
 def read_text(path: StrPath) -> str:
@@ -46,3 +49,27 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def noting_sources() -> Iterator[dict[str, str]]:
+    """Collects the files that kernels are built from meanwhile, each with its digest."""
+    found: dict[str, str] = {}
+    token = _sources.set(found)
+    try:
+        yield found
+    finally:
+        _sources.reset(token)
+
+
+def note_source(path: StrPath | None) -> None:
+    """None stands for files that cannot be named, and so never count as unchanged."""
+    if (found := _sources.get()) is not None:
+        found.update({"": "unknown"} if path is None else {os.path.abspath(path): file_digest(path)})
+
+
+def file_digest(path: StrPath) -> str:
+    """Empty for a file that cannot be read."""
+    with suppress(OSError):
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:32]
+    return ""

@@ -37,6 +37,7 @@ from .._workload.protocol import Launchable, Reads, Workload, replaying
 from .._workload.resolver import Resolver
 from .hooks import current_hooks
 from .options import OPTION_NAMES, Options
+from .staged import Staged
 
 
 def simulate(
@@ -84,6 +85,9 @@ def launch(
     device, options = hooks.device if device is None else device, hooks.steer(options)
     default_device, default_cores = kernel._defaults()
     chip = load_device(default_device if device is None else device)
+    if isinstance(kernel, Staged):
+        with kernel._stage(chip, options, args, kwargs) as stage:
+            return launch(stage.kernel, stage.tensors, {}, chip, stage.options)
     cores = options.cores_on(chip, default_cores if device is None else None)
     if absent := [core for core in options.trace_filter.cores or () if core >= cores]:
         raise UsageError(f"trace_cores names core {min(absent)}, but the launch has cores 0 to {cores - 1}")
@@ -200,7 +204,8 @@ def _values(workload: Workload, tensors: Sequence[Any], options: Options) -> Val
     def fresh_gm(fill: int) -> dict[Buffer, Bytes]:
         def contents(buffer: Buffer) -> Bytes:
             if buffer.argument is not None and buffer not in blank:
-                return to_bytes(tensors[buffer.argument])
+                data = to_bytes(tensors[buffer.argument])
+                return np.pad(data, (0, buffer.slot_bytes - data.size)) if data.size < buffer.slot_bytes else data
             return np.full(buffer.slot_bytes, fill, np.uint8) if fill else np.zeros(buffer.slot_bytes, np.uint8)
 
         return {buffer: contents(buffer) for buffer in buffers}

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .._diagnostics import UsageError
-from .._files import StrPath, atomic_write
+from .._files import StrPath, atomic_write, file_digest
 from .._isa.placeholder import Placeholder
 from .._result.tensors import describe, is_tensor, to_bytes
 
@@ -53,14 +53,23 @@ class Journal:
         if header.get("version") != HEADER["version"]:
             raise UsageError(f"{self.path} is a store of version {header.get('version')!r}. Upgrade ascendsim")
         # A kill can cut a line short; that point simply runs again.
-        self.rows = {entry["key"]: entry["row"] for entry in entries if "key" in entry and "row" in entry}
+        digest = functools.cache(file_digest)
+        self.rows = {
+            entry["key"]: entry["row"]
+            for entry in entries
+            if "key" in entry
+            and "row" in entry
+            and all(digest(f) == was for f, was in entry.get("sources", {}).items())
+        }
         self._needs_newline = not data.endswith(b"\n")
 
     def add(self, key: str, point: dict[str, Any], row: dict[str, Any]) -> None:
+        """The row may hold `sources`: the files outside Python that the point depends on, with their digests."""
+        sources = row.pop("sources", {})
         self.rows[key] = row
         if self.path is None:
             return
-        line = json.dumps({"key": key, "point": point, "row": row}, default=str)
+        line = json.dumps({"key": key, "point": point, "row": row, "sources": sources}, default=str)
         try:
             with self.path.open("a", encoding="utf-8") as stream:
                 stream.write("\n" * self._needs_newline + line + "\n")
@@ -84,7 +93,8 @@ def _digest(data: bytes) -> str:
 @functools.cache
 def _own_source() -> str:
     folders = (Path(sys.modules[name].__file__ or "").parent for name in ("ascendsim", "ascendsim.models"))
-    return _digest(b"".join(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))))
+    files = (path for folder in folders for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".h", ".cpp"))
+    return _digest(b"".join(map(Path.read_bytes, files)))
 
 
 def fingerprint(*values: Any) -> str:
@@ -103,6 +113,8 @@ def _essence(value: Any, seen: set[int]) -> Any:
     """What of `value` can change a result, in a form whose repr is the same in every process."""
     if value is None or isinstance(value, str | bytes | int | float | Placeholder):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, list | tuple):
         return [_essence(item, seen) for item in value]
     if isinstance(value, dict):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError
-from .._files import StrPath
+from .._files import StrPath, noting_sources
 from .host import BadCall
 from .journal import Journal, cached_journal, fingerprint
 from .progress import points_bar
@@ -123,13 +123,15 @@ def _points(target: Target, identity: str, axes: Mapping[str, Any], devices: lis
 
 
 def _run_point(target: Target, mode: str, point: Point) -> tuple[str, Row]:
-    with warnings.catch_warnings(action="ignore", category=KernelWarning):  # they are in the row
+    # The warnings are in the row.
+    with warnings.catch_warnings(action="ignore", category=KernelWarning), noting_sources() as sources:
         try:
-            return point.key, figures(target.run({"trace_cores": 0} | point.params, point.device, mode))
+            row = figures(target.run({"trace_cores": 0} | point.params, point.device, mode))
         except BadCall:
             raise
         except (KernelError, UsageError) as error:
-            return point.key, refusal(point.device, error)
+            row = refusal(point.device, error)
+    return point.key, row | {"sources": sources}
 
 
 def _locally(target: Target, mode: str, points: list[Point], jobs: int | None) -> Iterator[tuple[str, Row]]:

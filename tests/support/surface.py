@@ -39,6 +39,7 @@ def public_objects():
         "ascendsim",
         "ascendsim.a2",
         "ascendsim.a5",
+        "ascendsim.ascendc",
         "ascendsim.tile",
         "ascendsim.modelling",
         "ascendsim.modelling.rows",

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -68,8 +68,14 @@ class Built(NamedTuple):
     cube_side: Path | None  # a library, for a file that the two sides read differently
 
 
-def build(source: Path, device: Device, defines: Sequence[str] = (), include: Sequence[Path] = ()) -> Built:
-    """Raises `KernelError` for the compiler's errors."""
+def build(
+    source: Path,
+    device: Device,
+    defines: Sequence[str] = (),
+    include: Sequence[Path] = (),
+    amend: Callable[[str], str] = str,
+) -> Built:
+    """Raises `KernelError` for the compiler's errors. `amend` may change the preprocessed text."""
     if not source.is_file():
         raise UsageError(f"{source} {'is not a file' if source.exists() else 'does not exist'}")
     if b"\0" in source.read_bytes()[:100]:
@@ -90,7 +96,9 @@ def build(source: Path, device: Device, defines: Sequence[str] = (), include: Se
 
         def preprocessed(side: str = "") -> str:
             macros = [f"-D__DAV_{side}__", f"-D__DAV_C{dialect.core}_{side}__"] if side else []
-            return compiler.run(*options, *macros, *["-fpch-preprocess"] * compiler.is_gcc, "-E", "-xc++", source)
+            return amend(
+                compiler.run(*options, *macros, *["-fpch-preprocess"] * compiler.is_gcc, "-E", "-xc++", source)
+            )
 
         def compiled(text: str, *linking: str | Path) -> Path:
             def make(folder: Path) -> None:

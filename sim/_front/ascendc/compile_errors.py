@@ -11,7 +11,8 @@ _PLACED = re.compile(
     r"(?P<file>.+?):(?P<line>\d+):(?:\d+:)? +(?:(?:fatal )?(?P<kind>error|note|warning): )?(?P<text>.*)"
 )
 _UNKNOWN = re.compile(
-    r"'(\w+)' (?:is not a member of|was not declared|has not been declared|in namespace '[\w:]+' does not name"
+    r"'(?:\w+::)*(\w+)' (?:is not a member of|was not declared|has not been declared"
+    r"|in namespace '[\w:]+' does not name"
     r"|does not name a|is not a namespace-name)|no (?:member|template|type) named '(\w+)'|has no member named '(\w+)'"
     r"|undeclared identifier '(\w+)'|unknown type name '(\w+)'|no arguments to '(\w+)'"
 )

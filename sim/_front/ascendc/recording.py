@@ -6,14 +6,14 @@ during the first value pass, which answers the reads.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import Diagnostic, KernelError, kernel_error
 from ..._isa.flags import Scope
-from ..._isa.instr import Trait
+from ..._isa.instr import Trait, Use
 from ..._isa.machine import UNIT_NAMES, Unit, ceil_div
 from ..._isa.memory import Buffer, Bytes
 from ..._workload.facts import facts_of
@@ -91,9 +91,12 @@ class Launch:
         except KernelError as error:
             raise KernelError([*self.translator.diagnostics, *error.diagnostics]) from None
         self.answers: dict[Unit, list[int]] = {unit: [] for unit in self.units}  # to the read that ends each stretch
+        self.tensors: list[Any] = []
+        self.take_tensors()
+
+    def take_tensors(self) -> None:
         self.gm = [b for b in self.memories.gm.values() if b in self.memories.used or not self.is_whole]
-        self._shared = {b: child.bytes_of(self.memories.allocations[b], b.slot_bytes) for b in self.gm}
-        self.tensors: list[Bytes] = []
+        self._shared = {b: self.child.bytes_of(self.memories.allocations[b], b.slot_bytes) for b in self.gm}
         for buffer, data in self._shared.items():
             if self.memories.allocations[buffer].written or data.any():  # a plain pointer's store goes unseen
                 buffer.argument = len(self.tensors)
@@ -112,6 +115,9 @@ class Launch:
     def results(self) -> list[Buffer]:
         written = facts_of(self.translator.uses, ()).may_write if self.is_whole else lambda _: True
         return [buffer for buffer in self.gm if buffer not in self.memories.workspaces and written(buffer)]
+
+    def check_read(self, use: Use) -> None:
+        """Is shown each scalar read before it is answered. A program's memory always has values."""
 
     def check_waves(self) -> None:
         """A barrier of all blocks cannot be passed while some wait for a core."""

@@ -14,7 +14,7 @@ _SKIPPED = r"""^\#.*|R"(?P<end>\w*)\((?s:.*?)\)(?P=end)"|"(?:\\.|[^"\\\n])*"|(?<
 _QUALIFIER = r"\b(?:__global__|__vector__|__cube__|__kfc_workspace__)\b|\b__mix__\s*\([^()]*\)"
 _ADDITIONS = re.compile(rf"{_SKIPPED}|\boperator\s*<<|(?P<token>{_QUALIFIER}|<<<)", re.M)
 _PUNCTUATION = re.compile(rf"{_SKIPPED}|(?P<token>>>>(?!>)|[][(){{}};])", re.M)
-_LINE_MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\])*)".*\n', re.M)
+LINE_MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\])*)".*\n', re.M)
 _WORKSPACE = "__kfc_workspace__"
 
 # The cube and vec units of one block.
@@ -50,17 +50,17 @@ def _blank(text: str) -> str:
     return re.sub(r"(?m)^(?!#).+", lambda line: " " * len(line[0]), text)
 
 
-def _one_line(text: str) -> str:
-    return " ".join(_LINE_MARKER.sub("", text).split())
+def one_line(text: str) -> str:
+    return " ".join(LINE_MARKER.sub("", text).split())
 
 
 def _error(text: str, position: int, message: str) -> KernelError:
-    *_, marker = _LINE_MARKER.finditer(text, 0, position)
+    *_, marker = LINE_MARKER.finditer(text, 0, position)
     line = int(marker[1]) + text.count("\n", marker.end(), position)
     return kernel_error("compile", message, Location(marker[2], line))
 
 
-def _outermost(text: str, start: int) -> Iterator[tuple[str, int, int]]:
+def outermost(text: str, start: int) -> Iterator[tuple[str, int, int]]:
     """From `start` on: each pair of brackets that no other holds, and the punctuation between them."""
     depth = opened = 0
     for found in _tokens(_PUNCTUATION, text, start):
@@ -74,21 +74,21 @@ def _outermost(text: str, start: int) -> Iterator[tuple[str, int, int]]:
 
 
 def _launch(text: str, start: int) -> list[tuple[int, int, str]]:
-    parts = _outermost(text, start + 3)
+    parts = outermost(text, start + 3)
     closer, close, end = next((part for part in parts if part[0] not in "([{"), ("", 0, 0))
     bracket, opened, after = next(parts, ("", 0, 0))
-    if closer != ">>>" or bracket != "(" or _one_line(text[end:opened]):
+    if closer != ">>>" or bracket != "(" or one_line(text[end:opened]):
         raise _error(text, start, "a launch is written kernel<<<blocks, nullptr, stream>>>(arguments)")
-    call = f", ::ascendsim::launch(::ascendsim::At(), {_one_line(text[start + 3 : close])})"
+    call = f", ::ascendsim::launch(::ascendsim::At(), {one_line(text[start + 3 : close])})"
     return [(start, end, _blank(text[start:end])), (after, after, call)]
 
 
 def _kernel(text: str, start: int) -> list[tuple[int, int, str]]:
     name, parameters = "", ""
-    for bracket, opened, closed in _outermost(text, start):
-        word = re.search(r"(\w+)\s*(?:<.*>\s*)?$", _one_line(text[start:opened]))
+    for bracket, opened, closed in outermost(text, start):
+        word = re.search(r"(\w+)\s*(?:<.*>\s*)?$", one_line(text[start:opened]))
         if bracket == "(" and word and not word[1].startswith("__"):
-            name, parameters = word[1], _one_line(text[opened + 1 : closed - 1])
+            name, parameters = word[1], one_line(text[opened + 1 : closed - 1])
         elif bracket == ";":
             return []
         elif bracket == "{" and name:
@@ -133,7 +133,7 @@ def _declared_units(head: str, body: str) -> Units | None:
 
 def _inferred_units(text: str, opened: int, closed: int) -> Units:
     """The vendor's compiler goes by the calls that a kernel makes. This goes by the words that its body leads to."""
-    _, *parts = _LINE_MARKER.split(text)
+    _, *parts = LINE_MARKER.split(text)
     own = "".join(part for file, part in zip(parts[1::3], parts[2::3], strict=True) if is_users(file))
     definitions = list(_definitions(own))
     reached, fresh = "", text[opened:closed]
@@ -149,7 +149,7 @@ def _inferred_units(text: str, opened: int, closed: int) -> Units:
 def _definitions(text: str) -> Iterator[tuple[set[str], str]]:
     """What stands outside any function or class, each with the names that it may define."""
     start = 0
-    for bracket, opened, closed in _outermost(text, 0):
+    for bracket, opened, closed in outermost(text, 0):
         if bracket not in "{;":
             continue
         head = re.sub(

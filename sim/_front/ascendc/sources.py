@@ -4,7 +4,7 @@ import linecache
 import re
 from pathlib import Path
 
-from ..._files import read_text
+from ..._files import note_source, read_text
 
 HEADERS = Path(__file__).with_name("include")
 RUNTIME = Path(__file__).with_name("runtime")
@@ -22,5 +22,6 @@ def users_texts(preprocessed: str) -> list[str]:
     files = (file for file in set(re.findall(r'(?m)^# 1 "([^"]+)"', preprocessed)) if is_users(file))
     texts = {file: read_text(file) for file in files if Path(file).is_file()}
     for file, text in texts.items():
+        note_source(file)
         linecache.cache[file] = len(text), None, [line + "\n" for line in text.split("\n")], file
     return list(texts.values())

@@ -120,7 +120,9 @@ class _Workload(TapeWorkload):
                 return
             answers.append(answer)
             stretches.append(self._fetch(launch.run, unit, answer))
-            if not stretches[-1].reads:
+            if stretches[-1].reads:
+                launch.check_read(self._tape.uses[stretches[-1].track.numbers[-1]])
+            else:
                 launch.check_waves()
             if not stretches[-1].reads and launch.is_whole:
                 self.outputs = launch.results()

@@ -19,5 +19,6 @@
 #include "ascendsim/sync.h"
 #include "ascendsim/system.h"
 #include "ascendsim/tensors.h"
+#include "ascendsim/tiling.h"
 #include "ascendsim/utilities.h"
 #include "ascendsim/vector.h"

@@ -68,6 +68,12 @@ bool release(void* pointer) {
   return true;
 }
 
+void withhold(void* pointer) {
+  Allocation& allocation = allocations()[allocation_of(pointer)];
+  allocation.withheld = true;
+  mprotect(pointer, mapped_bytes(allocation.bytes), PROT_NONE);
+}
+
 void host_access(const char* call, const void* pointer, size_t bytes, bool writes, At at) {
   last_line = at;
   const int number = allocation_of(pointer);
@@ -87,7 +93,7 @@ void host_access(const char* call, const void* pointer, size_t bytes, bool write
 
 void detach_device_memory() {
   for (const Allocation& allocation : allocations()) {
-    if (!allocation.freed) map(allocation, MAP_PRIVATE);
+    if (!allocation.freed && !allocation.withheld) map(allocation, MAP_PRIVATE);
   }
 }
 

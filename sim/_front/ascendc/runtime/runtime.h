@@ -30,7 +30,7 @@ struct Allocation {
   char* start;
   size_t bytes, file_offset;
   At at;
-  bool written, freed;
+  bool written, freed, withheld = false;
 };
 extern std::vector<Allocation>& allocations();
 // The allocation that `pointer` is in or near, or -1.

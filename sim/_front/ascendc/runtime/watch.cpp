@@ -39,6 +39,7 @@ std::string cause(int signal, const void* address) {
   if (number < 0)
     return uintptr_t(address) < 4096 ? "dereferenced a null pointer" : "used a bad pointer, or ran out of stack";
   const Allocation& allocation = allocations()[number];
+  if (allocation.withheld) return "used a plain pointer into a Placeholder, which has no values. Pass a real tensor";
   return "touched byte " + std::to_string(static_cast<const char*>(address) - allocation.start) +
          " of the device memory allocated at line " + std::to_string(allocation.at.line) + ", which has " +
          (allocation.freed ? "been freed" : std::to_string(allocation.bytes));
