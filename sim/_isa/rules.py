@@ -100,6 +100,23 @@ def holds(wide: DType, narrow: DType) -> bool:
     return wide_signed >= signed and wide.bits - wide_signed >= narrow.bits - signed
 
 
+def _signs(dtype: DType) -> list[DType]:
+    """The type, and the integer of its width with the other sign."""
+    names = {"int": "uint32", "uint32": "int"}
+    other = names.get(dtype.name) or (dtype.name[1:] if dtype.name.startswith("u") else f"u{dtype.name}")
+    return [dtype, DTYPES[other]] if other in DTYPES else [dtype]
+
+
+def _shared_bits(*types: DType) -> int:
+    """The bits of the largest number that all the integers among them hold."""
+    return min(dtype.bits - (not dtype.name.startswith("u")) for dtype in types if not dtype.is_float)
+
+
+def _bottleneck(chain: list[DType]) -> DType | None:
+    """A type on the way that spoils values which both ends have."""
+    return next((step for step in chain[1:-1] if not (holds(step, chain[0]) or holds(step, chain[-1]))), None)
+
+
 class Rules:
     """One architecture's column of the tables."""
 
@@ -190,13 +207,29 @@ class Rules:
             source, target = form.types
             if source is target:
                 return "Copy it instead"
-            chain = self.cast_chain(source, target, form.rule)
-            return f"Cast in steps: {spelled(tuple(chain))}" if chain else "No chain of casts leads there either"
+            return self._route("Cast in steps", source, target, form.rule) or "No chain of casts leads there either"
         other = self.stand_in(form) if len(form.types) == 1 else None
         if other is None:
             return "Use one of those"
-        chain = self.cast_chain(form.types[0], other, self._casts[form.rule])
-        return f"Cast it first: {spelled(tuple(chain))}" if chain else f"Keep the data as {other}"
+        route = self._route("Cast it first", form.types[0], other, self._casts[form.rule])
+        loses = route and not holds(other, form.types[0])
+        return f"{route}. Not every {form.types[0]} fits in {other}" if loses else route or f"Keep the data as {other}"
+
+    def _route(self, lead: str, source: DType, target: DType, rule: str) -> str | None:
+        """Casts that keep the values; or else those between integers of the other sign; or else any, with a caution."""
+        chain = self.cast_chain(source, target, rule)
+        if chain and not _bottleneck(chain):
+            return f"{lead}: {spelled(tuple(chain))}"
+        ends = [(start, end) for start in _signs(source) for end in _signs(target)][1:]
+        for start, end in sorted(ends, key=lambda pair: -_shared_bits(source, target, *pair)):
+            casts = [start] if start is end else self.cast_chain(start, end, rule)
+            if casts and not _bottleneck(casts):
+                steps = [f"reinterpret {source} as {start}"] * (start is not source)
+                steps += [f"cast {spelled(tuple(casts))}"] * (start is not end)
+                steps += [f"reinterpret {end} as {target}"] * (end is not target)
+                bits = _shared_bits(source, target, start, end)
+                return f"For values from 0 to 2^{bits} - 1, {', then '.join(steps)}"
+        return f"{lead}: {spelled(tuple(chain))}. Only values that {_bottleneck(chain)} has survive" if chain else None
 
 
 _rules = functools.cache(Rules)

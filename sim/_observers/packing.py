@@ -22,8 +22,9 @@ _SPACES = Space.L0A, Space.L0B, Space.L0C
 class _Packed:
     """A matrix as `lines`, `pitch_bytes` apart: its bands of rows in ZZ, or else its blocks of columns."""
 
-    def __init__(self, instr: Instr, matrix: Matrix) -> None:
+    def __init__(self, instr: Instr, matrix: Matrix, view: ColumnView | None = None) -> None:
         self.instr = instr
+        self.view = view
         self.matrix = matrix
         self.lines, self.pitch_bytes = matrix.lines()
         self.is_operand = matrix.place.space is not Space.L0C
@@ -54,7 +55,7 @@ class Packings:
     def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
         use = instr.detail if isinstance(instr.detail, L0Use) else L0Use()
         reads = [(self._held[effects.unit, m.place.space], _Packed(instr, m)) for m in use.reads]
-        packed = _Packed(instr, use.writes) if use.writes else None
+        packed = _Packed(instr, use.writes, use.written_view) if use.writes else None
         writes = [
             (self._held[effects.unit, place.space], region.low, region.high)
             for place, region, writes, _ in instr.accesses
@@ -85,6 +86,27 @@ class Packings:
                 self._report(_misread(reader, written), reader.instr, written.instr)
             elif view and written.low == reader.low - view.skipped_bytes:
                 self._check_view(held, reader, entry, view)
+            elif written.view and reader.low == written.low - written.view.skipped_bytes:
+                self._check_part(held, reader, entry, written.view)
+
+    def _check_part(self, held: list[_Held], reader: _Packed, entry: _Held, view: ColumnView) -> None:
+        """`entry` went into a view of later columns, placed by the declared rows, and the reader takes the tile."""
+        blocks, written = view.col // 16, entry.packed
+        sought = reader.low + blocks * reader.pitch_bytes
+        if blocks >= reader.lines or sought == written.low:
+            return
+        # What is older than the tile's first part and this one is left from another product.
+        first = next(i for i, other in enumerate(held) if other is entry or other.packed.low == reader.low)
+        if not any(other.packed.low <= sought < other.high for other in held[first:]):
+            rows = align(written.matrix.rows, FRACTAL_ROWS)
+            self._report(
+                f"the mmad at line {written.instr.location.line} wrote from column {view.col} of "
+                f"`{reader.matrix.place.name}`, which it found by the tile's {view.rows} declared rows. This steps by "
+                f"{align(reader.matrix.stored_rows, FRACTAL_ROWS)} rows, so it gets the wrong values. Give the tile "
+                f"{rows} rows with set_shape before the product, or give the mmad the tile's rows as M",
+                reader.instr,
+                written.instr,
+            )
 
     def _check_view(self, held: list[_Held], reader: _Packed, entry: _Held, view: ColumnView) -> None:
         """A view of later columns was placed by the tile's declared rows, and `entry` is at the tile's start."""

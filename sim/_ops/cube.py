@@ -12,7 +12,7 @@ from .._isa.memory import Array, Memory, Place, Run
 from .._isa.rules import Form
 from .base import Site, operation
 from .casts import convert, unpack_int4, widen
-from .fractals import L0Use, Matrix
+from .fractals import ColumnView, L0Use, Matrix
 from .moves import l0_matrix
 from .raw_loads import Origins
 from .rows import check_computable
@@ -90,7 +90,7 @@ def mmad(
     """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias.
 
     It has no strides: all three matrices are packed by M, N and K. `dst_rows`, the tile's declared rows if it has
-    any, serves only to refuse a view that does not start at row 0.
+    any, serves only the checks of where a view starts.
     """
     site.check_counts(M=m, N=n, K=k)
     site.check_fields("mmad", M=m, N=n, K=k)
@@ -145,7 +145,11 @@ def mmad(
     instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
     instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, bool(unit_flag)
     instr.overtakes = not init and (m // FRACTAL_ROWS) * (n // FRACTAL_ROWS) < ORDERED_FRACTALS
-    instr.detail = L0Use((left, right) if init else (left, right, result), result, unit_flag=unit_flag)
+    view = (
+        ColumnView(0, dst.offset_bytes // column_block_bytes * 16, dst_rows) if dst_rows and dst.offset_bytes else None
+    )
+    reads = (left, right) if init else (left, right, result)
+    instr.detail = L0Use(reads, result, unit_flag=unit_flag, written_view=view)
     return instr
 
 

@@ -106,6 +106,7 @@ class L0Use:
     writes: Matrix | None = None
     view: ColumnView | None = None
     unit_flag: int = False  # a bool, or one of the chip's two modes
+    written_view: ColumnView | None = None
 
 
 class BoundMatrix:

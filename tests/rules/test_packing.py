@@ -106,6 +106,32 @@ def test_a_split_along_n_places_each_run_by_the_declared_rows(splitn, m, right):
     assert np.array_equal(out, product(A[:m], B)) == right == (not found)
 
 
+@pytest.mark.parametrize("splitn", [16, 32])
+@pytest.mark.parametrize("reshaped", [True, False])
+def test_a_store_at_the_mmads_pitch_misses_the_runs_of_a_split(splitn, reshaped):
+    def body(out, a, b, sums):
+        matmul(sums, b, a)  # so that every byte is defined, and no other check speaks
+        if reshaped:
+            sums.set_shape([32, 64])
+        matmul(sums, a, b, m=20, splitn=splitn)
+        l0c_to_gm_nz2nd(out, sums, M_src=20)
+
+    out, found = launch(body, 20)
+    assert np.array_equal(out, product(A[:20], B)) == reshaped == (not found)
+    assert all("32 rows with set_shape" in each.message for each in found)
+
+
+def test_runs_left_from_an_earlier_split_and_parts_packed_by_hand_are_no_fault():
+    def body(out, a, b, sums):
+        matmul(sums, b, a, splitn=16)
+        matmul(sums, a, b[:32, :], m=32)
+        matmul(sums[32 * 32], a, b[32:, :], m=32, n=32)
+        l0c_to_gm_nz2nd(out, sums, M_src=32)
+
+    out, found = launch(body, 32)
+    assert np.array_equal(out, product(A[:32], B)) and not found
+
+
 @pytest.mark.parametrize(
     ("device", "size", "right"),
     [

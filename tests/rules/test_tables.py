@@ -5,7 +5,7 @@ from support import rule_tables
 
 from ascendsim import load_device
 from ascendsim._isa.machine import DTYPES
-from ascendsim._isa.rules import holds, rules_for
+from ascendsim._isa.rules import Form, holds, rules_for
 
 
 def test_the_manual_has_the_tables_of_today():
@@ -26,6 +26,22 @@ def test_the_manual_has_the_tables_of_today():
 def test_a_chain_of_casts_loses_as_little_as_it_can(device, chain):
     types = [DTYPES[name] for name in chain.split()]
     assert rules_for(load_device(device)).cast_chain(types[0], types[-1]) == types
+
+
+@pytest.mark.parametrize(
+    ("device", "rule", "types", "advice"),
+    [
+        ("351x", "cast", "uint32 float", "0 to 2^31 - 1, reinterpret uint32 as int, then cast int to float"),
+        ("351x", "cast", "uint16 int", "0 to 2^16 - 1, cast uint16 to uint32, then reinterpret uint32 as int"),
+        ("a2", "cast", "int uint32", "0 to 2^31 - 1, reinterpret int as uint32"),
+        ("a2", "cast", "float uint8", "Cast in steps: float to half to uint8"),
+        ("351x", "register abs", "uint16", "cast uint16 to uint32, then reinterpret uint32 as int"),
+        ("a2", "add", "int64", "int64 to int. Not every int64 fits in int"),
+    ],
+)
+def test_advice_names_the_values_that_it_is_good_for(device, rule, types, advice):
+    form = Form(rule, tuple(DTYPES[name] for name in types.split()), ("TO_EVEN",))
+    assert rules_for(load_device(device)).against(form).text.endswith(advice)
 
 
 def test_some_types_have_no_chain():

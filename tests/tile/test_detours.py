@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import ml_dtypes
 import numpy as np
 import pytest
-from support.tiles import DEVICES, load, normal, store
+from support.tiles import DEVICES, compute, load, normal, store
 
 from ascendsim import KernelWarning
 from ascendsim import tile as at
@@ -46,6 +46,20 @@ def test_the_steps_on_each_chip(function, source, target, on_351x, on_a2):
 
 def test_a_wider_copy_that_does_not_fit_is_left_to_the_library():
     assert steps(lambda a: a + a, np.ones(40_000, BF16), BF16, "a2") == "lib_add"
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "dtype", "rows", "device"),
+    [
+        (at.rsqrt, lambda x: x**-0.5, np.float32, 192, "a2"),
+        (lambda a: a - a.max(1, keep_dims=True), lambda x: x - x.max(1, keepdims=True), np.int16, 224, "a2"),
+        (lambda a: a - a.max(1, keep_dims=True), lambda x: x - x.max(1, keepdims=True), BF16, 320, "351x"),
+    ],
+)
+def test_a_detour_that_does_not_fit_is_left_to_the_library(function, reference, dtype, rows, device):
+    x = np.random.default_rng(0).integers(1, 200, (rows, 256)).astype(dtype)
+    got = compute(function, x, like=x, device=device)
+    np.testing.assert_allclose(got.astype(np.float64), reference(x.astype(np.float64)), rtol=1e-6)
 
 
 def test_where_keeps_clear_of_its_scratch_on_a2():

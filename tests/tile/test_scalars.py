@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.tiles import store
 
-from ascendsim import Placeholder, UsageError, a2
+from ascendsim import KernelWarning, Placeholder, UsageError, a2
 from ascendsim import tile as at
 
 WIDTH = at.ConstExpr(8)
@@ -114,3 +114,14 @@ def test_any_name_that_holds_a_constexpr_reads_as_its_value():
     out = np.zeros(16, np.float32)
     kernel[1](out, strict=True)
     assert out.tolist() == [3] * 8 + [4] * 8
+
+
+def test_a_divisor_that_would_be_cut_to_zero_warns_and_is_kept():
+    @at.jit
+    def kernel(out, n):
+        store(n / 0.25, out, [1])
+
+    out = np.zeros(1, np.float32)
+    with pytest.warns(KernelWarning, match="the chip divides by zero"):
+        kernel[1](out, 7)
+    assert out[0] == 28

@@ -196,6 +196,13 @@ def compute(op: str, *operands: Any) -> Scalar:
         dtype = INT32
     if op in _INTEGER_ONLY and (real := next((x.dtype for x in scalars if x.dtype.is_float), None)):
         raise type_error(f"this operator takes integers, not {real}")
+    if op == "div" and not dtype.is_float and isinstance(divisor := scalars[1].raw, float) and 0 < abs(divisor) < 1:
+        message = (
+            f"the divisor {divisor:g} is cut to {dtype}, the type of the run-time scalar, so the chip divides by zero. "
+            "It is divided as float32 here. Use .to(float32) on the integer"
+        )
+        graph().report(Diagnostic("operand", "warning", message, (user_location(),)))
+        dtype = FLOAT32
     values = (_converted(scalar, dtype) for scalar in scalars)
     raw = graph().compute("real_div" if dtype.is_float and op == "div" else op, *values)
     result = Scalar(raw, BOOL) if op in _TRUTHS else Scalar(_fitted(raw, dtype), dtype)

@@ -119,6 +119,9 @@ def _arithmetic(e: Emitter, node: Node, dst: Ref) -> None:
     if name == "sub" and not isinstance(operands[1], Value):
         name, operands = "add", [operands[0], e.compute("mul", operands[1], -1)]
     if name == "rsqrt" and e.rules.behaviour("error of estimates"):
+        if e.frugal:  # no room even for a block of ones
+            _broadcasting(e, vector_math.from_library(OPERATIONS[name]), dst, shape, operands)
+            return
         e.placed[root := replace(node.tile)] = Placed(dst)
         _broadcasting(e, OPERATIONS["sqrt"], dst, shape, operands)
         _broadcasting(e, OPERATIONS["div"], dst, shape, [1, root])

@@ -10,7 +10,7 @@ from ...._program.nodes import Ref
 from ..graph import Node
 from .casts import convert, widened
 from .emitter import Emitter, Placed, dense_strides
-from .legal import has, stand_in
+from .legal import has, issue, stand_in
 from .rows import COPY, OPERATIONS, Rows, apply, chunks, copy_strided, lanes, repeats
 from .vector import lower_copy
 
@@ -48,7 +48,7 @@ def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: in
         return src
     if not inner % block:
         return _folded(e, op, src, outer, length * inner, inner)[0]
-    if across and not has(e, across, src.dtype):
+    if across and not (e.frugal or has(e, across, src.dtype)):
         across = None
         if inner == 1 and (outer == 1 or not length % block):
             src, length = _folded(e, op, src, outer, length, block)
@@ -71,7 +71,7 @@ def _reduced(e: Emitter, name: str, src: Ref, outer: int, length: int, inner: in
     dst = e.temporary(src, outer)
     for row, repeat in chunks(outer, MAX_REPEAT):
         source = Walk(e.advance(src, row * cols), 1, cols // block)
-        e.emit(REDUCTIONS[across], Pipe.V, dst=e.advance(dst, row), src=source, repeat=repeat, mask=(1 << cols) - 1)
+        issue(e, REDUCTIONS[across], dst=e.advance(dst, row), src=source, repeat=repeat, mask=(1 << cols) - 1)
     return dst
 
 
