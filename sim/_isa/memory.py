@@ -16,6 +16,7 @@ from .region import Region
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
+REACH = 16  # an on-chip memory's array is this many times its size; the rest is for views and a library's scratch
 
 
 @dataclass(eq=False)

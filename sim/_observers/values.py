@@ -9,7 +9,7 @@ from .._device import Device
 from .._diagnostics import Findings
 from .._isa.instr import Instr
 from .._isa.machine import Space, Unit
-from .._isa.memory import Buffer, Bytes, Memory, Place, Run, capacity_bytes
+from .._isa.memory import REACH, Buffer, Bytes, Memory, Place, Run, capacity_bytes
 
 
 def owner(unit: Unit, place: Place) -> Unit:
@@ -35,7 +35,7 @@ class Storage:
         if key not in self._on_chip:
             # Views may span masked-off elements and padding rows past the end. Untouched pages cost nothing.
             size_bytes = capacity_bytes(self._device, place.space)
-            memory = self._on_chip[key] = np.zeros(3 * size_bytes + 4096, np.uint8)
+            memory = self._on_chip[key] = np.zeros(REACH * size_bytes + 4096, np.uint8)
             if self._fill:
                 memory[:size_bytes] = self._fill
         return self._on_chip[key]

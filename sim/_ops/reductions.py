@@ -65,7 +65,7 @@ def reduction(name: str, ufunc: np.ufunc, group: str) -> Operation:
         site.check_aligned(dst, dtype.size * min(results, 8))
         target = site.touch(dst, Region(addresses[written], dtype.size), writes=True, may_overrun=True)
         check_within_ub(site, [source])
-        if not 0 <= addresses.min() <= addresses.max() < 2 * site.device.ub_bytes:
+        if not 0 <= addresses.min() <= addresses.max() < max(2 * site.device.ub_bytes, dst.slot_end):
             site.fail("out-of-bounds", f"the results for `{dst.name}` would lie far outside UB")
         if target.region.overlaps(source.region):
             check_overlap(site, Reach(dst, addresses, dtype.bits, written), source.reach())

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._isa.instr import Instr, Trait
-from .._isa.machine import BLOCK_BYTES, DT, Pipe, Side, ceil_div
+from .._isa.machine import BLOCK_BYTES, DT, Pipe, Side, align, ceil_div
 from .._isa.memory import Access, Array, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, operation
@@ -28,12 +28,23 @@ _SIDE = 16  # of a transposed square
 
 
 @operation(Side.VEC, Trait.ELEMENTWISE, forms=typed("copy", "src", "dst"))
-def copy(site: Site, dst: Walk, src: Walk, repeat: int = 0, mask: int = FULL_MASK, count: int | None = None) -> Instr:
-    lanes = Lanes(site, lanes_of(dst.place), repeat, mask, count)
+def copy(
+    site: Site,
+    dst: Walk,
+    src: Walk,
+    repeat: int = 0,
+    mask: int = FULL_MASK,
+    count: int | None = None,
+    length: int | None = None,
+) -> Instr:
+    """With `length` each repeat takes that many elements, in as many blocks as they need."""
+    width = lanes_of(dst.place) if length is None else align(length, dst.place.dtype.C0)
+    lanes = Lanes(site, width, repeat * (width > 0), mask if length is None else (1 << length) - 1, count)
     if lanes.idle:
         return Instr(Pipe.V)
     target, source = (Operand(site, walk, lanes, "copy") for walk in (dst, src))
-    return mapped_instr(site, "simple", target, [source], mapped(target, [source], lambda sources, *_: sources[0]))
+    effect = mapped(target, [source], lambda sources, *_: sources[0])
+    return mapped_instr(site, "simple", target, [source], effect, slowdown=ceil_div(target.blocks, 8))
 
 
 @operation(Side.VEC, Trait.FILLS, refusal=not_simulated, forms=typed("vec_index", "dst"))

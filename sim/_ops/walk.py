@@ -125,7 +125,9 @@ def in_step(a: Operand, b: Operand) -> bool:
 
 def check_within_ub(site: Site, operands: Sequence[Operand]) -> None:
     for operand in operands:
-        if operand.place.address < 0 or operand.block_addresses.max() >= 2 * site.device.ub_bytes:
+        if operand.place.address < 0 or operand.block_addresses.max() >= max(
+            2 * site.device.ub_bytes, operand.place.slot_end + REPEAT_BYTES
+        ):
             site.fail("out-of-bounds", f"the strides of `{operand.place.name}` lead far outside UB")
 
 

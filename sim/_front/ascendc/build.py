@@ -22,7 +22,7 @@ _ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/ker
     kernel_tpipe.h kernel_common.h
     kernel_tiling/kernel_tiling.h lib/matmul_intf.h platform/platform_ascendc.h tiling/platform/platform_ascendc.h
     tiling/tiling_api.h utils/debug/asc_assert.h utils/debug/asc_dump.h utils/debug/asc_printf.h
-    cpu_debug_launch.h tikicpulib.h"""
+    register/tilingdata_base.h cpu_debug_launch.h tikicpulib.h"""
 # Programs narrow in braces and pun through pointers.
 _FLAGS = (
     "-std=gnu++17",

@@ -12,8 +12,10 @@ from .scalars import as_bits
 
 @vector_api("Copy")
 def copy(call: Call, extent: Extent, dst: Tensor, src: Tensor) -> None:
+    """Here the count of counter mode is that of each repeat."""
     steps = Steps(call, extent)
-    call.emit(shuffles.copy, dst=steps.walk(dst, 0), src=steps.walk(src, 1), **steps.args)
+    counted = call[COUNTS] and isinstance(extent, Fields) and {"repeat": extent.repeat, "length": steps.args["count"]}
+    call.emit(shuffles.copy, dst=steps.walk(dst, 0), src=steps.walk(src, 1), **counted or steps.args)
 
 
 @vector_api("CreateVecIndex")
