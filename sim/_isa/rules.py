@@ -236,5 +236,5 @@ _rules = functools.cache(Rules)
 
 
 def rules_for(device: Device) -> Rules:
-    """A chip with an `arch` of the user's own follows the architecture whose vector unit it has."""
-    return _rules(device.arch if device.arch in ARCHS else ARCHS[device.registers is not None])
+    """A chip with a register unit follows the architecture that has one, whatever its `arch` says."""
+    return _rules(ARCHS[device.registers is not None or device.arch == ARCHS[1]])

@@ -68,3 +68,7 @@ def test_which_type_holds_which(wide, narrow, expected):
 @pytest.mark.parametrize("base", ["a2", "351x"])
 def test_an_architecture_of_the_users_own_follows_its_vector_unit(base):
     assert rules_for(load_device(base, arch="mine")).arch == base
+
+
+def test_a_register_unit_keeps_its_rules_under_the_other_architectures_name():
+    assert rules_for(load_device("351x", arch="a2")).arch == "351x"

@@ -12,8 +12,8 @@ against. The sources are pages of Huawei's Ascend C documentation unless they sa
 Nothing here was run on a board.
 
 A use outside these tables is an `unsupported` or `limit` [diagnostic](diagnostics.md) with a legal way to do the same.
-It is a warning, which `strict` raises, where the simulator can still run it, and an error otherwise. A chip with an
-`arch` of your own follows 351x if it has a register unit, and a2 if not.
+It is a warning, which `strict` raises, where the simulator can still run it, and an error otherwise. A chip with a
+register unit follows 351x whatever its `arch`, and any other with an `arch` of your own follows a2.
 """
 
 
