@@ -20,7 +20,9 @@ PathName = Literal[
 PATH_NAMES: tuple[str, ...] = get_args(PathName)
 CubeType = Literal["half", "bfloat16", "float", "hf32", "int8", "int4", "e4m3", "e5m2"]
 # For complete device files and saved runs that lack these keys, where an architecture differs from the default.
-_LATER_KEYS: dict[str, dict[str, Any]] = {"351x": {"ub_reserved_bytes": 8192, "cube": {"hf32_fraction_bits": 10}}}
+_LATER_KEYS: dict[str, dict[str, Any]] = {
+    "351x": {"ub_reserved_bytes": 8192, "fb_bytes": 4096, "cube": {"hf32_fraction_bits": 10}}
+}
 
 
 def _filled(given: Any, defaults: Any) -> Any:
@@ -178,6 +180,7 @@ class Device(Section):
     ub_bytes: Capacity
     ub_reserved_bytes: Annotated[int, Field(ge=0, le=1 << 26, strict=True)] = 0  # the top of UB, not a kernel's to use
     bt_bytes: Capacity
+    fb_bytes: Capacity = 2048
     gm: GlobalMemory
     paths: dict[PathName, DataPath]
     cube: Cube

@@ -44,6 +44,8 @@ class Advice(Enum):
 
     # The ways round a path that a chip lacks.
     NO_GM_TO_L0 = "Go through L1"
+    NO_TRANSPOSE_TO_L1 = "Load it as stored, and transpose it on the way to L0"
+    NO_L0_FILL = "Fill L1, then load that"
     NO_L1_TO_GM = "Multiply by an identity matrix and store from L0C, or go through UB"
     NO_L1_TO_UB = "Store L1 to a GM workspace, and load that on the vec side"
     NO_L0C_TO_L1 = "Store to a GM workspace and load from there"

@@ -36,6 +36,7 @@ class Space(Enum):
     L0C = "L0C"
     UB = "UB"
     BT = "BT"
+    FB = "FB"  # FIX's table of scales
 
     __hash__ = object.__hash__
 
@@ -54,7 +55,15 @@ PIPES = {
     Side.CUBE: (Pipe.S, Pipe.MTE2, Pipe.MTE1, Pipe.M, Pipe.FIX, Pipe.MTE3),
     Side.VEC: (Pipe.S, Pipe.MTE2, Pipe.V, Pipe.MTE3),
 }
-ALIGNMENT_BYTES = {Space.L1: 32, Space.L0A: 512, Space.L0B: 512, Space.L0C: 64, Space.UB: 32, Space.BT: 64}
+ALIGNMENT_BYTES = {
+    Space.L1: 32,
+    Space.L0A: 512,
+    Space.L0B: 512,
+    Space.L0C: 64,
+    Space.UB: 32,
+    Space.BT: 64,
+    Space.FB: 64,
+}
 UNIT_NAMES = ("cube", "vec0", "vec1")
 
 

@@ -166,6 +166,6 @@ def _misread(reader: _Packed, written: _Packed) -> str:
     if reader.instr.pipe is Pipe.M:
         return f"{fact}. With M = {own.rows} this one adds to the wrong places. Give every mmad of a sum the same M"
     return (
-        f"{fact}. This steps by {align(own.stored_rows, FRACTAL_ROWS)} rows, so it gets the wrong values. "
+        f"{fact}. This steps by {reader.pitch_bytes // own.block_bytes} rows, so it gets the wrong values. "
         f"{Advice.RESULT_PITCH(rows=other.rows)}, or give the mmad M = {own.stored_rows}"
     )

@@ -6,6 +6,8 @@ them. The chip marks half a fractal at a time; whole ones are followed here, sin
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from .._diagnostics import Findings
@@ -25,6 +27,9 @@ class _Marks:
     marked: int = 0
     closed: int = 0  # marked by an mmad that said it was the last of its sum
     setters: dict[Instr, int] = field(default_factory=dict)  # oldest first
+
+    def clear(self) -> None:
+        self.marked = self.closed = 0
 
     def setter(self, fractals: int) -> Instr:
         return next(instr for instr, own in reversed(self.setters.items()) if own & fractals)
@@ -49,8 +54,12 @@ class UnitFlags:
         use = instr.detail
         if not isinstance(use, L0Use) or not use.unit_flag:
             return run
-        marks, matrix = self._marks[effects.unit], use.writes or use.reads[0]
-        fractals, name = _fractals(matrix), matrix.place.name
+        marks = self._marks[effects.unit]
+        if not (use.writes or use.reads):
+            return lambda _: marks.clear()
+        matrix = use.writes or use.reads[0]
+        fractals = reduce(or_, map(_fractals, [matrix] if use.writes else use.reads))
+        name = matrix.place.name
         accumulates = matrix in use.reads
 
         def multiply(payload: Any) -> Any:

@@ -1,13 +1,13 @@
 """The matrix multiply, and fills of the cube's memories."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._device import Device
 from .._isa.advice import Advice
 from .._isa.instr import Args, Instr
-from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align
+from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Space, align, ceil_div
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.rules import Form
 from .base import Site, operation
@@ -15,13 +15,14 @@ from .casts import convert, unpack_int4, widen
 from .fractals import ColumnView, L0Use, Matrix
 from .moves import l0_matrix
 from .raw_loads import Origins
-from .rows import check_computable
+from .rows import Rows, check_computable
 from .sparse import expand, index_matrix, refuse_sparsity
 from .transfer_cost import on_chip_move
 
 # M finishes with a result of so many fractals before the next mmad reads it. From the reference's page on Mmad.
 ORDERED_FRACTALS = 10
 _FLOAT_FRACTION_BITS = 23
+Ties = Literal["away", "even", "zero"]  # where HF32 sends a float that lies halfway
 _WAYS_ROUND = {
     "int4": "Cast int4 to half and then to int8 on the vector side, and multiply in int8",
     "e4m3": "Cast to half first",
@@ -54,13 +55,15 @@ def _check_types(site: Site, dst: Place, a: Place, b: Place, bias: Place | None)
             )
 
 
-def _operand(values: Array, dtype: DType, k: int, dropped_bits: int) -> Array:
+def _operand(values: Array, dtype: DType, k: int, dropped_bits: int, ties: Ties) -> Array:
     if dtype is DT.int4:
         values = unpack_int4(values)[:, :k]
     if not dtype.is_float:
         return values.astype(np.float64)  # exact here, and BLAS has no integer product
     if dropped_bits:
-        rounded = (values.view(np.uint32) + (1 << dropped_bits - 1)) >> dropped_bits << dropped_bits
+        bits = values.view(np.uint32)
+        tie_goes_up = bits >> dropped_bits & 1 if ties == "even" else np.uint32(ties == "away")
+        rounded = (bits + ((1 << dropped_bits - 1) - 1) + tie_goes_up) >> dropped_bits << dropped_bits
         return np.where(np.isnan(values), values, rounded.view(np.float32))
     return widen(values)
 
@@ -86,11 +89,15 @@ def mmad(
     unit_flag: int = False,
     origins: Origins | None = None,
     sparse: bool = False,
+    hf32_ties: Ties = "away",
+    gemv: bool = False,
+    packed_k: int = 0,
 ) -> Instr:
     """dst = A (M x K) times the transpose of B (N x K), plus dst or, with `init`, plus the bias.
 
     It has no strides: all three matrices are packed by M, N and K. `dst_rows`, the tile's declared rows if it has
-    any, serves only the checks of where a view starts.
+    any, serves only the checks of where a view starts. With `gemv` A is one row of adjacent elements. `packed_k`
+    replaces K as the pitch of a ZZ operand.
     """
     site.check_counts(M=m, N=n, K=k)
     site.check_fields("mmad", M=m, N=n, K=k)
@@ -114,6 +121,10 @@ def mmad(
     dropped = _FLOAT_FRACTION_BITS - site.device.cube.hf32_fraction_bits if hf32 else 0
     depth = k // 2 if sparse else k  # of what is really multiplied
     left, right = l0_matrix(site, a, m, k), l0_matrix(site, b, n, depth)
+    if gemv:
+        left = Matrix(a, ceil_div(k, a.dtype.C0), a.dtype.C0, 0, exact=True)
+    elif packed_k:
+        left = left._replace(stored_cols=packed_k)
     result = Matrix(dst, m, n, m)
     accesses = [left.access(site, writes=False), right.access(site, writes=False)]
     if not init:
@@ -124,13 +135,18 @@ def mmad(
 
     def effect(memory: Memory) -> Run:
         read_a, read_b, c = left.bind(memory).read, right.bind(memory).read, result.bind(memory)
+        if gemv:
+            blocks, length = read_a, a.dtype.bytes_of(k) // a.dtype.size
+            read_a = lambda: blocks().reshape(1, -1)[:, :length]  # noqa: E731
         if sparse:
             values, indices = right.bind(memory), index_matrix(site.device, right).bind(memory)
             read_b = lambda: expand(values.read(), indices.read())  # noqa: E731
         row = memory.view(bias, (n,)) if bias and init else None
 
+        rounding = k, dropped, hf32_ties
+
         def run(_: object) -> None:
-            product = _operand(read_a(), a.dtype, k, dropped) @ _operand(read_b(), b.dtype, k, dropped).T
+            product = _operand(read_a(), a.dtype, *rounding) @ _operand(read_b(), b.dtype, *rounding).T
             if not a.dtype.is_float:
                 product = product.astype(np.int64).astype(np.int32)
             if not init:
@@ -184,25 +200,26 @@ def _refuse_l0_fill(device: Device, args: Args) -> str | None:
     space = args["dst"].buffer.space
     if space is Space.L1 or device.cube.fill_l0:
         return None
-    return f"{device.name} cannot fill {space.value}. Fill an L1 tensor with init_const, then load it"
+    return f"{device.name} cannot fill {space.value}. {Advice.NO_L0_FILL()}"
 
 
 @operation(Side.CUBE, refusal=_refuse_l0_fill)
-def init_const(site: Site, dst: Place, blocks: int) -> Instr:
-    """Fills `blocks` of L1, L0A or L0B with the one value in `data`, at the rate of that memory's loads."""
+def init_const(site: Site, dst: Place, blocks: int, repeat: int = 1, gap_blocks: int = 0) -> Instr:
+    """Fills runs of `blocks` in L1, L0A or L0B with the one value in `data`, at the rate of that memory's loads."""
     site.check_counts(n_blocks=blocks)
     if dst.dtype is not DT.int4:
         check_computable(site, dst)
     pipe, path = (Pipe.MTE2, "gm_to_l1") if dst.space is Space.L1 else (Pipe.MTE1, f"l1_to_{dst.space.value.lower()}")
-    size_bytes = blocks * BLOCK_BYTES
+    target = Rows(dst, repeat, blocks * dst.dtype.C0, (blocks + gap_blocks) * BLOCK_BYTES)
+    size_bytes = target.size_bytes
 
     def effect(memory: Memory) -> Run:
-        view = memory.view(dst, (size_bytes // dst.dtype.size,))
+        view = target.bind(memory)(0)
 
         def run(data: tuple[float]) -> None:
             view[...] = (int(data[0]) & 15) * 17 if dst.dtype is DT.int4 else convert(np.array(data), dst.dtype)
 
         return run
 
-    accesses = (site.strided(dst, size_bytes, writes=True),)
+    accesses = (target.access(site, writes=True),)
     return Instr(pipe, size_bytes / site.path(path).bytes_per_cycle, 0, accesses, effect, size_bytes)

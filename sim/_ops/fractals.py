@@ -24,6 +24,7 @@ class Matrix(NamedTuple):
     stored_rows: int
     stored_cols: int = 0
     zz: bool = False
+    exact: bool = False  # `stored_rows` is the pitch itself, and is not rounded up to whole fractals
 
     @property
     def block_bytes(self) -> int:
@@ -42,7 +43,7 @@ class Matrix(NamedTuple):
         fractal = FRACTAL_ROWS * self.block_bytes
         if self.zz:
             return ceil_div(self.place.dtype.bytes_of(self.stored_cols), self.block_bytes) * fractal, fractal
-        return fractal, align(self.stored_rows, FRACTAL_ROWS) * self.block_bytes
+        return fractal, align(self.stored_rows, 1 if self.exact else FRACTAL_ROWS) * self.block_bytes
 
     def lines(self) -> tuple[int, int]:
         """How many bands (ZZ) or blocks of columns (NZ) it has, and the bytes from one to the next."""
@@ -53,7 +54,7 @@ class Matrix(NamedTuple):
         """The matrix's own rows, in whole blocks."""
         site.check_aligned(self.place)
         site.check_extent(self.place, self.rows * self.row_bytes)
-        if not self.zz and self.rows > align(self.stored_rows, FRACTAL_ROWS):
+        if not (self.zz or self.exact) and self.rows > align(self.stored_rows, FRACTAL_ROWS):
             site.fail(
                 "out-of-bounds",
                 f"needs {self.rows} rows of `{self.place.name}`, which has {self.stored_rows}",
@@ -100,7 +101,10 @@ KEEP_MARKS, CHANGE_MARKS = 2, 3
 
 @dataclass(frozen=True)
 class L0Use:
-    """The `detail` of an instruction that takes what is in L0A, L0B or L0C for matrices."""
+    """The `detail` of an instruction that takes what is in L0A, L0B or L0C for matrices.
+
+    One with the unit flag and no matrix clears every mark.
+    """
 
     reads: tuple[Matrix, ...] = ()
     writes: Matrix | None = None

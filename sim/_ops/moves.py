@@ -14,6 +14,7 @@ from .._isa.rules import rules_for
 from .base import Site, needs_path, operation
 from .casts import scalar_as
 from .fractals import L0Use, Matrix
+from .nd_to_nz import Spread, into_fractals
 from .rows import Rows, atomic_forms, check_lane, raw_rows
 from .transfer_cost import gm_move, on_chip_move
 
@@ -116,17 +117,9 @@ def ub_to_gm(
     return gm_move(site, Pipe.MTE3, target.transfer("ub_to_gm", writes=True, bypass_l2=bypass_l2), accesses, effect)
 
 
-def _into_fractals(source: Rows, target: Matrix, transpose: bool = False) -> Callable[[Memory], Run]:
-    def effect(memory: Memory) -> Run:
-        load, write = source.bind(memory), target.bind(memory).write
-        return (lambda offset: write(load(offset).T)) if transpose else lambda offset: write(load(offset))
-
-    return effect
-
-
 def _refuse_gm_to_l1(device: Device, args: Args) -> str | None:
     if args.get("transpose") and not device.cube.transposing_load:
-        return f"{device.name} cannot transpose on the way to L1. Load it as stored, and pass the L1 tensor with .T"
+        return f"{device.name} cannot transpose on the way to L1. {Advice.NO_TRANSPOSE_TO_L1()}"
     return needs_path("gm_to_l1")(device, args)
 
 
@@ -141,6 +134,7 @@ def gm_to_l1(
     src_pitch: int,
     transpose: bool = False,
     bypass_l2: bool = False,
+    spread: Spread | None = None,
 ) -> Instr:
     """ND to NZ. `rows` x `cols` describe the source; with `transpose` L1 gets `cols` x `rows`."""
     site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_pitch=src_pitch)
@@ -155,14 +149,12 @@ def gm_to_l1(
         the_height_of_the_tile=dst_rows,
         the_GM_pitch_in_elements=src_pitch // src.dtype.size if rows > 1 else 0,
     )
-    source = Rows(src, rows, cols, src_pitch)
-    target = Matrix(dst, cols, rows, dst_rows) if transpose else Matrix(dst, rows, cols, dst_rows)
-    accesses = source.access(site, writes=False), target.access(site, writes=True)
+    source, accesses, effect = into_fractals(site, dst, Rows(src, rows, cols, src_pitch), dst_rows, spread, transpose)
     gm = source.transfer("gm_to_l1", writes=False, bypass_l2=bypass_l2, to_fractals=True)
-    return gm_move(site, Pipe.MTE2, gm, accesses, _into_fractals(source, target, transpose))
+    return gm_move(site, Pipe.MTE2, gm, accesses, effect)
 
 
-def _copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
+def copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
     def effect(memory: Memory) -> Run:
         load, store = source.bind(memory), target.bind(memory)
         return lambda offset: np.copyto(store(offset), load(offset))
@@ -183,7 +175,7 @@ def gm_to_l1_raw(site: Site, dst: Place, src: Place, bypass_l2: bool = False, **
         a_gap_in_blocks=max(source.gap_bytes, target.gap_bytes) // BLOCK_BYTES,
     )
     gm = source.transfer("gm_to_l1", writes=False, bypass_l2=bypass_l2)
-    return gm_move(site, Pipe.MTE2, gm, accesses, _copy_rows(source, target))
+    return gm_move(site, Pipe.MTE2, gm, accesses, copy_rows(source, target))
 
 
 @operation(Side.VEC, refusal=needs_path("ub_to_l1", Advice.NO_UB_TO_L1))
@@ -193,19 +185,26 @@ def ub_to_l1_raw(site: Site, dst: Place, src: Place, **sizes: int) -> Instr:
     if not accesses:
         return Instr(Pipe.MTE3)
     size_bytes = source.rows * source.row_bytes
-    return on_chip_move(site, Pipe.MTE3, "ub_to_l1", size_bytes, accesses, _copy_rows(source, target))
+    return on_chip_move(site, Pipe.MTE3, "ub_to_l1", size_bytes, accesses, copy_rows(source, target))
 
 
 @operation(Side.VEC, refusal=needs_path("ub_to_l1", Advice.NO_UB_TO_L1))
-def ub_to_l1(site: Site, dst: Place, src: Place, rows: int, cols: int, dst_rows: int, src_pitch: int) -> Instr:
+def ub_to_l1(
+    site: Site,
+    dst: Place,
+    src: Place,
+    rows: int,
+    cols: int,
+    dst_rows: int,
+    src_pitch: int,
+    spread: Spread | None = None,
+) -> Instr:
     """ND to NZ."""
     site.check_counts(rows=rows, cols=cols, dst_rows=dst_rows, src_pitch=src_pitch)
     if not rows or not cols:
         return Instr(Pipe.MTE3)
-    source, target = Rows(src, rows, cols, src_pitch), Matrix(dst, rows, cols, dst_rows)
-    accesses = source.access(site, writes=False), target.access(site, writes=True)
-    size_bytes = rows * target.blocks * BLOCK_BYTES
-    return on_chip_move(site, Pipe.MTE3, "ub_to_l1", size_bytes, accesses, _into_fractals(source, target))
+    _, accesses, effect = into_fractals(site, dst, Rows(src, rows, cols, src_pitch), dst_rows, spread)
+    return on_chip_move(site, Pipe.MTE3, "ub_to_l1", accesses[1].region.size_bytes, accesses, effect)
 
 
 def _out_of_fractals(source: Matrix, targets: list[Rows], atomic: str | None = None) -> Effect:

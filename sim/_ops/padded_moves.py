@@ -89,7 +89,7 @@ def padded_load(
 
         return run
 
-    gm = _as_rows(src, axes).transfer("gm_to_ub", writes=False, bypass_l2=bypass_l2)
+    gm = _as_rows(src, axes).transfer(f"gm_to_{dst.space.value.lower()}", writes=False, bypass_l2=bypass_l2)
     instr = gm_move(site, Pipe.MTE2, gm, (read, written), effect)
     if junk:
         start = dst.address + sum(axis.before * axis.dst_stride for axis in axes)
@@ -105,6 +105,9 @@ def _padded_rows(site: Site, axes: tuple[Axis, Axis], **args: Any) -> Instr:
 _REPACK = "Move them with padding, and pack them in UB with a gather"
 padded_rows = replace(padded_load, resolve=_padded_rows)
 packed_load = replace(padded_rows, refusal=_needs_packing(_REPACK))
+padded_to_l1 = replace(
+    padded_rows, name="gm_to_l1", side=Side.CUBE, refusal=_needs_packing("Into L1, move whole blocks, or as ND to NZ")
+)
 strided_load = replace(padded_load, refusal=_needs_packing("Move whole rows, and rearrange them in UB"))
 
 

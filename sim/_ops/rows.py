@@ -1,5 +1,6 @@
-"""The row-major end of a move, in GM or UB."""
+"""The end of a move that is laid out by strides."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,12 +17,17 @@ _ATOMICS: dict[str, Callable[[Array, Array], Array]] = {"add": np.add, "max": np
 
 
 class Rows(NamedTuple):
-    """`rows` x `cols` in row-major memory, GM or UB."""
+    """`rows` x `cols` in row-major memory, repeated along each (count, stride_bytes) of `outer`, outermost first."""
 
     place: Place
     rows: int
     cols: int
     pitch_bytes: int
+    outer: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(count for count, _ in self.outer) * self.rows * self.row_bytes
 
     @property
     def row_bytes(self) -> int:
@@ -47,20 +53,28 @@ class Rows(NamedTuple):
                 f"rows of `{self.place.name}` are {self.pitch_bytes} bytes apart, which is not whole "
                 f"32-byte blocks. Pad its width to a multiple of {self.place.dtype.C0} elements",
             )
-        return site.strided(self.place, self.row_bytes, (self.rows, self.pitch_bytes), writes=writes, **how)
+        axes = (self.rows, self.pitch_bytes), *self.outer[::-1]
+        return site.strided(self.place, self.row_bytes, *axes, writes=writes, **how)
 
     def bind(self, memory: Memory) -> Callable[[int], Array]:
         """The rows as an array, given the execution's GM offset."""
         size = self.place.dtype.size
-        layout = (self.rows, self.row_bytes // size), (self.pitch_bytes, size)
+        shape, strides = zip(*self.outer, (self.rows, self.pitch_bytes), (self.row_bytes // size, size), strict=True)
         if self.place.space is Space.GM:
-            return memory.window(self.place, *layout)
-        view = memory.view(self.place, *layout)
+            return memory.window(self.place, shape, strides)
+        view = memory.view(self.place, shape, strides)
         return lambda _: view
 
     def transfer(self, path: str, *, writes: bool, bypass_l2: bool, to_fractals: bool = False) -> GmTransfer:
-        sizes = self.rows, self.row_bytes, self.pitch_bytes
-        return GmTransfer(self.place.buffer, path, *sizes, writes, bypass_l2, to_fractals)
+        """The memory system knows one pitch, so rows that are not evenly spaced count as if they were."""
+        rows, row_bytes, pitch_bytes = self.rows, self.row_bytes, self.pitch_bytes
+        for count, stride in self.outer[::-1]:
+            if count > 1 and (rows == 1 or (pitch_bytes == row_bytes and stride != rows * row_bytes)):
+                rows, row_bytes, pitch_bytes = count, rows * row_bytes, stride
+            elif count > 1:
+                pitch_bytes = ((count - 1) * stride + (rows - 1) * pitch_bytes) // (count * rows - 1)
+                rows *= count
+        return GmTransfer(self.place.buffer, path, rows, row_bytes, pitch_bytes, writes, bypass_l2, to_fractals)
 
     def bind_store(self, memory: Memory, atomic: str | None) -> Callable[[int, Array], None]:
         target, dtype = self.bind(memory), self.place.dtype

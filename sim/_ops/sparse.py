@@ -68,15 +68,17 @@ def refuse_sparsity(device: Device, _: Args) -> str | None:
 
 @operation(Side.CUBE, refusal=refuse_sparsity)
 def load_sparse(
-    site: Site, dst: Place, src: Place, index: Place, rows: int, cols: int, src_rows: int, index_rows: int
+    site: Site, dst: Place, src: Place, index: Place, rows: int, cols: int, src_rows: int, index_rows: int | None
 ) -> Instr:
-    """`rows` x `cols` packed values, and an index byte for every four of them."""
+    """`rows` x `cols` packed values, and an index byte for every four of them. Without `index_rows` those adjoin."""
     site.check_counts(rows=rows, cols=cols)
     if src.dtype is not DT.int8 or index.dtype not in (DT.uint8, DT.int8):
         site.fail("operand", f"it takes int8 values and uint8 indices, not {src.dtype} and {index.dtype}")
     if not rows or not cols:
         return Instr(Pipe.MTE1)
-    source, packed = Matrix(src, rows, cols, src_rows), Matrix(index, rows, ceil_div(cols, 4), index_rows)
+    source, packed = Matrix(src, rows, cols, src_rows), Matrix(index, rows // 4, cols, rows)
+    if index_rows is not None:
+        packed = Matrix(index, rows, ceil_div(cols, 4), index_rows)
     target = Matrix(dst, rows, cols, rows)
     accesses = source.access(site, writes=False), packed.access(site, writes=False), target.access(site, writes=True)
 
@@ -93,4 +95,14 @@ def load_sparse(
     size_bytes = align(rows, FRACTAL_ROWS) * target.blocks * BLOCK_BYTES
     instr = on_chip_move(site, Pipe.MTE1, "l1_to_l0b", size_bytes + size_bytes // 4, accesses, effect)
     instr.detail = L0Use(writes=target)
+    return instr
+
+
+@operation(Side.CUBE, name="load_sparse", refusal=refuse_sparsity)
+def load_sparse_raw(site: Site, dst: Place, src: Place, index: Place, fractals: int) -> Instr:
+    """Fractals as they lie, each with its own 128 bytes of indices."""
+    site.check_fields("load_2d", repeat=fractals)
+    rows = fractals * FRACTAL_ROWS
+    instr: Instr = load_sparse.resolve(site, dst, src, index, rows, BLOCK_BYTES, rows, index_rows=None)
+    instr.detail = None
     return instr

@@ -56,6 +56,8 @@ WORDING = {
     Advice.RESULT_PITCH: "Give Fixpipe the Mmad's m, {rows}, rounded up to 16, as srcStride",
     Advice.TRANSPOSE_TO_L0: "Use LoadDataWithTranspose",
     Advice.NO_GM_TO_L0: "Go through L1: DataCopy to A1 or B1, then LoadData from there",
+    Advice.NO_TRANSPOSE_TO_L1: "Load it as stored, with Nd2NzParams, and use LoadDataWithTranspose",
+    Advice.NO_L0_FILL: "Fill a tensor in A1 or B1, then LoadData from there",
     Advice.NO_L1_TO_GM: (
         "Multiply by an identity matrix with Mmad and store with Fixpipe, or DataCopy to UB and from there to GM on "
         "the vec side"

@@ -9,6 +9,7 @@ from ..._isa.instr import Operation
 from ..._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, Space, align
 from ..._ops import fixpipe as fix
 from ..._ops import moves as ops
+from ..._ops.fix_values import Fixpipe
 from ..._ops.fractals import ColumnView
 from .gm_tensors import GMTensor
 from .recorder import misuse, recorder
@@ -170,10 +171,10 @@ def _out_of_l1(name: str, dst: Tensor | GMTensor, space: Space, src: Tensor) -> 
         raise misuse("an L1 view can be transposed only on its way to L0A or L0B")
 
 
-def _fixpipe(src: Tensor, relu: bool, scale: Number, offset: Number) -> fix.Fixpipe:
+def _fixpipe(src: Tensor, relu: bool, scale: Number, offset: Number) -> Fixpipe:
     asked = {"relu": relu, "scale": scale, "offset": offset} | (src._fixpipe or {})
     factors: tuple[Any, Any] = scalar(asked["scale"]), scalar(asked["offset"])
-    return fix.Fixpipe(bool(asked["relu"]), *factors)
+    return Fixpipe(bool(asked["relu"]), *factors)
 
 
 def _column_view(src: Tensor) -> ColumnView | None:

@@ -49,6 +49,8 @@ WORDING = {
     ),
     Advice.TRANSPOSE_TO_L0: "Write `l0 <<= l1.T`",
     Advice.NO_GM_TO_L0: "Go through L1: `l1 <<= gm[...]`, then load L0 from there",
+    Advice.NO_TRANSPOSE_TO_L1: "Load it as stored, and pass the L1 tensor with .T",
+    Advice.NO_L0_FILL: "Fill an L1 tensor with init_const, then load it",
     Advice.NO_L1_TO_GM: (
         "Multiply by an identity matrix and store from L0C, or go through UB: `ub <<= l1`, then `gm <<= ub` on the "
         "vec side"

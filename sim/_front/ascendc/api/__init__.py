@@ -1,10 +1,15 @@
 """The meaning of each call, in a module for each header. See `calls`."""
 
 from . import (
-    cube,
+    cube_moves,
     debug,
+    fixpipe,
+    image_loads,
+    l1_exits,
     library,
+    loads,
     masks,
+    mmad,
     moves,
     padded_moves,
     picks,
@@ -18,10 +23,15 @@ from . import (
 )
 
 __all__ = [
-    "cube",
+    "cube_moves",
     "debug",
+    "fixpipe",
+    "image_loads",
+    "l1_exits",
     "library",
+    "loads",
     "masks",
+    "mmad",
     "moves",
     "padded_moves",
     "picks",

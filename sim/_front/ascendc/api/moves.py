@@ -1,10 +1,13 @@
 """Plain moves. The two ends choose the operation."""
 
+from fractions import Fraction
+
 from ...._isa.instr import Operation
 from ...._isa.machine import BLOCK_BYTES, DType, Space
 from ...._ops.moves import gm_to_l1_raw, gm_to_ub, ub_to_gm, ub_to_l1_raw
 from ...._ops.vector import ub_to_ub
 from ..calls import Call, Fields, Setting, Tensor, api
+from .l1_exits import copy_from_l1, unit_bytes
 
 ATOMIC = Setting[str | None](None)  # how every move to GM combines with what is there
 ATOMIC_TYPE = Setting[DType | None](None)
@@ -49,7 +52,8 @@ def store_rows(
 @api("DataCopy/count")
 def copy_count(call: Call, dst: Tensor, src: Tensor, count: int) -> None:
     blocks, left_out = divmod(count, src.dtype.C0)
-    copy_blocks(call, dst, src, Fields(blockCount=1, blockLen=blocks, srcStride=0, dstStride=0))
+    length = Fraction(blocks * BLOCK_BYTES, unit_bytes(call, dst)) if src.space is Space.L1 else blocks
+    copy_blocks(call, dst, src, Fields(blockCount=1, blockLen=length, srcStride=0, dstStride=0))
     if left_out and call.emitted:
         call.report(
             "skipped-elements",
@@ -78,5 +82,7 @@ def copy_blocks(call: Call, dst: Tensor, src: Tensor, params: Fields) -> None:
             call.emit(gm_to_l1_raw, **ends, bursts=rows, burst_bytes=row_bytes, **pitches, bypass_l2=src.bypass_l2)
         case Space.UB, Space.L1:
             call.emit(ub_to_l1_raw, **ends, bursts=rows, burst_bytes=row_bytes, **pitches)
+        case Space.L1, _:
+            copy_from_l1(call, dst, src, params, call[ATOMIC])
         case _:
             call.fail("unsupported", f"there is no plain move from {src.space.value} to {dst.space.value}")

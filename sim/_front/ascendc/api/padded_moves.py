@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...._isa.machine import BLOCK_BYTES, DT, DType, Side, Space, align
 from ...._isa.rules import rules_for
 from ...._ops.moves import gm_to_ub
-from ...._ops.padded_moves import Axis, Fill, packed_load, packed_store, padded_rows, strided_load
+from ...._ops.padded_moves import Axis, Fill, packed_load, packed_store, padded_rows, padded_to_l1, strided_load
 from ..calls import Call, Fields, Setting, Tensor, api
 from .moves import ATOMIC, ATOMIC_TYPE, LOOPS, in_loops, load_rows, store_rows
 
@@ -45,19 +45,22 @@ def _filler(call: Call, pad: Fields) -> tuple[Fill, bool]:
 
 @api("DataCopyPad/in")
 def load_padded(call: Call, dst: Tensor, src: Tensor, p: Fields, pad: Fields, compact: int) -> None:
-    if not _in_ub(call, dst):
+    into_l1 = dst.space is Space.L1
+    if not into_l1 and not _in_ub(call, dst):
         return
     left_bytes, right_bytes = (src.dtype.bytes_of(side) * (not compact) for side in (pad.leftPadding, pad.rightPadding))
     dst, src, cols = _whole_elements(dst, src, p.blockLen)
     size, row_bytes = src.dtype.size, align(left_bytes + p.blockLen + right_bytes, BLOCK_BYTES)
     src_pitch, dst_pitch = p.blockLen + p.srcStride, p.blockLen if compact else row_bytes + p.dstStride * BLOCK_BYTES
-    if row_bytes == p.blockLen:
+    if row_bytes == p.blockLen and not into_l1:
         return load_rows(call, dst, src, p.blockCount, cols, dst_pitch, src_pitch)
     fill, junk = _filler(call, pad)
     after = 0 if compact else (row_bytes - left_bytes) // size - cols
     axes = Axis(p.blockCount, src_pitch, dst_pitch), Axis(cols, size, size, left_bytes // size, after)
     tail = -p.blockCount * p.blockLen % BLOCK_BYTES // size * compact
     how = {"fill": fill, "junk": junk, "tail": tail, "asked_bytes": max(left_bytes, right_bytes)}
+    if into_l1:
+        return call.emit(padded_to_l1, dst=dst, src=src, axes=axes, bypass_l2=src.bypass_l2, **how)
     for to, start in in_loops(call, dst, src):
         call.emit(packed_load if compact else padded_rows, dst=to, src=start, axes=axes, bypass_l2=src.bypass_l2, **how)
 

@@ -6,6 +6,7 @@
 #include "ascendsim/debug.h"
 #include "ascendsim/fixpipe.h"
 #include "ascendsim/host.h"
+#include "ascendsim/image_loads.h"
 #include "ascendsim/library.h"
 #include "ascendsim/loads.h"
 #include "ascendsim/mmad.h"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, Pipe, Side, Space, align
 from ...._isa.memory import Buffer
-from ...._ops import cube, fixpipe, moves
+from ...._ops import cube, fix_values, fixpipe, moves
 from ...._program.nodes import Ref, Scalar, Variable
 from ..errors import unsupported
 from ..graph import Node, Value
@@ -49,7 +49,7 @@ def lower_transfer(e: Emitter, node: Node) -> None:
             rows=rows,
             cols=cols,
             dst_rows=rows,
-            fixpipe=fixpipe.Fixpipe(source.relu),
+            fixpipe=fix_values.Fixpipe(source.relu),
         )
     elif space is Space.L0A:
         e.emit(moves.l1_to_l0, Pipe.MTE1, **ends, rows=rows, cols=cols, transpose=source.flipped)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from ...._isa.machine import BLOCK_BYTES, Pipe, Side, Space
-from ...._ops import cube, fixpipe, moves, scalar, tile_checks
+from ...._ops import cube, fix_values, fixpipe, moves, scalar, tile_checks
 from ...._program.nodes import LANE, Bound, Ref, Scalar
 from ..errors import unsupported
 from ..graph import Node, Shape, Value, Window, is_matrix
@@ -241,7 +241,7 @@ def store(e: Emitter, value: Value, window: Window, atomic: str | None = None) -
             "dst_pitch": piece.gm_pitch_bytes,
             "src_rows": placed.stored_rows,
         }
-        how = {"fixpipe": fixpipe.Fixpipe(placed.relu), "atomic": atomic, "bypass_l2": window.bypass_l2}
+        how = {"fixpipe": fix_values.Fixpipe(placed.relu), "atomic": atomic, "bypass_l2": window.bypass_l2}
         e.emit(fixpipe.l0c_to_gm, Pipe.FIX, dst=piece.gm, src=placed.ref, **sizes, **how)
 
 

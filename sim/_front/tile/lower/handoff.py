@@ -15,7 +15,7 @@ from ...._isa.flags import Flag, Mutex, Role, Scope
 from ...._isa.instr import Operation
 from ...._isa.machine import Pipe, Side, Space
 from ...._isa.memory import Buffer
-from ...._ops import fixpipe, moves, sync
+from ...._ops import fix_values, fixpipe, moves, sync
 from ...._program.nodes import CORE, LANE, Call, Ref, Scalar, Statement, calls
 from ..dtypes import stored
 from ..graph import Node, Value, Window
@@ -182,7 +182,7 @@ class HandOffs:
                     src_rows=placed.stored_rows,
                     split=None if axis is None else "MN"[axis],
                     lane=lane,
-                    fixpipe=fixpipe.Fixpipe(placed.relu),
+                    fixpipe=fix_values.Fixpipe(placed.relu),
                 )
         e.placed[result] = Placed(from_padded(e, dst, result.held))
 

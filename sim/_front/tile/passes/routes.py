@@ -7,7 +7,7 @@ from ...._isa.instr import Operation
 from ...._isa.machine import FRACTAL_ROWS, DType, Pipe, Side, Space
 from ...._isa.memory import Buffer
 from ...._isa.rules import rules_for
-from ...._ops import cube, fixpipe
+from ...._ops import cube, fix_values, fixpipe
 from ...._program.nodes import CORE, Ref
 from ..dtypes import FLOAT32, stored
 from ..graph import Graph, Node, Shape, Value, Window, replace_nodes
@@ -52,7 +52,7 @@ def _through_gm(graph: Graph, node: Node) -> list[Node]:
     source, result, where = node.inputs[0], node.tile, node.location
     if (source.space, result.space) != (Space.L0C, Space.L1):
         return [node]
-    if not _lacks(graph, fixpipe.l0c_to_l1, node, FLOAT32, result.dtype, fixpipe=fixpipe.PLAIN):
+    if not _lacks(graph, fixpipe.l0c_to_l1, node, FLOAT32, result.dtype, fixpipe=fix_values.PLAIN):
         return [node]
     sizes, dtype = (graph.program.cores, *result.shape), stored(result.dtype)
     buffer = Buffer(f"workspace@{where.line}", Space.GM, dtype, sizes, dtype.bytes_of(sizes[0] * result.size), where)
