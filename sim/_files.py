@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from ._diagnostics import UsageError
 
 StrPath = str | os.PathLike[str]
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
+# It reads the same in every encoding, and in a table of numbers would outvote the one Chinese label.
+_PLAIN_RUN = re.compile(rb"(?<=[\t-~]{2})[\t-~]{4,}(?=[\t-~]{2})")
 _sources: ContextVar[dict[str, str] | None] = ContextVar("sources", default=None)
 
 
@@ -25,7 +28,9 @@ def read_text(path: StrPath) -> str:
         raw = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    encoding = chardet.detect(_PLAIN_RUN.sub(b"", raw), max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
     text = raw.decode(encoding or "utf-8", errors="replace")  # None for a binary file, which its parser will refuse
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

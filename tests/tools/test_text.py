@@ -20,6 +20,20 @@ def test_an_encoding_does_not_change_the_text(tmp_path, text, encoding):
     assert read_text(tmp_path / "file") == text
 
 
+@pytest.mark.parametrize("rows", [0, 60])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *((word, "gbk") for word in ("加法", "矩阵乘", "昇腾")),
+        *((word, "cp1252") for word in ("Größe", "5 µs", "café")),
+    ],
+)
+def test_one_word_among_plain_rows_decides(tmp_path, word, encoding, rows):
+    text = f"id,family,shape,time_us\n{word},add,rows=8 cols=128,2.5\n" + "b,add,rows=8 cols=128,2.5\n" * rows
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
 def test_the_whole_of_a_long_file_counts(tmp_path):
     text = "a,b,c\n" * 50_000 + "Müller,5 µs\n"
     (tmp_path / "file").write_bytes(text.encode("cp1252"))
