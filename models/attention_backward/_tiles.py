@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascendsim.a2 import CeilDiv, GetCubeIdx, GMTensor, If, Max, Min, Var, range
-from ascendsim.modelling import Size
+from ascendsim.modelling import Size, ceil_div
 from ascendsim.modelling.sequences import first_tokens
 
 from ._plan import Plan, task_tiles
@@ -48,14 +48,17 @@ def make_tables(plan: Plan) -> Tables:
     return Tables(cuts, *sequences, ceilings)  # type: ignore[call-arg]
 
 
-def _read(table: GMTensor, row: Size, column: int) -> Var:
-    return Var(0).GetValueFrom(table[row, column])
+def _read(table: GMTensor, row: Size, column: int, most: int) -> Var:
+    """Stating its bounds spares what is computed from it the wrap at 32 bits."""
+    return Max(Min(Var(0).GetValueFrom(table[row, column]), most), 0)
 
 
 def sequence(shape: Shape, side: Side, table: GMTensor | None, batch: Size) -> tuple[Size, Size]:
     """The length and the first token of one."""
-    length = side.longest if table is None else _read(table, batch, 0)
-    return length, _read(table, batch, 1) if table is not None and shape.layout == "TND" else batch * side.longest
+    length = side.longest if table is None else _read(table, batch, 0, side.longest)
+    if table is None or shape.layout != "TND":
+        return length, batch * side.longest
+    return length, _read(table, batch, 1, shape.B * side.longest)
 
 
 class Tile(NamedTuple):
@@ -97,9 +100,10 @@ class Tile(NamedTuple):
 def own_tiles(plan: Plan, tables: Tables) -> Iterator[Tile]:
     """A run-time loop over this core's."""
     shape, number, task_number = plan.shape, Var(0), Var(0)
+    limits = shape.B * shape.kv.heads * plan.key_tiles, ceil_div(shape.q.longest, plan.tile_q) * shape.group
     for run in range(GetCubeIdx(), plan.blocks * plan.rounds, plan.blocks):
         first_task, first_tile, last_task, end_tile = (
-            _read(tables.cuts, run + edge, column) for edge in (0, 1) for column in (0, 1)
+            _read(tables.cuts, run + edge, column, most) for edge in (0, 1) for column, most in enumerate(limits)
         )
         for task in range(first_task, last_task + 1):
             head_set, first_key = task // plan.key_tiles, task % plan.key_tiles * plan.tile_kv
@@ -108,13 +112,9 @@ def own_tiles(plan: Plan, tables: Tables) -> Iterator[Tile]:
             kv_len, kv_token = sequence(shape, shape.kv, tables.kv_sequences, batch)
             keys, diagonal = Min(plan.tile_kv, kv_len - first_key), kv_len - q_len - first_key
             earliest = Max(0 - diagonal, 0) if shape.causal else 0
-            first, end = Var(0), Var(0)
-            with If(keys > 0):
-                end <<= CeilDiv(q_len - earliest, plan.tile_q) * shape.group
-            with If(task == first_task):
-                first <<= first_tile
-            with If(task == last_task):
-                end <<= end_tile
+            tiles = CeilDiv(q_len - earliest, plan.tile_q) * shape.group * Min(Max(keys, 0), 1)
+            first = first_tile * Max(first_task + 1 - task, 0)  # only the first task of a run can start late
+            end = Min(tiles, Max(end_tile, limits[1] * Min(last_task - task, 1)))
             for index in range(first, end):
                 head, query = kv_head * shape.group + index % shape.group, earliest + index // shape.group * plan.tile_q
                 rows = batch, q_token, head, query, Min(plan.tile_q, q_len - query)

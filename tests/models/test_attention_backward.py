@@ -1,7 +1,5 @@
 """The gradients of attention, against float64 numpy that knows nothing of the model."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ from ascendsim import Placeholder, UsageError, load_device
 from ascendsim.models import attention_backward
 
 DEVICES = ("a2", "351x")
-SEEDS = int(os.environ.get("ASCENDSIM_SEEDS", "10"))
+SEEDS = [*range(10), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 22))]
 
 
 def attend(q, k, v, causal, scale):
@@ -73,7 +71,7 @@ def test_the_reference_here_is_the_slope_of_the_forward_pass():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_mixed_keywords_agree_with_float64(seed, device):
     rng = np.random.default_rng([seed, DEVICES.index(device)])
 
@@ -126,7 +124,7 @@ def test_the_chosen_schedule_repeats_the_run(device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_pipeline_and_the_mask_both_save_time(device):
     def cycles(**keys):
-        sizes = {"H": 1, "Sq": 2048, "Skv": 2048, "blocks": 1}
+        sizes = {"H": 1, "Sq": 1024, "Skv": 1024, "blocks": 1, "tile_kv": 128}
         return attention_backward.MODEL.evaluate(sizes | keys, device, "timing").result.cycles
 
     assert cycles(causal=1) / 0.7 < cycles() < 0.9 * cycles(preload=0)
@@ -143,7 +141,7 @@ def test_defaults_follow_a_smaller_chip(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_an_estimate_is_short_and_close(device):
-    keys = {"H": 4, "Hkv": 2, "Sq": 8192, "Skv": 8192}
+    keys = {"H": {"a2": 4, "351x": 8}[device], "Hkv": 2, "Sq": 8192, "Skv": 8192, "causal": 1}
     exact, estimate = (attention_backward.MODEL.evaluate(keys, device, mode).result for mode in ("timing", "estimate"))
 
     assert estimate.simulated_fraction < 0.7
