@@ -43,6 +43,11 @@ class Region:
     def size_bytes(self) -> int:
         return int((self.ends - self.starts).sum())
 
+    def word(self, offset: int = 0) -> int | None:
+        """The aligned 8 bytes that hold all of it, if any do. Scalars are many, and meet only those of their word."""
+        first = (self.low + offset) // 8
+        return first if first == (self.high + offset - 1) // 8 else None
+
     def first_shared(self, other: "Region", shift: int = 0) -> int | None:
         """The lowest byte in both this region and `other` moved up by `shift`."""
         if self.low >= other.high + shift or other.low + shift >= self.high or not other.high:
@@ -78,6 +83,8 @@ def union(*regions: Region) -> Region:
 
 
 def without(a: Region, b: Region) -> Region:
+    if a.low >= b.high or b.low >= a.high:
+        return a
     edges = np.unique(np.concatenate((a.starts, a.ends, b.starts, b.ends)))
     starts = edges[:-1]
 

@@ -33,6 +33,8 @@ class Areas(Generic[T]):
         self._regions: dict[bytes, Region] = {}
         self._areas: dict[tuple[bytes, int], Area[T]] = {}
         self._cells: defaultdict[int, list[Area[T]]] = defaultdict(list)
+        self._wide: defaultdict[int, list[Area[T]]] = defaultdict(list)  # by cell, without the scalars
+        self._scalars: defaultdict[int, list[Area[T]]] = defaultdict(list)  # by their word
         # The tiles of a tensor repeat a few relative positions.
         self._cells_of = lru_cache(1024)(_cells_of)
         self._first_shared = lru_cache(4096)(Region.first_shared)
@@ -44,11 +46,12 @@ class Areas(Generic[T]):
         region = self._regions.setdefault(region.key, region)
         area = self._areas[region.key, offset] = Area(region, offset, self._new_uses())
         first, phase = divmod(offset, _CELL_BYTES)
-        nearby: list[Area[T]] = []
-        for number in self._cells_of(region, phase):
-            cell = self._cells[first + number]
-            nearby += cell
-            cell.append(area)
+        word = region.word(offset)
+        nearby = [] if word is None else [*self._scalars[word]]
+        for cell in (first + number for number in self._cells_of(region, phase)):
+            nearby += self._cells[cell] if word is None else self._wide[cell]
+            self._cells[cell].append(area)
+            (self._wide[cell] if word is None else self._scalars[word]).append(area)
         for other in dict.fromkeys(nearby):
             shift = other.offset - offset
             in_range = region.low < other.region.high + shift and other.region.low + shift < region.high

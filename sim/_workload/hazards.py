@@ -9,8 +9,9 @@ wait for all of them. So past a few, slots with one start or one end form a `_Cr
 order of their last use and answers with the latest that overlaps.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -139,13 +140,15 @@ class _Memory:
 
     def __init__(self) -> None:
         self.slots: dict[tuple[bytes, _Use], _Slot] = {}
-        self.linked: list[_Slot] = []  # crowds, and the slots outside them
+        self.linked: list[_Slot] = []  # crowds, and the slots outside them that are not scalars
+        self.scalars: defaultdict[int, list[_Slot]] = defaultdict(list)  # by their word
         self.alike: Counter[object] = Counter()
         self.crowds: dict[object, _Crowd] = {}
 
     def link(self, slot: _Slot) -> None:
         low, high = slot.region.low, slot.region.high
-        for other in self.linked:
+        word = slot.region.word()
+        for other in chain(self.linked, *(self.scalars.values() if word is None else [self.scalars[word]])):
             if other.region.low >= high or low >= other.region.high:
                 continue
             pairs = [
@@ -206,7 +209,7 @@ class Hazards:
         memory.alike.update(kinds)
         kind = max(kinds, key=memory.alike.__getitem__)
         if memory.alike[kind] <= _MOST_ALIKE:
-            memory.linked.append(slot)
+            (memory.linked if (word := region.word()) is None else memory.scalars[word]).append(slot)
             memory.link(slot)
             return slot
         if kind not in memory.crowds:

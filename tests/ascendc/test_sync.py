@@ -19,7 +19,7 @@ struct OnCube { TQue<TPosition::A1, 1> queue; };
 struct OnVec { TQue<TPosition::VECIN, 1> queue; };
 void UseUb(GM_ADDR out) { Gm<int32_t>(out).SetValue(0, OnVec().queue.HasIdleBuffer()); }
 __global__ __aicore__ void plain_cube(GM_ADDR out) { OnCube op; Gm<int32_t>(out).SetValue(0, 1); }
-__global__ __aicore__ void plain_vec(GM_ADDR out) { UseUb(out); }
+__global__ __aicore__ void plain_vec(GM_ADDR out) { const int A1 = 0, L1 = 0; UseUb(out + A1 + L1); }
 __global__ __aicore__ void plain_mix(GM_ADDR out) { OnCube op; OnVec other; Mark(out); }
 
 // Each unit stores its row, meets the others, and passes on its neighbour's.

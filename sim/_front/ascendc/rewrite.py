@@ -22,8 +22,12 @@ Units = tuple[int, int]
 _TASK_TYPES = {"AIV_ONLY": (0, 1), "MIX_AIV_1_0": (0, 1), "AIC_ONLY": (1, 0)} | {
     f"MIX_AIC_1_{vecs}": (1, vecs) for vecs in range(3)
 }
-_CUBE_WORDS = re.compile(r"\b(?:Mmad\w*|Fixpipe|LoadData\w*|Matmul\w*|ASCEND_IS_AIC|A1|A2|B1|B2|CO1|L1|L0[ABC])\b")
-_VEC_WORDS = re.compile(r"\b(?:VECIN|VECOUT|VECCALC|LCM|UB|Matmul)\b|\b(?:TBuf|LocalMemAllocator)\s*(?:<\s*>|\w)")
+_CUBE_WORDS = re.compile(
+    r"Position\s*::\s*(?:[AB][12]|CO1)\b|Hardware\s*::\s*L[01]|\bMmad\s*[(<]|\bMatmul(?:Impl)?\s*<"
+)
+_VEC_WORDS = re.compile(
+    r"\b(?:VECIN|VECOUT|VECCALC|LCM)\b|Hardware\s*::\s*UB\b|\bMatmul\s*<|\b(?:TBuf|LocalMemAllocator)\s*(?:<\s*>|\s\w)"
+)
 
 
 def plain_cpp(text: str) -> str:

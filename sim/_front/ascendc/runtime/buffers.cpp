@@ -136,6 +136,10 @@ void mark_event_id(HardEvent event, int id, bool taken) {
 
 void reset_event_ids() { unit_state<EventIds>() = {}; }
 
+TPosition Queue::position() const {
+  return memory_of(target) == Hardware::GM || memory_of(source) == Hardware::L0C ? source : target;
+}
+
 Local Queue::allocate(At at) {
   if (!count) fail("queue", at, "AllocTensor: this queue has no buffers. Call InitBuffer for it first");
   if (!has_idle()) {
@@ -186,6 +190,11 @@ bool Queue::has_idle() const {
   return std::any_of(slots, slots + count, [](const Slot& slot) { return !slot.taken; });
 }
 
+void Pool::place(TPosition position, int64_t address, int64_t bytes) {
+  start[int(memory_of(position))] = next[int(memory_of(position))] = address;
+  end = address + whole_blocks(bytes);
+}
+
 int64_t Pool::reserve(TPosition position, int64_t bytes, At at) {
   int64_t& address = next[int(memory_of(position))];
   if ((address += whole_blocks(bytes)) > end) {
@@ -203,8 +212,7 @@ void Pool::give(Queue& queue, int number, int64_t bytes, At at) {
   if (!number) fail("queue", at, "InitBuffer: a queue needs at least one buffer");
   if (count + number > 64)
     fail("limit", at, "InitBuffer: a pipe holds at most 64 buffers, and this makes %d", count + number);
-  const bool at_source = memory_of(queue.target) == Hardware::GM || memory_of(queue.source) == Hardware::L0C;
-  Local local = take(at_source ? queue.source : queue.target, bytes, number, at);
+  Local local = take(queue.position(), bytes, number, at);
   queue.slots = slots + count, queue.count = number, queue.cursor = queue.length = 0;
   for (; local.index < number; ++local.index, local.address += local.bytes) {
     local.slot = &slots[count++];

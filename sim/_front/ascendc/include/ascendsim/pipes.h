@@ -34,6 +34,8 @@ constexpr TPosition target_of(TPosition position) {
 
 namespace AscendC {
 
+using TBufHandle = ascendsim::Slot*;
+
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 class TQueBind {
  public:
@@ -73,6 +75,13 @@ class TQueBind {
   }
   void FreeAllEvent(ASC_AT) { queue.drain(at); }
 
+  // For a pool of the user's own, which places each buffer itself.
+  void InitStartBufHandle(TBufHandle first, uint8_t number, uint32_t) { queue.slots = first, queue.count = number; }
+  void InitBufHandle(void*, uint32_t index, TBufHandle first, uint32_t address, uint32_t bytes, ASC_AT) {
+    first[index] = {ascendsim::declare(queue.position(), address, bytes, 1, at)};
+    first[index].local.slot = first + index;
+  }
+
   bool HasTensorInQue() const { return queue.length > 0; }
   bool VacantInQue() const { return queue.length < depth; }
   bool HasIdleBuffer() const { return queue.has_idle(); }
@@ -111,6 +120,10 @@ class TBuf {
   }
   template <class T>
   void FreeTensor(const LocalTensor<T>&) const {}
+  void InitStartBufHandle(TBufHandle, uint8_t, uint32_t) {}
+  void InitBufHandle(void*, uint32_t, TBufHandle, uint32_t address, uint32_t bytes, ASC_AT) {
+    local = ascendsim::declare(position, address, bytes, 1, at);
+  }
 };
 
 }  // namespace AscendC
@@ -132,11 +145,11 @@ class Allocator {
   }
   template <class Part>
   bool InitBufPool(Part& part, uint32_t bytes, ASC_AT) {
-    return part.place(pool.reserve(Part::poolPos, bytes, at), bytes);
+    return part.pool.place(Part::poolPos, pool.reserve(Part::poolPos, bytes, at), bytes), true;
   }
   template <class Part, class Other>
   bool InitBufPool(Part& part, uint32_t bytes, Other& shared) {
-    return part.place(shared.pool.start[int(memory_of(Other::poolPos))], bytes);
+    return part.pool.place(Part::poolPos, shared.pool.start[int(memory_of(Other::poolPos))], bytes), true;
   }
 };
 
@@ -150,13 +163,19 @@ class TBufPool : public ascendsim::Allocator {
   static constexpr TPosition poolPos = position;
 
   void Reset(ASC_AT) { pool.reset(at); }
-  bool place(int64_t address, int64_t bytes) {
-    const int memory = int(ascendsim::memory_of(position));
-    pool.start[memory] = pool.next[memory] = address;
-    pool.end = address + (bytes + 31) / 32 * 32;
-    return true;
-  }
 };
+
+#define EXTERN_IMPL_BUFPOOL(Pool_, position, buffers)                                            \
+ public:                                                                                         \
+  static constexpr AscendC::TPosition poolPos = position;                                        \
+  ascendsim::Pool pool;                                                                          \
+  void Init() {}                                                                                 \
+  void Reset(ASC_AT) { pool.reset(at); }                                                         \
+  AscendC::TBufHandle GetBufHandle(uint8_t index) { return pool.slots + index; }                 \
+  uint32_t GetCurAddr() const { return pool.next[int(ascendsim::memory_of(poolPos))]; }          \
+  void SetCurAddr(uint32_t address) { pool.next[int(ascendsim::memory_of(poolPos))] = address; } \
+  uint8_t GetCurBufSize() const { return pool.count; }                                           \
+  void SetCurBufSize(uint8_t count) { pool.count = count; }
 
 class TPipe : public ascendsim::Allocator {
  public:
@@ -178,10 +197,12 @@ class TPipe : public ascendsim::Allocator {
     for (int i = 0; i < cube_ids(); ++i) AllocEventID<HardEvent::M_MTE1>(at);
   }
   void Destroy(ASC_AT) {
+    if (open_) DestroyWithoutPipeAll(at), PipeBarrier<PIPE_ALL>(at);
+  }
+  void DestroyWithoutPipeAll(ASC_AT) {
     if (!std::exchange(open_, false)) return;
     pool.reset(at);
     for (int i = 0; i < cube_ids(); ++i) WaitFlag<HardEvent::M_MTE1>(i, at);
-    PipeBarrier<PIPE_ALL>(at);
   }
 
   template <HardEvent event>

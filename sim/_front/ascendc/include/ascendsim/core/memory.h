@@ -81,6 +81,7 @@ struct Queue {
   int length = 0;
 
   Queue(TPosition source, TPosition target, int depth) : source(source), target(target), depth(depth) {}
+  TPosition position() const;  // of its buffers
   Local allocate(At at);
   void push(const Local& local, TPosition from, TPosition to, At at);
   Local pop(Slot* which, At at);  // the oldest, unless one is named
@@ -96,6 +97,7 @@ struct Pool {
   Slot slots[64];
   int count = 0;
 
+  void place(TPosition position, int64_t address, int64_t bytes);
   int64_t reserve(TPosition position, int64_t bytes, At at);
   Local take(TPosition position, int64_t bytes, int number, At at);
   void give(Queue& queue, int number, int64_t bytes, At at);
