@@ -218,9 +218,10 @@ class Routine:
         near, far = cut(src, 0, kept), cut(src, kept, None)
         result = cut(own, 0, kept) if own else self.temp(near.rows, near.cols, src.dtype)
         paired = far.cols if axis else far.rows
-        self.apply(name, cut(result, 0, paired), cut(near, 0, paired), far)
         if not own:
-            self.store(cut(result, paired, None), cut(near, paired, None))
+            lone = paired - paired % src.dtype.C0 * axis
+            self.store(cut(result, lone, None), cut(near, lone, None))
+        self.apply(name, cut(result, 0, paired), cut(near, 0, paired), far)
         return result
 
     def of_columns(self, name: str, src: Grid) -> Grid:
