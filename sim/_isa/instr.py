@@ -31,6 +31,7 @@ class Trait(Enum):
     FILLS = auto()
     BROADCASTS = auto()  # spreads each source element over a block
     COPIES_BLOCKS = auto()
+    STORES_BLOCKS = auto()  # to GM, and cannot stop inside one
     READS_SCALAR = auto()  # its effect returns a value to the kernel
     ACQUIRES = auto()  # a read of GM that is meant to meet other units' writes, and so follows those that it finds
     UNCACHED = auto()  # a scalar store that does not stay in the data cache

@@ -14,8 +14,8 @@ import numpy as np
 
 from .._diagnostics import KernelError
 from .._isa.advice import Advice
-from .._isa.instr import Instr
-from .._isa.machine import Space, Unit
+from .._isa.instr import Instr, Trait
+from .._isa.machine import BLOCK_BYTES, Space, Unit
 from .._isa.memory import Access, Buffer, Bytes, Place, Run, offset_of
 from .._isa.region import EMPTY, Region, moved, shared, union, without
 from .._ops.tile_checks import WholeTile
@@ -217,11 +217,19 @@ class Written:
                 return text, self.store_of(buffer, byte)
         return None
 
+    def _is_filler(self, junk: _Junk) -> bool:
+        """The rest of a block that holds a reduction's results, which a store of whole blocks has to take along."""
+        if junk.load or Trait.STORES_BLOCKS not in junk.reader.traits:
+            return False
+        regions = (region for *_, region in junk.on_chip)
+        inside = all((each.ends - each.starts <= -each.starts % BLOCK_BYTES).all() for each in regions)
+        return inside and junk.place.buffer in self._workload.facts.row_scalars
+
     def _report(self, junk: _Junk, harm: str, store: Instr | None) -> None:
         cause, mend = junk.explain()
         self._workload.findings.report(
             "undefined-data",
-            "warning",
+            "note" if self._is_filler(junk) else "warning",
             f"{junk.reader.name} reads {describe(junk.place, junk.region)}, which {cause}. They {harm}. {mend}",
             *(instr.location for instr in (junk.reader, junk.load, store) if instr),
         )

@@ -73,7 +73,7 @@ def _indexed(kind: str) -> Operation:
 
         return vector_instr(site, "reduce", src.place.dtype, [source.block_addresses], None, accesses, effect)
 
-    return Operation(f"c{kind}", Side.VEC, resolve, not_simulated, (), typed(f"c{kind}", "src", "dst"))
+    return Operation(f"c{kind}", Side.VEC, resolve, not_simulated, (Trait.REDUCES,), typed(f"c{kind}", "src", "dst"))
 
 
 def _sum(terms: Array, *, in_order: bool) -> Array:
@@ -151,7 +151,7 @@ def _total(kind: str) -> Operation:
         wide = args.get("count") is not None and types in ((DT.int64,), (DT.uint64,))
         yield Form("64-bit reduction" if wide else f"c{kind}", types)
 
-    traits = (Trait.SUMS,) * (ufunc is np.add)
+    traits = (Trait.REDUCES, Trait.SUMS)[: 1 + (ufunc is np.add)]
     return Operation(f"reduce_{kind}", Side.VEC, resolve, not_simulated, traits, forms, targets=("dst", "work"))
 
 

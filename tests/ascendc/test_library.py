@@ -74,7 +74,11 @@ MAPPED = {
 def test_element_wise_functions(device, kind, dtype, tolerance):
     a, b = (X[:80] / 4.1).astype(dtype), (Y[:80] + 5.1).astype(dtype)
     done, a, b = MAPPED[kind](device, a=a, b=b), a.astype(float), b.astype(float)
-    expected = [*(f(a) for f in FUNCTIONS.values()), *(f(b) for f in OF_B.values()), *(f(a, b) for f in OF_BOTH.values())]
+    expected = [
+        *(f(a) for f in FUNCTIONS.values()),
+        *(f(b) for f in OF_B.values()),
+        *(f(a, b) for f in OF_BOTH.values()),
+    ]
     for i, call in enumerate(CALLS):
         np.testing.assert_allclose(done.c[96 * i :][:96], [*expected[i], *[0] * 16], tolerance, tolerance, err_msg=call)
     notes = [found for found in done.result.diagnostics if "estimate" in found.message]
@@ -208,7 +212,9 @@ def test_reductions_over_an_axis(run, device):
     done, padded, packed = run(device, a=X), matrix(X, 7, 72, 70), matrix(X, 7, 70)
     close(done.b, [*padded.sum(1), 0, *padded.max(0), 0])
     close(done.c, [*packed.mean(1), 0, *packed.min(0), 0])
-    close(matrix(done.d, 3, 8, 3), [matrix(X, 3, 16, 11).sum(1), matrix(X, 3, 16, 11).mean(1), matrix(X, 3, 8, 5).prod(1)])
+    close(
+        matrix(done.d, 3, 8, 3), [matrix(X, 3, 16, 11).sum(1), matrix(X, 3, 16, 11).mean(1), matrix(X, 3, 8, 5).prod(1)]
+    )
     close(done.e, matrix(X, 4, 16).cumsum(1))
     close(done.e[512:], X[48:64].cumsum(dtype=float))
 
@@ -275,7 +281,9 @@ def test_quantisation_by_policy_and_the_plain_sort(run):
 
 
 @BOTH
-@case("TopK(b, Ub<i32>(2), a, {}, {}, 5, {}, {3, 160, 150}); TopK(d, Ub<i32>(4), a, {}, {}, 40, {}, {1, 64, 64}, false)")
+@case(
+    "TopK(b, Ub<i32>(2), a, {}, {}, 5, {}, {3, 160, 150}); TopK(d, Ub<i32>(4), a, {}, {}, 40, {}, {1, 64, 64}, false)"
+)
 def test_top_k(run, device):
     done, x = run(device, a=X), matrix(X, 3, 160, 150)
     close(matrix(done.b, 3, 8, 5), np.sort(x)[:, :-6:-1])

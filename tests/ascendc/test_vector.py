@@ -184,6 +184,23 @@ def test_only_on_a2_a_counted_sum_holds_back_what_follows(run):
     assert [found.code for found in run("351x", warns=True).warnings] == ["race"]
 
 
+STORED = "%s; PipeBarrier<PIPE_ALL>(); DataCopy(g, fresh, %d)"
+JUNK = [
+    (case.add("auto fresh = Ub<T>(7); " + STORED % (call, count)), severity)
+    for call, count, severity in (
+        ("ReduceMax(fresh, a, b, 64)", 8, "note"),
+        ("ReduceMax(fresh, a, b, 64)", 16, "warning"),
+        ("Abs(fresh, a, 1)", 8, "warning"),
+    )
+]
+
+
+@pytest.mark.parametrize(("run", "severity"), JUNK)
+def test_the_rest_of_a_reductions_block_is_only_a_note(run, severity):
+    found = run(warns=True, g=np.zeros(16, "f4")).result.diagnostics
+    assert [each.severity for each in found if "nothing has written" in each.message] == [severity]
+
+
 @BOTH
 @case(
     """auto bits = Ub<u8>(5); Compare(bits, a, b, CMPMODE::LT, 128); CompareScalar(bits[32], a, 1.f, CMPMODE::GE, 128);

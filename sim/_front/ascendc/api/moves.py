@@ -1,8 +1,9 @@
 """Plain moves. The two ends choose the operation."""
 
+from dataclasses import replace
 from fractions import Fraction
 
-from ...._isa.instr import Operation
+from ...._isa.instr import Operation, Trait
 from ...._isa.machine import BLOCK_BYTES, DType, Space
 from ...._ops.moves import gm_to_l1_raw, gm_to_ub, ub_to_gm, ub_to_l1_raw
 from ...._ops.vector import ub_to_ub
@@ -13,6 +14,7 @@ ATOMIC = Setting[str | None](None)  # how every move to GM combines with what is
 ATOMIC_TYPE = Setting[DType | None](None)
 # Around each move into this memory, outermost first: a count, and the strides of the target and the source in bytes.
 LOOPS = {space: Setting[tuple[tuple[int, int, int], ...]](()) for space in (Space.UB, Space.GM)}
+_store_blocks = replace(ub_to_gm, traits=(Trait.STORES_BLOCKS,))
 
 
 def in_loops(call: Call, dst: Tensor, src: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -74,7 +76,7 @@ def copy_blocks(call: Call, dst: Tensor, src: Tensor, params: Fields) -> None:
         case Space.GM, Space.UB:
             load_rows(call, dst, src, rows, cols, **pitches)
         case Space.UB, Space.GM:
-            store_rows(call, dst, src, rows, cols, pitches["dst_pitch"], src_pitch=pitches["src_pitch"])
+            store_rows(call, dst, src, rows, cols, pitches["dst_pitch"], _store_blocks, src_pitch=pitches["src_pitch"])
         case Space.UB, Space.UB:
             gaps = {"dst_gap": params.dstStride, "src_gap": params.srcStride}
             call.emit(ub_to_ub, **ends, bursts=rows, blocks=params.blockLen, **gaps)
