@@ -35,8 +35,8 @@ def matrix(values, rows, pitch, cols=None):
 
 # `a` lies within 1 of zero, and `b` above 1.
 FUNCTIONS = {
-    **{f"{name}(o, a": getattr(np, name.lower()) for name in "Sin Cos Tan Sinh Cosh Tanh Sign".split()},
-    **{f"A{name}(o, a": getattr(np, f"arc{name}") for name in "sin cos tan sinh tanh".split()},
+    **{f"{name}(o, a": getattr(np, name.lower()) for name in ["Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Sign"]},
+    **{f"A{name}(o, a": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "tanh"]},
     "Erf(o, a, Ub<u8>(5)": np.vectorize(math.erf),
     "Erfc(o, a": np.vectorize(math.erfc),
     "Sigmoid(o, a": sigmoid,
@@ -49,7 +49,10 @@ FUNCTIONS = {
     "Exp<T, 15>(o, a": np.exp,
 }
 OF_B = {
-    **{f"{name}(o, b": getattr(np, name.lower()) for name in "Log Log2 Log10 Floor Ceil Round Trunc".split()},
+    **{
+        f"{name}(o, b": getattr(np, name.lower())
+        for name in ["Log", "Log2", "Log10", "Floor", "Ceil", "Round", "Trunc"]
+    },
     "Acosh(o, b": np.arccosh,
     "Frac(o, b": lambda b: b % 1,
     "Lgamma(o, b": np.vectorize(math.lgamma),
@@ -102,7 +105,7 @@ def test_the_newer_functions_are_for_351x(run):
 
 
 SHAPES = [(5, 136, 131), (300, 8, 8), (1, 4096, 4000)]
-SOFTMAX = {s: case.add("SoftMax(a, c, d, a, Ub<u8>(5), {}, {%d, %d, %d, %d})" % (*s[:2], s[0], s[2])) for s in SHAPES}
+SOFTMAX = {s: case.add(f"SoftMax(a, c, d, a, Ub<u8>(5), {{}}, {{{s[0]}, {s[1]}, {s[0]}, {s[2]}}})") for s in SHAPES}
 
 
 @BOTH
@@ -149,7 +152,7 @@ def test_the_other_forms_of_softmax(run):
 
 @case("SoftMax(b, a, {})")
 def test_a_softmax_with_no_shape_says_so(run):
-    with pytest.raises(KernelError, match="SoftMax: .*Pass a SoftMaxShapeInfo"):
+    with pytest.raises(KernelError, match=r"SoftMax: .*Pass a SoftMaxShapeInfo"):
         run()
 
 
@@ -163,7 +166,8 @@ def test_on_a2_the_scratch_tensor_is_written(run):
 @case(
     """ge::Shape shape({2, 3, 72, 70}); LayerNormTiling t; RmsNormTiling rms; LayerNormGradTiling back;
     LayerNormGradBetaTiling weights; GetLayerNormNDTilingInfo(shape, 0, 4, false, t);
-    GetRmsNormTilingInfo(shape, ge::Shape({2, 3, 70}), 0, 4, rms); GetLayerNormGradNDTilingInfo(shape, 0, 4, false, back);
+    GetRmsNormTilingInfo(shape, ge::Shape({2, 3, 70}), 0, 4, rms);
+    GetLayerNormGradNDTilingInfo(shape, 0, 4, false, back);
     GetLayerNormGradBetaNDTilingInfo(shape, 0, 4, false, weights);
     LayerNorm(c, d, d[8], a, b, b[72], .01f, t); RmsNorm(c[432], a, b, .01f, rms);
     LayerNormGrad(e, f, b[144], a, d[8], d, b, .01f, back); LayerNormGradBeta(d[16], d[88], f, b[144], weights)"""
@@ -221,11 +225,13 @@ def test_reductions_over_an_axis(run, device):
 
 @case(
     """uint32_t full[] = {8, 16}, column[] = {8, 1}, row[] = {1, 16}, ragged[] = {3, 5}, three[] = {3, 1};
-    Broadcast<T, 2, 1>(b, a, full, column); BroadCast<T, 2, 0>(b[128], a, full, row); Broadcast<T, 2, 1>(b[256], a, ragged, three);
+    Broadcast<T, 2, 1>(b, a, full, column); BroadCast<T, 2, 0>(b[128], a, full, row);
+    Broadcast<T, 2, 1>(b[256], a, ragged, three);
     PadTiling pad; PadTilingFunc(ge::Shape({3, 5}), ge::Shape({3, 5}), 0, 4, pad); Pad(c, a, {1, 2, 9}, pad);
     UnPadTiling unpad; UnPadTilingFunc(ge::Shape({3, 8}), 0, 4, unpad); UnPad(d, a, {0, 3}, unpad);
     ConfusionTransposeTiling t; GetTransposeTilingInfo(ge::Shape({16, 32}), 0, 4, 7, t);
-    Transpose(e, a, TransposeType::TRANSPOSE_ND2ND_ONLY, t); Arange(f, 3.f, -.5f, 20); InitOutput(g[1], 21, 4.f); Fill(g[22], 2, 5.f)"""
+    Transpose(e, a, TransposeType::TRANSPOSE_ND2ND_ONLY, t); Arange(f, 3.f, -.5f, 20);
+    InitOutput(g[1], 21, 4.f); Fill(g[22], 2, 5.f)"""
 )
 def test_shapes_and_fills(run):
     done = run(a=X, g=np.zeros(32, "f4"))

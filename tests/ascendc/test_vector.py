@@ -126,14 +126,15 @@ def test_counter_mode_keeps_strides_and_a_count_form_resets_the_mask(run, device
 
 @case("SetMaskCount(); Add<T, false>(c, a, b, MASK_PLACEHOLDER, 1, {})")
 def test_counter_mode_without_a_count_is_explained(run):
-    with pytest.raises(KernelError, match="counter mode.*SetVectorMask"):
+    with pytest.raises(KernelError, match=r"counter mode.*SetVectorMask"):
         run()
 
 
 @case(
     """Cast(b.ReinterpretCast<float>(), a, RoundMode::CAST_NONE, 64, 2, {1, 1, 8, 4});
     Cast(c.ReinterpretCast<i32>(), a, RoundMode::CAST_ROUND, 128);
-    SetDeqScale(half(.5)); Cast(d, Ub<i32>(2), RoundMode::CAST_NONE, 128); AddDeqRelu(d[128], Ub<i32>(2), Ub<i32>(2), 128);
+    SetDeqScale(half(.5)); Cast(d, Ub<i32>(2), RoundMode::CAST_NONE, 128);
+    AddDeqRelu(d[128], Ub<i32>(2), Ub<i32>(2), 128);
     AddReluCast(e.ReinterpretCast<i8>(), a, a, 128); MulCast(f.ReinterpretCast<u8>(), a, a, 128)""",
     "half",
 )
@@ -228,7 +229,8 @@ def test_a_scalar_may_come_first_or_lie_in_ub(run):
 
 @BOTH
 @case(
-    """auto at = Ub<u32>(1); Gather(c, a, at, 8, 40); Gather(c[64], a, at, 0, 5, 1, 8); Gatherb(Ub<u32>(3), Ub<u32>(0), at[64], 1, {});
+    """auto at = Ub<u32>(1); Gather(c, a, at, 8, 40); Gather(c[64], a, at, 0, 5, 1, 8);
+    Gatherb(Ub<u32>(3), Ub<u32>(0), at[64], 1, {});
     Brcb(d[64], a, 1, {1, 8}); uint64_t kept, odd;
     GatherMask(e, a, at[72], true, 40, {1, 2, 8, 0}, kept); GatherMask(f[8], a, 2, false, 0, {1, 2, 8, 0}, odd);
     f.SetValue(0, kept); f.SetValue(1, odd)"""

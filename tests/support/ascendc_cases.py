@@ -2,22 +2,23 @@
 
 import numpy as np
 import pytest
-
 from support.ascendc import Kernels
 
 BYTES = 16384
 _START = """
-template <class T> LocalTensor<T> Ub(int i) { return LocalTensor<T>(TPosition::VECCALC, i * %(bytes)d, %(bytes)d / sizeof(T)); }
+template <class T> LocalTensor<T> Ub(int i) {
+  return LocalTensor<T>(TPosition::VECCALC, i * BYTES, BYTES / sizeof(T));
+}
 void Enter(GM_ADDR data) {
-  for (int i = 0; i < 6; ++i) DataCopy(Ub<uint8_t>(i), Gm<uint8_t>(data)[i * %(bytes)d], %(bytes)d);
+  for (int i = 0; i < 6; ++i) DataCopy(Ub<uint8_t>(i), Gm<uint8_t>(data)[i * BYTES], BYTES);
   PipeBarrier<PIPE_ALL>();
 }
 void Leave(GM_ADDR data) {
   PipeBarrier<PIPE_ALL>();
-  for (int i = 0; i < 6; ++i) DataCopy(Gm<uint8_t>(data)[i * %(bytes)d], Ub<uint8_t>(i), %(bytes)d);
+  for (int i = 0; i < 6; ++i) DataCopy(Gm<uint8_t>(data)[i * BYTES], Ub<uint8_t>(i), BYTES);
 }
 using u8 = uint8_t; using u32 = uint32_t; using i8 = int8_t; using i16 = int16_t; using i32 = int32_t;
-""" % {"bytes": BYTES}
+"""
 _KERNEL = """
 __global__ __vector__ void %s(GM_ADDR data, GM_ADDR gm) {
   Enter(data);
@@ -42,8 +43,8 @@ class Done:
 class Cases:
     """Tests add their kernels with `add` as they are collected, and the first to run builds them all."""
 
-    def __init__(self, preamble=""):
-        self._texts, self._kernels = [_START, preamble], None
+    def __init__(self):
+        self._texts, self._kernels = [f"constexpr int BYTES = {BYTES};", _START], None
 
     def add(self, statements, kind="float"):
         """Gives a function of the first contents of the tensors. It asserts that nothing warns, unless told."""

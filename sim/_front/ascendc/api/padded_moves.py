@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ...._isa.machine import BLOCK_BYTES, DT, DType, Side, Space, align
 from ...._isa.rules import rules_for
-from ...._ops.moves import gm_to_ub
 from ...._ops.padded_moves import Axis, Fill, packed_load, packed_store, padded_rows, padded_to_l1, strided_load
 from ..calls import Call, Fields, Setting, Tensor, api
 from .moves import ATOMIC, ATOMIC_TYPE, LOOPS, in_loops, load_rows, store_rows
@@ -155,27 +154,6 @@ def store_fractals(call: Call, dst: Tensor, src: Tensor, p: Fields) -> None:
         strip = src[i * p.srcNdMatrixStride * _NZ_WIDTH**2 + column * p.srcNStride]
         sizes = p.nValue, min(_NZ_WIDTH, p.dValue - column), p.dstDStride * dst.dtype.size
         store_rows(call, dst[i * p.dstNdMatrixStride + column], strip, *sizes, src_pitch=_NZ_WIDTH * src.dtype.size)
-
-
-def load_fractals(call: Call, dst: Tensor, src: Tensor, p: Fields) -> None:
-    """ND to NZ into UB, with a move for each strip of columns."""
-    width, size = src.dtype.C0, src.dtype.size
-    _check_moves(call, p.ndNum * p.dValue // width)
-    for i, column in itertools.product(range(p.ndNum), range(0, p.dValue, width)):
-        ends = {
-            "dst": dst[i * p.dstNzMatrixStride + column * p.dstNzC0Stride],
-            "src": src[i * p.srcNdMatrixStride + column],
-        }
-        pitches = {"dst_pitch": p.dstNzNStride * BLOCK_BYTES, "src_pitch": p.srcDValue * size}
-        call.emit(
-            gm_to_ub,
-            **ends,
-            rows=p.nValue,
-            cols=min(width, p.dValue - column),
-            **pitches,
-            pad=0,
-            bypass_l2=src.bypass_l2,
-        )
 
 
 @api("SetAtomicAdd", "SetAtomicMax", "SetAtomicMin", "SetAtomicType")
