@@ -71,12 +71,14 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     has_registers = device.registers is not None and device.registers.enabled
     vector = asked.vector or ("registers" if has_registers and (asked.tile_q or 0) <= 128 else "ub")
     direct = "ub" if device.path("l0c_to_ub") else "gm"
-    s_via, p_via = asked.s_via or direct, asked.p_via or ("l1" if device.path("ub_to_l1") else "gm")
     size = 1 if shape.dtype in FP8 else 2  # of the cube's operands
+    # In L1, a sub-block's half of a transposed P must start a block.
+    direct_rows = 64 if vector == "registers" and size == 1 else 32
+    can_reach_l1 = device.path("ub_to_l1") and not (asked.tile_q or 0) % direct_rows
+    s_via, p_via = asked.s_via or direct, asked.p_via or ("l1" if can_reach_l1 else "gm")
     kv_heads = _kv_heads(asked, shape, device)
     D, Dv = kv_heads * shape.D, kv_heads * shape.Dv
-    # A sub-block's half of a transposed P must start a block of L1.
-    shortest = 64 if vector == "registers" and size == 1 and p_via == "l1" else 32
+    shortest = direct_rows if p_via == "l1" else 32
     tile_q = asked.tile_q or max(
         _best_tile_q(shape, device, min(cores, asked.blocks or cores), vector, kv_heads), shortest
     )

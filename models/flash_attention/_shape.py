@@ -13,6 +13,7 @@ from ascendsim.modelling.sequences import checked_lengths, whole_numbers
 
 Array = np.ndarray[Any, Any]
 FP8 = DT.e4m3, DT.e5m2
+_MOST_SEQUENCES = 1 << 22
 _WIDEST, _WIDEST_WITH_LATENT = 512, 768
 _SCALES = 2.0**-40, 2.0**24  # between these, masked scores and empty rows stay finite and apart from the rest
 
@@ -91,6 +92,8 @@ def shape_of(
 ) -> Shape:
     """Raises a `UsageError` that names the first argument which does not suit the others."""
     (B, H, Sq, D), dtype = tensor_spec(q, "q", "B H Sq D", DT.half, DT.bfloat16, *FP8)
+    if B > _MOST_SEQUENCES:
+        raise UsageError(f"q has B={B} sequences, and the most is {_MOST_SEQUENCES:,}. Time a part of the batch")
     axes = "B Hkv Skv" if block_table is None else "pages page Hkv"
     k_shape, kv_dtype = tensor_spec(k, "k", f"{axes} D", dtype, *([] if dtype in FP8 else [DT.int8]))
     if latent is None and v is None:

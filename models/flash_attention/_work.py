@@ -18,7 +18,8 @@ from ._plan import Plan
 from ._schedule import MOST_SPLITS, Schedule
 from ._shape import Array
 
-_WORTH_SPLITTING = 0.9  # of the time without; the cost below is too rough to chase less
+# A split must bring the rough time below this share. That time leaves out the hand-offs, which tall tiles feel most.
+_WORTH_IT, _WORTH_IT_IN_DECODE = 0.9, 0.97
 _MOST_LISTED = 1 << 21
 
 
@@ -62,14 +63,14 @@ def visible_keys(
     return diagonal, first, larger(diagonal + queries, 1) if plan.shape.masks else kv_len
 
 
-def balance(costs: Array, blocks: int) -> tuple[Array, float]:
-    """Gives each cost in turn to the block that has least so far. Returns each one's block, and the largest load."""
+def balance(costs: Array, blocks: int) -> tuple[Array, Array]:
+    """Gives each cost in turn to the block that has least so far. Returns each one's block, and the sorted loads."""
     loads, chosen = [(0.0, block) for block in range(blocks)], []
     for cost in costs.tolist():
         load, block = loads[0]
         heapq.heapreplace(loads, (load + cost, block))
         chosen.append(block)
-    return np.array(chosen, int), max(loads)[0]
+    return np.array(chosen, int), np.sort([load for load, _ in loads])
 
 
 def divide(plan: Plan, asked: Schedule, device: Device, cores: int) -> Work:
@@ -82,7 +83,8 @@ def divide(plan: Plan, asked: Schedule, device: Device, cores: int) -> Work:
     kv_splits = asked.kv_splits or (1 if most_blocks > cores or (not ragged and count >= 10 * most_blocks) else None)
     if kv_splits == 1 and not ragged:
         return regular
-    if count * (1 if ragged else kv_splits or 1) > _MOST_LISTED:
+    numbers = shape.B * stack.head_sets(shape) * ceil_div(shape.Sq, stack.queries)  # which must fit an int32
+    if count * (1 if ragged else kv_splits or 1) > _MOST_LISTED or numbers >= 2**31:
         raise UsageError(
             f"lengths or kv_splits need a list of the work, which holds {_MOST_LISTED:,} pieces, and this has more. "
             "Time a part of the batch"
@@ -148,7 +150,7 @@ def _cost(pieces: Array) -> Array:
 
 
 def _best_splits(plan: Plan, tasks: _Tasks, device: Device, blocks: int) -> int:
-    """The count with the least rough time: that of the busiest block or of HBM, the launch, and the merge."""
+    """The count with the least rough time: that of the cores or of HBM, the launch, and the merge."""
     shape, gm, load = plan.shape, device.gm, device.path("gm_to_l1")
     if load is None or not (macs := device.macs_per_cycle(plan.operand_dtype.name)):
         return 1  # the launch is refused
@@ -162,18 +164,20 @@ def _best_splits(plan: Plan, tasks: _Tasks, device: Device, blocks: int) -> int:
     merge_cycles = device.sync.cross_core_cycles + 8 * device.scalar.gm_access_cycles + 3 * trip_cycles
     partial_cycles = 4 * plan.stack.rows * plan.Dv * cycles_per_byte * (1 / gm.l2_write_tbps + 1 / gm.l2_tbps)
 
-    def cycles(pieces: Array, busiest_tiles: float) -> float:
+    def cycles(pieces: Array, loads: Array) -> float:
         partials = int((pieces[:, Piece.PARTIAL] >= 0).sum())
-        # Where the cores can only just keep HBM busy, both limits show.
-        busy = float(np.linalg.norm([busiest_tiles * plan.tile_kv * key_cycles, hbm_cycles], 8))
+        # The blocks that are still at work share HBM. Where they can only just keep it busy, both limits show.
+        shared_cycles = np.arange(blocks, 0, -1) * hbm_cycles / max(loads.sum(), 1)
+        tile_cycles = (shared_cycles**8 + float(plan.tile_kv * key_cycles) ** 8) ** (1 / 8)
+        busy = float(np.diff(loads, prepend=0) @ tile_cycles)
         launch = min(blocks, len(pieces)) * device.launch_per_core_us * device.clock_mhz
         return busy + launch + (merge_cycles + partials * partial_cycles if partials else 0)
 
-    best, least = 1, np.inf
+    best, least, worth_it = 1, np.inf, _WORTH_IT if plan.stack.rows > 32 else _WORTH_IT_IN_DECODE
     for kv_splits in range(1, min(blocks, MOST_SPLITS, int(tasks.tiles.max(initial=1))) + 1):
         pieces = _cut(tasks, kv_splits)[0]
-        if cycles(pieces, _cost(pieces).sum() / blocks) >= least:  # even if shared perfectly, as are all finer cuts
+        if cycles(pieces, np.full(blocks, _cost(pieces).sum() / blocks)) >= least:  # and so would all finer cuts be
             break
         if (own := cycles(pieces, balance(_cost(pieces), blocks)[1])) < least:
-            best, least = kv_splits, own * (_WORTH_SPLITTING if kv_splits == 1 else 1)
+            best, least = kv_splits, own * (worth_it if kv_splits == 1 else 1)
     return best
