@@ -265,11 +265,12 @@ def test_masks_of_bytes_and_bits(run, device):
 )
 def test_quantisation(run, device):
     done, (scale, offset) = run(device, a=X, b=Y, f=np.arange(48, dtype="i4")), matrix(Y, 2, 32)
-    small = np.clip(np.rint([matrix(X, 2, 32) * 40 + 0.25, matrix(X, 2, 32) * scale + offset]), -128, 127)
+    x = matrix(X, 2, 32).astype("f2")
+    small = np.clip(np.rint([x * 40 + 0.25, x * scale.astype("f2") + offset.astype("f2")]), -128, 127).astype(float)
     close(done.c.view("i1"), small)
     close(matrix(done.d.view("f2"), 2, 32, 20), matrix(np.arange(48), 2, 24, 20) * scale[:20], 1e-3)
     offsets, scales = Y[:128].astype("f2").astype(float).reshape(2, 2, 1, 32)
-    close(done.e.view("f2"), (small + offsets) * scales, 1e-3)
+    close(done.e.view("f2"), ((small + offsets).astype("f2") * scales).astype("f2"))
 
 
 @case(

@@ -13,7 +13,7 @@ from .child import Allocation, Request
 
 _SPACES = Space.GM, Space.UB, Space.L1, Space.L0A, Space.L0B, Space.L0C, Space.BT, Space.FB  # as `Hardware` has them
 _NAME = r"(?:this\s*->\s*)?([\w.]+(?:\[\w*\])?)"
-_ON_CHIP_NAME = re.compile(rf"InitBuffer\s*\(\s*{_NAME}|{_NAME}\s*=[^=]|(?:>|\),)\s*{_NAME}\s*[({{](?!\))")
+_ON_CHIP_NAME = re.compile(rf"InitBuffer\s*\(\s*{_NAME}|{_NAME}\s*=[^=]|(?:(?<!-)>|\),)\s*{_NAME}\s*[({{](?!\))")
 _GM_NAME = re.compile(rf"&\s*\(?\s*{_NAME}|{_NAME}\s*=[^=]")
 
 

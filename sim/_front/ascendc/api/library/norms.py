@@ -153,7 +153,7 @@ def weights_backward(r: Routine, shape: Shape, gamma: Tensor, beta: Tensor, norm
 
 
 @library_api("WelfordUpdate")
-def welford_update(r: Routine, p: Fields, in_place: int, src: Tensor, *tensors: Tensor) -> None:
+def welford_update(r: Routine, p: Fields, src: Tensor, *tensors: Tensor) -> None:
     """`tensors` are the new means and sums of squares, then the old. Those past the computed length carry over."""
     done = p.abComputeLength
     new_mean, new_squares, mean, squares = (Grid(t, p.rnLength, done, p.abLength) for t in tensors)
@@ -162,7 +162,7 @@ def welford_update(r: Routine, p: Fields, in_place: int, src: Tensor, *tensors: 
     moved = r.do("add", mean, r.do("muls", step, p.nRec))
     summed = r.do("add", squares, r.do("mul", step, r.do("sub", x, moved)))
     for new, old, value in (new_mean, mean, moved), (new_squares, squares, summed):
-        if done < p.abLength and not in_place and new.tensor != old.tensor:
+        if done < p.abLength and new.tensor != old.tensor:
             r.store(new._replace(cols=p.abLength), old._replace(cols=p.abLength))
         r.store(new, value)
 

@@ -1,6 +1,6 @@
 """Scaling into and out of integer and 8-bit types."""
 
-from ....._isa.machine import DT, align, ceil_div
+from ....._isa.machine import DT, DType, align, ceil_div
 from ....._ops.casts import RoundMode
 from ....._ops.vector import cast
 from ...calls import Fields, Tensor
@@ -8,12 +8,13 @@ from ..vector import ROUND_MODES
 from .routine import NEWER, Grid, Routine, Value, library_api, line, packed
 
 Factor = Tensor | float
+_IN_HALF = {("AscendQuant", DT.int8), ("AscendAntiQuant", DT.half)}  # with these results the chip rounds each step
 
 
-def _floats(r: Routine, tensor: Tensor, rows: int, cols: int) -> Grid:
+def _floats(r: Routine, tensor: Tensor, rows: int, cols: int, dtype: DType) -> Grid:
     """A 64-bit scale holds the top 19 bits of a float in its low word."""
     if tensor.dtype is not DT.uint64:
-        return r.load(packed(tensor, rows, cols))
+        return r.load(packed(tensor, rows, cols), dtype)
     words = r.temp(rows, cols, DT.uint32)
     r.move(words.tensor, tensor.cast(DT.uint32), (rows, words.pitch, 2 * cols), (cols, 1, 2))
     words = r.do("shiftls", r.do("shiftrs", words, 13), 13)
@@ -28,11 +29,11 @@ def _expanded(r: Routine, factor: Factor, like: Grid, group_rows: int, group_col
         r.call.fail("operand", "a group has no elements. Check groupSize, and the shapes of the scale and the offset")
     rows, cols = ceil_div(like.rows, group_rows), ceil_div(like.cols, group_cols)
     if cols == 1 and group_rows == 1:
-        return r.by_row(_floats(r, factor, 1, rows), like.cols)
-    given = _floats(r, factor, rows, cols)
+        return r.by_row(_floats(r, factor, 1, rows, like.dtype), like.cols)
+    given = _floats(r, factor, rows, cols, like.dtype)
     if rows == 1 and group_cols == 1:
         return given.down(like.rows)
-    full = r.temp(rows * group_rows, cols * group_cols)
+    full = r.temp(rows * group_rows, cols * group_cols, like.dtype)
     down = (rows, group_rows * full.pitch, given.pitch), (group_rows, full.pitch, 0)
     r.move(full.tensor, given.tensor, *down, (cols, group_cols, 1), (group_cols, 1, 0))
     return full.part(slice(like.rows), slice(like.cols))
@@ -43,11 +44,12 @@ def _convert(
 ) -> None:
     if not src.rows or not src.cols:
         return
-    x = r.load(src)
+    in_half = (r.call.name, dst.dtype) in _IN_HALF
+    x = r.load(src, DT.half if in_half else DT.float)
     for name, factor in steps:
         operand = _expanded(r, factor, x, *group)
         x = r.do(name if isinstance(operand, Grid) else f"{name}s", x, operand)
-    if not dst.dtype.is_float:  # first, so that the casts on the way round nothing
+    if not (dst.dtype.is_float or in_half):  # first, so that the casts on the way round nothing
         r.apply(cast, x, x, mode=mode)
     r.store(dst, x, mode)
 

@@ -111,7 +111,7 @@ ASC_LIBRARY(LayerNormGrad, "", (class T, ASC_REUSE),
 ASC_LIBRARY(LayerNormGradBeta, "", (class T, ASC_REUSE), (ASC_L<T> gamma, ASC_L<T> beta, ASC_L<T> normalised, ASC_L<T> grad),
             (const LayerNormGradBetaTiling& t), ascendsim::rows_of(t), gamma, beta, normalised, grad)
 ASC_LIBRARY(WelfordUpdate, "", (class T, class U, ASC_REUSE, const WelfordUpdateConfig& config = WFUPDATE_DEFAULT_CFG),
-            (ASC_WELFORD(U), ASC_L<T> src), (const WelfordUpdateParam& para), para, config.isInplace, src, mean, variance,
+            (ASC_WELFORD(U), ASC_L<T> src), (const WelfordUpdateParam& para), para, src, mean, variance,
             inMean, inVariance)
 ASC_LIBRARY(WelfordFinalize, "", ASC_FINALIZE_OPTIONS, (ASC_WELFORD(float)), (const WelfordFinalizePara& para), para,
             config.isCorrection, ascendsim::only_if(false, mean), mean, variance, inMean, inVariance)
