@@ -15,7 +15,7 @@ from .rewrite import plain_cpp
 from .sources import HEADERS, RUNTIME, users_texts
 from .toolchain import Compiler, CompilerFailed, cached, find_compiler
 
-_CORE = HEADERS / "ascendsim" / "core"
+_CORE, _LIBRARY = HEADERS / "ascendsim" / "core", HEADERS / "ascendsim" / "library"
 # The vendor's other names for parts of kernel_operator.h. The last are for its debugger, which programs name as well.
 _ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/kernel_basic_intf.h
     basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_operator_list_tensor_intf.h kernel_tensor.h
@@ -94,30 +94,33 @@ def build(
         options += [f"-I{folder}" for folder in (HEADERS, common / "include", *include)]
         options += ["-include", str(common / "standard.h"), "-include", str(HEADERS / "ascendsim" / "language.h")]
 
-        def preprocessed(side: str = "") -> str:
+        def preprocessed(side: str, *more: str) -> str:
             macros = [f"-D__DAV_{side}__", f"-D__DAV_C{dialect.core}_{side}__"] if side else []
-            return amend(
-                compiler.run(*options, *macros, *["-fpch-preprocess"] * compiler.is_gcc, "-E", "-xc++", source)
-            )
+            macros += [*more, *["-fpch-preprocess"] * compiler.is_gcc]
+            return amend(compiler.run(*options, *macros, "-E", "-xc++", source))
 
-        def compiled(text: str, *linking: str | Path) -> Path:
-            def make(folder: Path) -> None:
+        def compiled(side: str, text: str, *linking: str | Path) -> Path:
+            def attempt(folder: Path, text: str, *more: str) -> None:
                 plain = folder / "program.ii"
                 plain.write_text(plain_cpp(text), "utf-8", "surrogateescape")
-                compiler.run(
-                    *flags, "-fdebug-prefix-map=" + os.getcwd() + "=.", plain, *linking, "-o", folder / "program"
-                )
+                here = f"-fdebug-prefix-map={os.getcwd()}=."
+                compiler.run(*flags, *more, here, plain, *linking, "-o", folder / "program")
                 plain.unlink()
 
-            return (
-                cached([common, text, linking, Path(__file__).with_name("rewrite.py").read_bytes()], make) / "program"
-            )
+            def make(folder: Path) -> None:
+                try:
+                    attempt(folder, text, "-Wfatal-errors")
+                except CompilerFailed:  # see library.h
+                    attempt(folder, preprocessed(side, "-DASC_WITH_LIBRARY"))
 
-        text, runtime = preprocessed(), (common / "runtime.o", "-ldl", "-pthread")
+            unseen = [Path(__file__).with_name("rewrite.py"), *sorted(_LIBRARY.iterdir())]
+            return cached([common, text, linking, *map(Path.read_bytes, unseen)], make) / "program"
+
+        text, runtime = preprocessed(""), (common / "runtime.o", "-ldl", "-pthread")
         if not any(map(_BY_SIDE.search, users_texts(text))):
-            return Built(compiled(text, *runtime), None)
-        library = compiled(preprocessed("CUBE"), "-shared", "-Wl,-Bsymbolic")
-        return Built(compiled(preprocessed("VEC"), *runtime, "-rdynamic"), library)
+            return Built(compiled("", text, *runtime), None)
+        library = compiled("CUBE", preprocessed("CUBE"), "-shared", "-Wl,-Bsymbolic")
+        return Built(compiled("VEC", preprocessed("VEC"), *runtime, "-rdynamic"), library)
     except CompilerFailed as failure:
         raise explain(str(failure), source) from None
 

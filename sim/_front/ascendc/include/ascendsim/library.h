@@ -1,6 +1,9 @@
-// The vector library.
+// The vector library. It is slow to parse, so build.py asks for it only when a program does not compile without.
 #pragma once
 
+#include "tiling_data.h"
+
+#ifdef ASC_WITH_LIBRARY
 #include "library/host.h"
 #include "library/maths.h"
 #include "library/norms.h"
@@ -8,4 +11,4 @@
 #include "library/reductions.h"
 #include "library/shapes.h"
 #include "library/softmax.h"
-#include "library/tiling_data.h"
+#endif

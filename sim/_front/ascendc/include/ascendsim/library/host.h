@@ -132,7 +132,7 @@ ASC_SIZES(CumSum) ASC_SIZES(DeepNorm) ASC_SIZES(DropOut) ASC_SIZES(Gelu) ASC_SIZ
 ASC_SIZES(LayerNormGrad) ASC_SIZES(LayerNormGradBeta) ASC_SIZES(Normalize) ASC_SIZES(Pad) ASC_SIZES(ReGlu)
 ASC_SIZES(ReduceAll) ASC_SIZES(ReduceAny) ASC_SIZES(ReduceMax) ASC_SIZES(ReduceMean) ASC_SIZES(ReduceMin)
 ASC_SIZES(ReduceProd) ASC_SIZES(ReduceSum) ASC_SIZES(ReduceXorSum) ASC_SIZES(Select) ASC_SIZES(SelectWithBytesMask)
-ASC_SIZES(Sigmoid) ASC_SIZES(Sort) ASC_SIZES(Sum) ASC_SIZES(TopK) ASC_SIZES(Transpose) ASC_SIZES(UnPad)
+ASC_SIZES(Sigmoid) ASC_SIZES(Sum) ASC_SIZES(TopK) ASC_SIZES(Transpose) ASC_SIZES(UnPad)
 ASC_SIZES(WelfordFinalize) ASC_SIZES(WelfordUpdate)
 ASC_SIZES_AT(GetSwiGLUMaxMinTmpSize, 2) ASC_SIZES_AT(GetRmsNormMaxMinTmpSize, 2) ASC_SIZES_AT(GetBatchNormMaxMinTmpSize, 4)
 ASC_SIZES_AT(GetSiluTmpSize, -2) ASC_SIZES_AT(GetSwishTmpSize, -2) ASC_SIZE(GetConcatTmpSize)
@@ -155,6 +155,11 @@ template <class Platform>
     // clang-format on
     uint32_t GetSortTmpSize(const Platform&, uint32_t count, uint32_t) {
   return (count + 31) / 32 * 32 * 8;
+}
+template <class Shape, class Config>
+void GetSortMaxMinTmpSize(const Shape& shape, ge::DataType, ge::DataType, bool, const Config&, uint32_t& largest,
+                          uint32_t& smallest) {
+  largest = smallest = GetSortTmpSize(0, shape.GetShapeSize(), 0);
 }
 template <class Tiling>
 bool IsBasicBlockInSoftMax(const Tiling& t, uint32_t = 2) {
