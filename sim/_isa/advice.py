@@ -42,6 +42,15 @@ class Advice(Enum):
     TRANSPOSE_TO_L0 = "Use the transposing load from L1"
     CLIPPED_TILE = "Pad the load, or store only what was loaded"
 
+    # Register functions. `first` and `second` are LOAD or STORE.
+    REGISTER_BARRIER = "Put vf_barrier(VfPipe.{first}, VfPipe.{second}) between them"
+    ALIGN_REGISTER = "Start at a multiple of {count} elements"
+    MASK_REGISTER = "Check the offset, or mask the tail"
+    NO_REGISTERS = (
+        "which a @vf function needs. Write the same steps as operations on UB tensors (add, exp, cmax, brcb and so "
+        "on), which run on both a2 and 351x"
+    )
+
     # The ways round a path that a chip lacks.
     NO_GM_TO_L0 = "Go through L1"
     NO_TRANSPOSE_TO_L1 = "Load it as stored, and transpose it on the way to L0"

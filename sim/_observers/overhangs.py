@@ -48,7 +48,7 @@ def report_overhangs(
         for instruction, (harm, store) in [(i, harm) for i, harm in alone if harm] or [(next(iter(first)), together)]:
             transfer = first[instruction]
             low, high, end = (
-                x - transfer.window.low for x in (transfer.address, transfer.runs[-1][1], transfer.view_end)
+                x - transfer.window.low for x in (transfer.address, transfer.overhang[-1][1], transfer.view_end)
             )
             message = (
                 f"the register {instruction.name} covers bytes {low} to {high} of `{transfer.window.name}`, but its "

@@ -82,13 +82,20 @@ class Call:
     """`name` is as the user wrote it, and `side` is that of the unit which makes the call."""
 
     def __init__(
-        self, name: str, location: Location, side: Side, device: Device, settings: Mapping[Setting[Any], Any]
+        self,
+        name: str,
+        location: Location,
+        side: Side,
+        device: Device,
+        settings: Mapping[Setting[Any], Any],
+        memo: dict[Any, Any],
     ) -> None:
         self.name = name
         self.location = location
         self.side = side
         self.device = device
         self.settings = dict(settings)  # those that are not at their defaults
+        self.memo = memo  # lasts for the launch, for what is costly to work out again
         self.emitted: list[Emitted] = []
         self.findings: list[Diagnostic] = []
 

@@ -11,11 +11,13 @@ from ..._diagnostics import KernelError, Location, kernel_error
 from .sources import is_users
 
 _SKIPPED = r"""^\#.*|R"(?P<end>\w*)\((?s:.*?)\)(?P=end)"|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])+'"""
-_QUALIFIER = r"\b(?:__global__|__vector__|__cube__|__kfc_workspace__)\b|\b__mix__\s*\([^()]*\)"
+_QUALIFIER = r"\b(?:__global__|__vector__|__cube__|__kfc_workspace__|__simd_vf__)\b|\b__mix__\s*\([^()]*\)"
 _ADDITIONS = re.compile(rf"{_SKIPPED}|\boperator\s*<<|(?P<token>{_QUALIFIER}|<<<)", re.M)
 _PUNCTUATION = re.compile(rf"{_SKIPPED}|(?P<token>>>>(?!>)|[][(){{}};])", re.M)
 LINE_MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\])*)".*\n', re.M)
 _WORKSPACE = "__kfc_workspace__"
+_REGISTER_HEADERS = re.compile(r"namespace asc_registers_begin\b.*?namespace asc_registers_end \{\}", re.S)
+_REGISTER_WORDS = re.compile(r"\b(?:Reg|MicroAPI|SpecialPurposeReg|asc_vf_caller)\b")
 
 # The cube and vec units of one block.
 Units = tuple[int, int]
@@ -31,6 +33,8 @@ _VEC_WORDS = re.compile(
 
 
 def plain_cpp(text: str) -> str:
+    if not _REGISTER_WORDS.search(without := _REGISTER_HEADERS.sub("", text)):
+        text = without  # which builds sooner
     edits: list[tuple[int, int, str]] = []
     for found in _tokens(_ADDITIONS, text, 0):
         if found[0] == "<<<":
@@ -39,6 +43,9 @@ def plain_cpp(text: str) -> str:
         edits.append((*found.span(), _blank(found[0])))
         if found[0] == "__global__":
             edits += _kernel(text, found.start())
+        elif found[0] == "__simd_vf__":
+            bracket, opened, _ = next((part for part in outermost(text, found.end()) if part[0] in "{;"), ("", 0, 0))
+            edits += [(opened + 1, opened + 1, "::ascendsim::RegisterScope asc_scope(__func__);")] * (bracket == "{")
     pieces, position = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [text[position:start], new]

@@ -63,6 +63,7 @@ class Translator:
         self._device = device
         self._memories = memories
         self._numbers: dict[tuple[Any, ...], int] = {}
+        self._memo: dict[Any, Any] = {}
         self._states: dict[object, State] = {}
 
     def state(self, side: Side, settings: dict[Setting[Any], Any]) -> State:
@@ -81,7 +82,7 @@ class Translator:
         bad: list[_BadTensor] = []
         at, name, *arguments = parse(record, object_hook=lambda tagged: self._decode(tagged, bad))
         function, side = MEANINGS[name]
-        call = Call(name.partition("/")[0], Location(*at), state.side, self._device, state.settings)
+        call = Call(name.partition("/")[0], Location(*at), state.side, self._device, state.settings, self._memo)
         try:
             if side in (state.side, Side.BOTH):
                 if bad:

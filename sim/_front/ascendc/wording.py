@@ -52,6 +52,13 @@ WORDING = {
     ),
     Advice.SPREAD_SCALARS: "Spread them first with Brcb(blocks, scalars, repeats, {{1, 8}}), and use `blocks` here",
     Advice.SPREAD_STRIDES: "Pass BrcbRepeatParams{{1, 8}}",
+    Advice.REGISTER_BARRIER: "Put LocalMemBar<MemType::VEC_{first}, MemType::VEC_{second}>() between them",
+    Advice.ALIGN_REGISTER: "Start at a multiple of {count} elements, or use LoadUnAlign and StoreUnAlign",
+    Advice.MASK_REGISTER: "Check the offset, and store the tail under a mask from UpdateMask",
+    Advice.NO_REGISTERS: (
+        "which Reg and MicroAPI need. Write the same steps as calls on LocalTensors (Add, Exp, ReduceMax, Brcb and so "
+        "on), which run on both chips, and keep this function under #if __NPU_ARCH__ == 3510"
+    ),
     Advice.RESET_MASK: "Call ResetMask() after its last use",
     Advice.RESULT_PITCH: "Give Fixpipe the Mmad's m, {rows}, rounded up to 16, as srcStride",
     Advice.TRANSPOSE_TO_L0: "Use LoadDataWithTranspose",

@@ -54,8 +54,22 @@ def _kinds(steps: Sequence[Step]) -> list[int]:
     for step in steps:
         i, arena = key = step.instruction, step.transfer and step.transfer.window.arena
         if key not in of_instruction:
-            types = [register and (register.dtype, register.is_mask) for register in (i.dst, i.mask, *i.sources)]
-            signature = i.location, i.name, i.option, i.widens, arena, step.scalar is None, *types
+            types = [
+                register and (register.dtype, register.is_mask, register.spacing, register.first)
+                for register in (i.dst, i.mask, *i.sources)
+            ]
+            signature = (
+                i.location,
+                i.name,
+                i.option,
+                i.widens,
+                i.part,
+                i.by_lane,
+                i.indexing,
+                arena,
+                step.scalar is None,
+                *types,
+            )
             of_instruction[key] = numbers.setdefault(signature, len(numbers))
         kinds.append(of_instruction[key])
     return kinds

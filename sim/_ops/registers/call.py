@@ -1,12 +1,15 @@
 """A call of a register function, as one operation on V."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
+from ..._isa.advice import Advice
 from ..._isa.instr import Args, Instr, Operation
-from ..._isa.machine import Pipe, Side
+from ..._isa.machine import BLOCK_BYTES, Pipe, Side, align
 from ..._isa.memory import Access, Array, Memory, Place, Run
 from ..._isa.region import Region
 from ..base import Site
@@ -18,6 +21,8 @@ from .inspect import Inspector
 from .ordering import link_accesses, report_races
 from .routine import Event, Routine
 from .unroll import Window, unroll
+
+SQUEEZED = "squeezed bytes"  # the special register that counts them
 
 
 class _Analysis:
@@ -45,11 +50,14 @@ class _Analysis:
         self.evaluator = functools.cache(lambda: Evaluator(routine, steps, device))
 
 
-def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window, ...]]:
+def _arenas(
+    views: Sequence[Place], reaches: Mapping[int, int], ub_bytes: int
+) -> tuple[list[tuple[int, int]], tuple[Window, ...]]:
     """The disjoint stretches of UB that hold the views' allocations, and each view within its own."""
     slots = [(view.slot_end - view.buffer.slot_bytes, view.slot_end) for view in views]
+    ends = [min(align(view.address + reaches.get(i, 0), BLOCK_BYTES), ub_bytes) for i, view in enumerate(views)]
     merged: list[tuple[int, int]] = []
-    for low, high in sorted(slots):
+    for low, high in sorted((low, max(high, end)) for (low, high), end in zip(slots, ends, strict=True)):
         if merged and low < merged[-1][1]:
             merged[-1] = merged[-1][0], max(merged[-1][1], high)
         else:
@@ -57,8 +65,13 @@ def _arenas(views: Sequence[Place]) -> tuple[list[tuple[int, int]], tuple[Window
     homes = [next(arena for arena in merged if arena[0] <= low and high <= arena[1]) for low, high in slots]
     arenas = list(dict.fromkeys(homes))  # numbered by first use, so that other slots give the same windows
     windows = tuple(
-        Window(view.buffer.name, arenas.index(home), view.address - home[0], low - home[0], high - home[0], _row(view))
-        for view, (low, high), home in zip(views, slots, homes, strict=True)
+        Window(
+            view.buffer.name,
+            arenas.index(home),
+            *(view.address - home[0], low - home[0], high - home[0], _row(view)),
+            max(high, end * view.buffer.size_is_advice) - home[0],
+        )
+        for view, (low, high), home, end in zip(views, slots, homes, ends, strict=True)
     )
     return arenas, windows
 
@@ -69,9 +82,9 @@ def _row(view: Place) -> int:
 
 
 def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: tuple[float, ...]) -> Instr:
-    arenas, windows = _arenas(views)
+    arenas, windows = _arenas(views, routine.reaches, site.device.ub_bytes)
     try:
-        check_simulated(routine.calls)
+        check_simulated(routine.instructions)
         key = routine.events(steering, site.source.location), windows
         analysis = routine.analyses.get(key) or routine.analyses.setdefault(key, _Analysis(site, routine, *key))
     except KernelError as error:
@@ -85,7 +98,17 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
 
     def effect(memory: Memory) -> Run:
         own = [memory.bytes_of(views[0])[low:high] for low, high in arenas]
-        return functools.partial(analysis.evaluator().run, own, steering)
+        run = functools.partial(analysis.evaluator().run, own, steering)
+        if not routine.counts:
+            return run
+        evaluator, counter, kept = analysis.evaluator(), routine.counts, memory.special[SQUEEZED].view(np.int64)
+        last = max(number for number, step in enumerate(evaluator.steps) if step.instruction.dst is counter)
+
+        def counting(data: tuple[float, ...]) -> None:
+            run((*data, int(kept[0])))
+            kept[0] = evaluator.values(counter, [last])[0, 1]
+
+        return counting
 
     size_bytes = sum(access.region.size_bytes for access in accesses)
     inspector = Inspector(routine, steering, analysis.evaluator, analysis.overhangs, analysis.doubts)
@@ -110,14 +133,11 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
 def _refusal(device: Device, _: Args) -> str | None:
     if device.registers and device.registers.enabled:
         return None
-    return (
-        f"{device.name} has no register vector unit, which a @vf function needs. Write the same steps as "
-        "operations on UB tensors (add, exp, cmax, brcb and so on), which run on both a2 and 351x"
-    )
+    return f"{device.name} has no register vector unit, {Advice.NO_REGISTERS()}"
 
 
 def function_call(name: str) -> Operation:
     """The operation for calls of the function `name`, which is also what the trace calls them."""
     return Operation(
-        name, Side.VEC, _resolve, _refusal, forms=lambda args: forms(args["routine"].calls), targets=("views",)
+        name, Side.VEC, _resolve, _refusal, forms=lambda args: forms(args["routine"].instructions), targets=("views",)
     )

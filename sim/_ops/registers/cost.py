@@ -17,7 +17,7 @@ from ..._device import Device
 from ..._device.schema import Registers
 from ..._diagnostics import kernel_error
 from .lanes import RULES
-from .patterns import BLOCKS, INDEXED
+from .patterns import BLOCKS, INDEXED, Indexing, Spacing
 from .routine import Instruction
 from .unroll import UNSET, Step
 
@@ -47,8 +47,10 @@ class _Machine:
         cycles: float = 1
         if is_access:
             timing, units = name, self.ports[-registers.store_ports :] if name == "store" else self.ports
-            if instruction.option is INDEXED:
+            if instruction.option is INDEXED and instruction.indexing is Indexing.ELEMENTS:
                 cycles = vector.repeat_cycles["gather"][instruction.ub_dtype.bits < 32]
+            elif instruction.option is Spacing.PAIR:
+                cycles = 2
             else:  # a bank group serves a port one block a cycle
                 cycles = max(Counter(b % vector.bank_groups for b in {j * blk_stride for j in range(BLOCKS)}).values())
         else:
@@ -94,6 +96,9 @@ def issue_cycles(steps: Sequence[Step], device: Device, registers: Registers) ->
         if instruction.name == "barrier":
             source, target = instruction.option
             held_until[target] = max(held_until[target], completed[source])
+            continue
+        if instruction.rides:
+            result_at[number] = forwarded_at[number] = result_at[number - 1]
             continue
         key = instruction, step.transfer.blk_stride if step.transfer else 0
         demand = demands.get(key) or demands.setdefault(key, machine.demand(*key))

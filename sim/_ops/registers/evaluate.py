@@ -13,12 +13,13 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import kernel_error
-from ..._isa.machine import REPEAT_BYTES, DType
+from ..._isa.advice import Advice
+from ..._isa.machine import BLOCK_BYTES, REPEAT_BYTES, DType
 from ..._isa.memory import Array
 from ..casts import convert, scalar_as, widen
 from .batches import FOLDS, Batch, batches
 from .lanes import RULES
-from .patterns import BLOCKS, INDEXED, LoadDist, active_blocks, collect, pieces, spread
+from .patterns import BLOCKS, INDEXED, Indexing, LoadDist, Spacing, active_blocks, collect, pieces, spread
 from .routine import Instruction, Register, Routine
 from .unroll import UNSET, Step, Transfer
 
@@ -73,7 +74,7 @@ class Evaluator:
 
     def _typed(self, register: Register, *, raw: bool) -> Array:
         if register.is_mask:
-            return self._scratch.view(bool)[:, : register.lanes]
+            return self._scratch.view(bool)[:, register.bits]
         return self._scratch.view(f"u{register.dtype.size}" if raw else register.dtype.storage)
 
     def _source(self, register: Register, rows: Array, *, raw: bool) -> Source:
@@ -81,8 +82,8 @@ class Evaluator:
         pitch = int(rows[1]) - first if len(rows) > 1 else 1
         if len(rows) > 2 and (np.diff(rows) != pitch).any():
             return (lambda: typed[rows]) if register.is_mask else lambda: typed.take(rows, axis=0)
-        shape, strides = (len(rows), register.lanes), (pitch * REPEAT_BYTES, typed.itemsize)
-        view = np.ndarray(shape, typed.dtype, self._scratch.data, first * REPEAT_BYTES, strides)
+        shape, strides = (len(rows), register.lanes), (pitch * REPEAT_BYTES, typed.strides[1])
+        view = np.ndarray(shape, typed.dtype, self._scratch.data, first * REPEAT_BYTES + register.first, strides)
         return lambda: view
 
     def _action(self, batch: Batch) -> Action:
@@ -95,6 +96,8 @@ class Evaluator:
         if instruction.dst is None:
             return (_scatter if instruction.option is INDEXED else _store)(instruction, transfers, sources)
         typed, first = self._typed(instruction.dst, raw=raw), self._row_of[batch.steps[0]]
+        if instruction.dst.spacing:  # a wider 0 or 1 also clears the bits between the lanes
+            typed = self._scratch.view(f"u{instruction.dst.spacing}")
         out = typed[first : first + len(steps)]
         if transfers:
             return (_gather if instruction.option is INDEXED else _load)(instruction, transfers, sources, out)
@@ -119,16 +122,17 @@ def _spoil(action: Action, steps: Sequence[Step], pattern: int) -> Action:
     transfers = [step.transfer for step in steps if step.transfer]
     if not (runs := [np.arange(*run) for transfer in transfers for run in transfer.overhang]):
         return action
-    arena, at, loads = transfers[0].window.arena, np.concatenate(runs), steps[0].instruction.dst is not None
+    arena, bytes_at, loads = transfers[0].window.arena, np.concatenate(runs), steps[0].instruction.dst is not None
 
     def load(arenas: Sequence[Array], scalars: Sequence[Any]) -> None:
+        at = bytes_at[bytes_at < arenas[arena].size]  # it may run off the end of UB
         kept, arenas[arena][at] = arenas[arena][at], pattern
         action(arenas, scalars)
         arenas[arena][at] = kept
 
     def store(arenas: Sequence[Array], scalars: Sequence[Any]) -> None:
         action(arenas, scalars)
-        arenas[arena][at] = pattern
+        arenas[arena][bytes_at] = pattern
 
     return load if loads else store
 
@@ -160,7 +164,7 @@ def _load(instruction: Instruction, transfers: Sequence[Transfer], masks: Sequen
 
     def load(arenas: Sequence[Array], _: object) -> None:
         # Only blocks that are masked off can lie outside the arena.
-        if pattern is LoadDist.NORMAL:
+        if pattern is LoadDist.NORMAL or pattern is Spacing.UNALIGNED:
             arenas[arena].view(piece).take(numbers, out=out.view(piece), mode="clip")
         else:
             spread(pattern, arenas[arena].view(piece).take(numbers, mode="clip").view(out.dtype), out)
@@ -171,10 +175,13 @@ def _load(instruction: Instruction, transfers: Sequence[Transfer], masks: Sequen
 
 
 def _store(instruction: Instruction, transfers: Sequence[Transfer], sources: Sequence[Source]) -> Action:
+    if instruction.by_lane and (instruction.mask or instruction.option is Spacing.UNALIGNED):
+        return _store_lanes(instruction, transfers, sources)
     arena, piece, numbers = _piece_numbers(instruction, transfers)
+    registers = sources[: len(instruction.sources)]
 
     def store(arenas: Sequence[Array], _: object) -> None:
-        values = collect(instruction.option, sources[0]()).view(piece)
+        values = collect(instruction.option, *(source() for source in registers)).view(piece)
         if instruction.mask:
             active = active_blocks(sources[1]())[:, : numbers.shape[1]]
             arenas[arena].view(piece).put(numbers[active], values[active])
@@ -184,9 +191,46 @@ def _store(instruction: Instruction, transfers: Sequence[Transfer], sources: Seq
     return store
 
 
+def _store_lanes(instruction: Instruction, transfers: Sequence[Transfer], sources: Sequence[Source]) -> Action:
+    """Only the elements that a mask has on, or the first so many."""
+    (count, size), element = pieces(instruction.option, instruction.dtype), instruction.dtype.size
+    lane, arena = np.arange(count * size // element), transfers[0].window.arena
+    starts, ends, counts = np.array([(t.address, t.window.limit, t.elements or 0) for t in transfers]).T[..., None]
+    numbers, first = starts // element + lane, lane < counts
+    outside = numbers >= ends // element
+    may_leave = outside.any()
+
+    def store(arenas: Sequence[Array], _: object) -> None:
+        values, active = collect(instruction.option, sources[0]()), sources[1]() if instruction.mask else first
+        if may_leave and (wrong := active & outside).any():
+            step, at = np.argwhere(wrong)[0]
+            message = (
+                f"the register store has element {at} on, which is past the end of `{transfers[step].window.name}`"
+            )
+            raise kernel_error("out-of-bounds", f"{message}. {Advice.MASK_REGISTER()}", instruction.location)
+        if active.all():
+            arenas[arena].view(values.dtype)[numbers] = values
+        else:
+            arenas[arena].view(values.dtype)[numbers[active]] = values[active]
+
+    return store
+
+
 def active_lanes(instruction: Instruction, index: Array, mask: Array | None) -> tuple[Array, Array]:
     """The indices that a gather or scatter uses, and which are on. 64-bit data may use only the first half."""
-    count = min(index.shape[1], REPEAT_BYTES // instruction.dtype.size)
+    size = instruction.dtype.size
+    lane = np.arange(REPEAT_BYTES // size)
+    if instruction.indexing is Indexing.APPENDED:
+        indices = index[:, :1] // size + lane
+        return indices, indices < index[:, 1:2] // size
+    if instruction.indexing is Indexing.BLOCKS:
+        block, within = divmod(lane, instruction.dtype.C0)
+        active = np.ones((len(index), lane.size), bool) if mask is None else mask[:, block]
+        if (wrong := index[:, block][active] % BLOCK_BYTES).any():
+            message = f"a block's offset is {wrong.max()} past a multiple of 32. The offsets count bytes"
+            raise kernel_error("alignment", message, instruction.location)
+        return index[:, block] // size + within, active
+    count = min(index.shape[1], lane.size)
     return index[:, :count], np.ones((len(index), count), bool) if mask is None else _thinned(mask, count)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from ..._diagnostics import kernel_error
 from ..._isa.rules import Form
-from .patterns import INDEXED
+from .patterns import INDEXED, Indexing
 from .routine import Instruction
 
-_ANY_TYPE = {"load", "store", "barrier", "rename", "fill", "dup", "vcopy", "gather"}
+_ANY_TYPE = {"load", "store", "barrier", "rename", "fill", "dup", "vcopy", "gather", "tally", "mask_of_bits"}
 
 
 def forms(instructions: Iterable[Instruction]) -> Iterator[Form]:
@@ -16,7 +16,7 @@ def forms(instructions: Iterable[Instruction]) -> Iterator[Form]:
         vectors = [
             register for register in (*instruction.sources, instruction.dst) if register and not register.is_mask
         ]
-        if instruction.option is INDEXED:
+        if instruction.option is INDEXED and instruction.indexing is Indexing.ELEMENTS:
             index = instruction.sources[-1]
             yield Form(f"register index of {instruction.ub_dtype.bits}-bit data", (index.dtype,), location=where)
         elif name == "cast":

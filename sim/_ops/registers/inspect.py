@@ -12,7 +12,7 @@ from ..._isa.machine import DT
 from ..._isa.memory import Array
 from .evaluate import Evaluator, active_lanes
 from .ordering import Part, part_of, race
-from .patterns import INDEXED, active_blocks, pieces
+from .patterns import INDEXED, Indexing, active_blocks, pieces
 from .reductions import group_count
 from .routine import Instruction, Routine
 from .unroll import UNSET, Transfer
@@ -25,7 +25,7 @@ def _may_overflow(instruction: Instruction) -> bool:
 
 
 def _scatters(instruction: Instruction) -> bool:
-    return instruction.name == "store" and instruction.option is INDEXED
+    return instruction.name == "store" and instruction.option is INDEXED and instruction.indexing is Indexing.ELEMENTS
 
 
 class Inspector:
@@ -45,7 +45,7 @@ class Inspector:
     ) -> None:
         self._routine, self._steering, self._doubts = routine, steering, doubts
         self.evaluator, self.overhangs = evaluator, overhangs
-        self.has_checks = bool(doubts) or any(_may_overflow(i) or _scatters(i) for i in routine.calls)
+        self.has_checks = bool(doubts) or any(_may_overflow(i) or _scatters(i) for i in routine.instructions)
 
     def report(self, findings: Findings) -> None:
         """The faults that depend on values."""
@@ -123,9 +123,12 @@ class Inspector:
             size, (starts,) = instruction.ub_dtype.size, self._elements([number])
         else:
             count, size = pieces(instruction.option, instruction.dtype)
-            blocks = np.arange(count)
-            if instruction.mask:
-                blocks = blocks[active_blocks(self.evaluator().values(instruction.mask, step.inputs[-1:]))[0, :count]]
+            if transfer.is_exact:
+                return {byte for run in transfer.runs for byte in range(*run)}
+            assert instruction.mask
+            mask = self.evaluator().values(instruction.mask, step.inputs[-1:])
+            size = count * size // mask.size if instruction.by_lane else size
+            blocks = np.flatnonzero(mask if instruction.by_lane else active_blocks(mask)[0, :count])
             starts = transfer.address + blocks * transfer.blk_stride * size
         return set((starts[:, None] + np.arange(size)).ravel().tolist())
 
@@ -135,7 +138,10 @@ class Inspector:
         None if the function only passed such a value on, from UB or from a scalar.
         """
         evaluator = self.evaluator()
-        steps, scalars = evaluator.steps, list(self._routine.scalars(*self._steering, *data))
+        steps, scalars = (
+            evaluator.steps,
+            list(self._routine.scalars(*self._steering, *data, *[0] * bool(self._routine.counts))),
+        )
         inputs = {n: each for batch in evaluator.batches for n, each in zip(*batch, strict=True)}
 
         def bad_input(number: int) -> int | None:
@@ -156,5 +162,5 @@ class Inspector:
             origin = steps[number]
             spelled_out = origin.scalar is not None and given and test(float(scalars[origin.scalar]))
             if number not in visited and not origin.transfer and not spelled_out:
-                return self._routine.calls[origin.instruction].source
+                return self._routine.instructions[origin.instruction]
         return None

@@ -14,8 +14,9 @@ import numpy as np
 from ..._device import Device
 from ..._isa.machine import DT, DType
 from ..._isa.memory import Array
-from ..casts import RoundMode, convert, widen
+from ..casts import TO_WHOLE, RoundMode, convert, widen
 from ..vector import FORMULAS, Formula, flush_subnormals, under_algo
+from . import integers
 from .reductions import extremes, sums
 from .routine import Instruction
 
@@ -48,6 +49,7 @@ class Conversion(NamedTuple):
     mode: RoundMode
     position: int  # of the narrow element within its wide lane
     saturate: bool
+    wraps: bool = False  # an integer that does not fit keeps its low bits
 
 
 class Rule(NamedTuple):
@@ -60,10 +62,10 @@ class Rule(NamedTuple):
 
 
 def _masked(compute: Compute, instruction: Instruction) -> Compute:
-    """Lanes that are off become zero; after an operation on masks they keep their bit, which is the last source."""
+    """Lanes that are off become zero. After an operation on typed masks they keep their bit, the last source."""
     if instruction.mask is None:
         return compute
-    if instruction.dst and instruction.dst.is_mask and instruction.sources[-1].is_mask:
+    if instruction.name.startswith("mask_") and not instruction.mask.spacing:
         old = len(instruction.sources) - 1
         return lambda *args: np.where(args[-1], compute(*args[:old], *args[old + 1 : -1]), args[old])
 
@@ -120,22 +122,27 @@ def _reduction(function: Compute, timing: str) -> Rule:
 
 
 def _expsub(instruction: Instruction, device: Device) -> Compute:
-    """Into a float register, half sources give their even lanes."""
+    """Into a float register, half sources give their even lanes, or their odd ones."""
     compute = _arithmetic(lambda a, b: np.exp(a - b), slow=True).build(instruction, device)
     lanes = instruction.dst.lanes  # type: ignore[union-attr]
-    return lambda *args: compute(*(arg[:, :: arg.shape[1] // lanes] for arg in args))
+    return lambda *args: compute(*(arg[:, instruction.part :: arg.shape[1] // lanes] for arg in args))
 
 
 def _cast(instruction: Instruction, _: Device) -> Compute:
     dtype, source = instruction.dtype, instruction.sources[0]
-    mode, position, saturate = instruction.option
+    mode, position, saturate, wraps = instruction.option
     ratio = max(dtype.size, source.dtype.size) // min(dtype.size, source.dtype.size)
 
+    def converted(values: Array) -> Array:
+        return (
+            convert(values, DT.int64, mode).astype(dtype.storage) if wraps else convert(values, dtype, mode, saturate)
+        )
+
     def widening(values: Array) -> Array:
-        return convert(values[:, position::ratio], dtype, mode, saturate)
+        return converted(values[:, position::ratio])
 
     def narrowing(values: Array) -> Array:
-        narrow = convert(values, dtype, mode, saturate).view(f"u{dtype.size}")
+        narrow = converted(values).view(f"u{dtype.size}")
         wide = narrow.astype(f"u{source.dtype.size}", order="C")
         return (wide << position * dtype.bits if position else wide).view(dtype.storage)
 
@@ -154,12 +161,15 @@ def _lane_numbers(instruction: Instruction) -> Array:
 
 
 def _arange(instruction: Instruction, _: Device) -> Compute:
-    steps = _lane_numbers(instruction) * instruction.option
+    steps = _lane_numbers(instruction) * instruction.option + instruction.part
     return lambda start: _narrow(start + steps.astype(start.dtype), instruction.dtype)
 
 
-def _new_mask(instruction: Instruction, _: Device) -> Compute:
-    lane, kind = _lane_numbers(instruction), instruction.option
+def fixed_mask(kind: MaskType | int, lanes: int) -> Array:
+    """A number gives the bits themselves."""
+    lane = np.arange(lanes)
+    if isinstance(kind, int):
+        return np.array([kind >> i & 1 for i in range(lanes)], bool)
     counts = {
         MaskType.ALL: lane.size,
         MaskType.NONE: 0,
@@ -167,7 +177,11 @@ def _new_mask(instruction: Instruction, _: Device) -> Compute:
         MaskType.LOWQUAT: lane.size // 4,
     }
     period = {MaskType.MULTI3: 3, MaskType.MULTI4: 4}.get(kind)
-    bits = lane % period == 0 if period else lane < counts.get(kind, kind.value)
+    return lane % period == 0 if period else lane < counts.get(kind, kind.value)
+
+
+def _new_mask(instruction: Instruction, _: Device) -> Compute:
+    bits = fixed_mask(instruction.option, _lane_numbers(instruction).size)[None]
     return lambda: bits
 
 
@@ -206,6 +220,19 @@ def _mask_unpack(instruction: Instruction, _: Device) -> Compute:
     return compute
 
 
+def _truncate(instruction: Instruction, _: Device) -> Compute:
+    return _masked(lambda x: convert(TO_WHOLE[instruction.option](widen(x)), instruction.dtype), instruction)
+
+
+def _muls_cast(instruction: Instruction, device: Device) -> Compute:
+    cast = _cast(instruction, device)
+    return lambda values, scalar, *mask: cast(values * scalar, *mask)
+
+
+def _with_option(function: Compute, timing: str = "other") -> Rule:
+    return Rule(lambda instruction, _: _masked(partial(function, instruction.option), instruction), timing)
+
+
 _SHARED = {
     "add": ("add", "sub", "adds"),
     "mul": ("mul", "muls", "muladddst", "axpy", "lrelu"),
@@ -241,7 +268,20 @@ RULES: dict[str, Rule] = {
     "vxor": _bitwise(np.bitwise_xor),
     "vnot": _bitwise(np.invert),
     "vcopy": _moving(lambda values: values),
-    "dup": _moving(lambda values: values[:, :1]),
+    "dup": Rule(lambda i, _: _masked(lambda values: values[:, i.part, None], i)),
+    "shiftl": _moving(np.left_shift),
+    "shiftr": _moving(np.right_shift),
+    "addc": _with_option(integers.sum_with_carry, "add"),
+    "carry": _with_option(integers.carry_out, "add"),
+    "mulhi": _moving(integers.high_product, timing="mul"),
+    "truncate": Rule(_truncate, "cast"),
+    "muls_cast": Rule(_muls_cast, "mul"),
+    "pack": Rule(lambda i, _: partial(integers.packed, i.part, i.dtype), single_issue=True),
+    "unpack": Rule(lambda i, _: partial(integers.unpacked, i.part, i.dtype), single_issue=True),
+    "unsqueeze": Rule(lambda i, _: partial(integers.ranks, i.dtype), single_issue=True),
+    "histogram": Rule(lambda i, _: partial(integers.histogram, i.part, i.option), single_issue=True),
+    "tally": Rule(lambda i, _: partial(integers.tally, i.option)),
+    "mask_of_bits": Rule(lambda i, _: partial(integers.mask_of_bits, i.part)),
     "cast": Rule(_cast, "cast"),
     "compare": Rule(_compare, "max"),
     "select": Rule(lambda *_: _select, "max"),

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from ..._diagnostics import Diagnostic, Findings
+from ..._isa.advice import Advice
 from ..._isa.machine import DType
 from ..._isa.region import Region
 from .patterns import INDEXED
@@ -74,7 +75,7 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
 def _same_register(first: Step, second: Step) -> bool:
     """The chip keeps the accesses of one register in order."""
     a, b = first.instruction, second.instruction
-    return (a.dst or a.sources[0]) is (b.dst or b.sources[0])
+    return (a.dst or a.sources[0]).key is (b.dst or b.sources[0]).key
 
 
 class _Lineage:
@@ -145,7 +146,8 @@ def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, i
             if safe or (earlier, later) in reported:
                 continue
             transfers = [transfer for transfer in (steps[first].transfer, step.transfer) if transfer]
-            masked = (first, number) in stores and not all(transfer.is_exact for transfer in transfers)
+            by_values = (first, number) in stores or earlier.by_lane or later.by_lane
+            masked = by_values and not all(transfer.is_exact for transfer in transfers)
             if masked or INDEXED in (earlier.option, later.option):
                 doubts.append((first, number))
                 continue
@@ -161,6 +163,6 @@ def race(first: Step, second: Step, address: int) -> Diagnostic:
     message = (
         f"inside a register function, the {later.name} at line {later.location.line} can overtake the {earlier.name} "
         f"at line {earlier.location.line}, and both touch byte {address - window.low} of `{window.name}`. "
-        f"Put vf_barrier(VfPipe.{earlier.name.upper()}, VfPipe.{later.name.upper()}) between them"
+        f"{Advice.REGISTER_BARRIER(first=earlier.name.upper(), second=later.name.upper())}"
     )
     return Diagnostic("race", "warning", message, tuple(dict.fromkeys((earlier.location, later.location))))

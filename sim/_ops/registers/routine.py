@@ -1,16 +1,18 @@
 """A recorded register function, and the Python generators that run its scalar side."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from ..._diagnostics import Location, kernel_error
-from ..._isa.instr import Operation
+from ..._isa.instr import Operation, Source
 from ..._isa.machine import REPEAT_BYTES, DType, Side
 from ..._program.emitter import Emitter
 from ..._program.nodes import Assign, Bound, Branch, Call, Loop, Scalar, Statement, Variable, calls, reads, walk
 from ..._program.specialise import depends_on
+from .patterns import Indexing
 
 MAX_PASSES = (1 << 16) - 1
 MAX_EVENTS = 400_000  # instructions and loop passes in one call
@@ -18,11 +20,27 @@ MAX_EVENTS = 400_000  # instructions and loop passes in one call
 
 @dataclass(frozen=True, eq=False)
 class Register:
-    """A vector or mask register, as the author declared it."""
+    """A vector or mask register, as the author declared it, or one way to look at the bytes of `home`.
+
+    A mask with a `spacing` has a bit for each byte of a register, and its lanes are every so many bits from `first`.
+    Any other has just a bit for each lane.
+    """
 
     name: str
     dtype: DType
     is_mask: bool = False
+    home: "Register | None" = None
+    spacing: int = 0
+    first: int = 0
+
+    @property
+    def key(self) -> "Register":
+        return self.home or self
+
+    @property
+    def bits(self) -> slice:
+        """Where a mask's lanes are kept."""
+        return slice(self.first, self.first + self.lanes * (self.spacing or 1), self.spacing or 1)
 
     @property
     def lanes(self) -> int:
@@ -44,6 +62,14 @@ class Instruction:
     option: Any
     location: Location
     widens: DType | None = None  # the type in UB, for a gather of bytes into 16-bit lanes
+    part: int = 0  # the lane, half or piece of a source that it takes
+    by_lane: bool = False  # a store whose mask acts on each element, not on whole blocks
+    indexing: Indexing = Indexing.ELEMENTS
+    rides: bool = False  # a further result of the instruction before it, which takes no time of its own
+
+    @property
+    def masks_lanes(self) -> bool:
+        return self.by_lane or self.name not in ("load", "store")
 
     @property
     def dtype(self) -> DType:
@@ -64,6 +90,15 @@ class Address(NamedTuple):
     bounds: tuple[Bound, ...]
 
 
+class Pointer(NamedTuple):
+    """The same for a language that has only addresses, and in which a load may run past its tensor."""
+
+    view: int
+    offset_bytes: int
+    blk_stride: int = 1
+    used_bytes: int | None = None  # where that is less than the whole
+
+
 # An instruction, its address or mask count, and whether it takes a scalar. None starts a loop pass.
 Event = tuple[Instruction, Any, bool] | None
 
@@ -77,19 +112,42 @@ def body_operation(name: str) -> Operation:
     return Operation(name, Side.VEC, _never)
 
 
-class Routine:
+class Routine(ABC):
+    """A register function, from any language."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that execute the same on any slots
+        self.cycles: dict[Any, float] = {}  # and for those with the same instructions and trip counts
+        self.scratch = bytearray()  # register values; calls run one at a time, so they share it
+        self.instructions: dict[Instruction, Source] = {}
+        self.constants: list[float] = []
+        self.reaches: dict[int, int] = {}  # the bytes that it may touch from a view's start, even past the allocation
+        self.counts: Register | None = None  # holds the unit's count of squeezed bytes, and is given it last
+
+    @abstractmethod
+    def events(self, steering: Sequence[float], where: Location) -> tuple[Event, ...]:
+        """What a call executes, in order."""
+
+    @abstractmethod
+    def scalars(self, *inputs: float) -> Iterator[Any]:
+        """The scalar of each event that takes one."""
+
+    @abstractmethod
+    def steers(self, instruction: Instruction) -> bool:
+        """Whether it makes a mask that decides which blocks a load or store touches."""
+
+
+class Body(Routine):
     """The body of one `@vf` call site.
 
     Its inputs are `steering` scalars, which decide control flow and footprints, and `data` scalars.
     """
 
     def __init__(self, name: str, body: list[Statement]) -> None:
-        self.name = name
-        self.analyses: dict[Any, Any] = {}  # kept by `call`, for calls that execute the same on any slots
-        self.cycles: dict[Any, float] = {}  # and for those with the same instructions and trip counts
-        self.scratch = bytearray()  # register values; calls run one at a time, so they share it
-        self.calls: dict[Instruction, Call] = {call.args["instruction"]: call for call in calls(body)}
-        self.steering_masks = _steering_masks(self.calls)
+        super().__init__(name)
+        self.instructions = {call.args["instruction"]: call.source for call in calls(body)}
+        self.steering_masks = _steering_masks(self.instructions)
         roots = [v for node in walk(body) if not isinstance(node, Assign) for v in reads(node, data=False)]
         roots += [v for call in calls(body) if self.steers(call.args["instruction"]) for v in reads(call)]
         steering = depends_on(body, roots)
@@ -100,18 +158,19 @@ class Routine:
         numbers = (x for n in walk(body) for x in (n.operands if isinstance(n, Assign) else getattr(n, "data", ())))
         self.constants = [number for number in numbers if isinstance(number, float)]
         self._events = _Events(body, self, steering)
-        self.scalars = _Generator(body, self.steering + self.data, used)
+        self._scalars = _Generator(body, self.steering + self.data, used)
 
     def events(self, steering: Sequence[float], where: Location) -> tuple[Event, ...]:
-        """What a call executes, in order."""
         events = tuple(itertools.islice(self._events(*steering), MAX_EVENTS + 1))
         if len(events) > MAX_EVENTS:
             message = f"one call of {self.name} runs over {MAX_EVENTS:,} instructions. Check its loops, or split it"
             raise kernel_error("limit", message, where)
         return events
 
+    def scalars(self, *inputs: float) -> Iterator[Any]:
+        return self._scalars(*inputs)
+
     def steers(self, instruction: Instruction) -> bool:
-        """Whether it makes a mask that decides which blocks a load or store touches."""
         return instruction.dst in self.steering_masks and instruction.name != "compare"
 
 
@@ -185,7 +244,7 @@ class _Generator(Emitter):
 class _Events(_Generator):
     """Yields an `Event` for each instruction and loop pass."""
 
-    def __init__(self, body: list[Statement], routine: Routine, needed: set[Variable]) -> None:
+    def __init__(self, body: list[Statement], routine: Body, needed: set[Variable]) -> None:
         self._steers = routine.steers
         super().__init__(body, routine.steering, needed)
 

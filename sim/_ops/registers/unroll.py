@@ -8,11 +8,12 @@ import numpy as np
 
 from ..._device import Device
 from ..._diagnostics import Findings, KernelError, kernel_error
-from ..._isa.machine import BLOCK_BYTES, align
+from ..._isa.advice import Advice
+from ..._isa.machine import BLOCK_BYTES, REPEAT_BYTES, align
 from ..._isa.memory import Array
 from .lanes import RULES
-from .patterns import INDEXED, SINGLE, active_blocks, pieces
-from .routine import Event, Instruction, Register, Routine
+from .patterns import INDEXED, SINGLE, Indexing, active_blocks, alignment_bytes, pieces
+from .routine import Event, Instruction, Pointer, Register, Routine
 
 UNSET = -1  # in place of a step, for a register that nothing has written
 
@@ -26,6 +27,7 @@ class Window(NamedTuple):
     low: int  # the allocation
     high: int
     row_bytes: int
+    limit: int  # how far a store may reach
 
 
 class Transfer(NamedTuple):
@@ -38,9 +40,13 @@ class Transfer(NamedTuple):
     runs: Sequence[tuple[int, int]]  # the bytes that it may touch
     is_exact: bool  # and it is sure to touch them all
     view_end: int
+    spill: tuple[int, int] | None = None  # what a load takes from past its allocation, which `runs` leave out
+    elements: int | None = None  # those that a store moves, if that is not a matter of its mask
 
     @property
     def overhang(self) -> list[tuple[int, int]]:
+        if self.spill:
+            return [self.spill]
         return [(max(low, self.view_end), high) for low, high in self.runs if high > self.view_end]
 
 
@@ -69,25 +75,39 @@ def unroll(
             starts_pass = True
             continue
         instruction, detail, takes_scalar = event
-        inputs = [made_by.get(source, UNSET) for source in instruction.sources]
-        if UNSET in inputs and "interleave" not in instruction.name:  # where a spare register is a common filler
+        inputs = [made_by.get(source.key, UNSET) for source in instruction.sources]
+        if UNSET in inputs and not _may_be_unset(instruction, inputs.index(UNSET)):
             _report_unset(instruction, instruction.sources[inputs.index(UNSET)], findings)
         if instruction.name == "rename":
-            made_by[instruction.dst] = inputs[0]
+            made_by[instruction.dst and instruction.dst.key] = inputs[0]
             continue
         if instruction.mask:
-            inputs.append(made_by.get(instruction.mask, UNSET))
+            inputs.append(made_by.get(instruction.mask.key, UNSET))
+            if inputs[-1] == UNSET and instruction.mask.spacing:
+                _report_unset(instruction, instruction.mask, findings)
         step = Step(instruction, inputs, starts_pass, scalars if takes_scalar else None)
-        if type(detail) is tuple:
-            mask = known.get(inputs[-1]) if instruction.mask else None
-            step.transfer = _transfer(instruction, detail, windows[detail[0]], mask, findings)
+        if isinstance(detail, tuple):
+            mask = known[inputs[-1]][:, instruction.mask.bits] if instruction.mask and inputs[-1] in known else None
+            resolve = _pointed_at if type(detail) is Pointer else _transfer
+            step.transfer = resolve(instruction, detail, windows[detail[0]], mask, findings)
         elif routine.steers(instruction) and all(source in known for source in inputs):
-            operands = [known[source] for source in inputs] if detail is None else [detail]
-            known[len(steps)] = RULES[instruction.name].build(instruction, device)(*operands)
-        made_by[instruction.dst] = len(steps)
+            assert instruction.dst
+            registers = (*instruction.sources, instruction.mask)
+            operands = [known[n][:, r.bits] for n, r in zip(inputs, registers, strict=False) if r]
+            bits = known[len(steps)] = np.zeros((1, REPEAT_BYTES), bool)
+            compute = RULES[instruction.name].build(instruction, device)
+            bits[:, instruction.dst.bits] = compute(*operands) if detail is None else compute(detail)
+        made_by[instruction.dst and instruction.dst.key] = len(steps)
         steps.append(step)
         starts_pass, scalars = False, scalars + takes_scalar
     return steps
+
+
+def _may_be_unset(instruction: Instruction, position: int) -> bool:
+    """A spare register is a common filler, and a result may be merged into one."""
+    source = instruction.sources[position]
+    merges = instruction.name == "select" and position == 1 and instruction.dst is source and source.home
+    return "interleave" in instruction.name or bool(merges) or (instruction.name == "rename" and bool(source.home))
 
 
 def _report_unset(instruction: Instruction, register: Register, findings: Findings) -> None:
@@ -136,6 +156,43 @@ def _transfer(
             view_end = window.high
     is_exact = pattern is not INDEXED and (mask is not None or not instruction.mask)
     return Transfer(view, window, address, blk_stride, runs, is_exact, view_end)
+
+
+def _pointed_at(
+    instruction: Instruction, pointer: Any, window: Window, mask: Array | None, findings: Findings
+) -> Transfer:
+    view, offset, blk_stride, used_bytes = pointer
+    pattern, dtype, address = instruction.option, instruction.ub_dtype, window.start + offset
+    if pattern is INDEXED:
+        alignment = dtype.size if instruction.indexing is Indexing.APPENDED else BLOCK_BYTES
+        runs = [(address, max(window.high, address + dtype.size))]
+    else:
+        alignment, (count, size) = alignment_bytes(pattern, dtype), pieces(pattern, dtype)
+        if mask is not None and instruction.by_lane:
+            edges = np.flatnonzero(np.diff(mask[0], prepend=False, append=False)) * (count * size // mask.size)
+            runs = [(low, high) for low, high in (address + edges).reshape(-1, 2).tolist()]
+        elif mask is not None or blk_stride != 1:
+            active = range(count) if mask is None else np.flatnonzero(active_blocks(mask)[0, :count]).tolist()
+            runs = [(start := address + j * blk_stride * size, start + size) for j in active]
+        else:
+            runs = [(address, address + (count * size if used_bytes is None else used_bytes))] * (used_bytes != 0)
+    if address % alignment and runs:
+        text = f"starts {address % alignment} bytes past a {alignment}-byte boundary of `{window.name}`"
+        raise _error("alignment", instruction, f"{text}. {Advice.ALIGN_REGISTER(count=alignment // dtype.size)}")
+    is_exact, spill = pattern is not INDEXED and (mask is not None or not instruction.mask), None
+    if runs and (high := runs[-1][1]) > window.high:
+        if instruction.name == "store" and is_exact:
+            text = f"covers bytes {address - window.low} to {high - window.low} of `{window.name}`"
+            text += f", which has {window.high - window.low}. {Advice.MASK_REGISTER()}"
+            if high > window.limit:
+                raise _error("out-of-bounds", instruction, text)
+            findings.report("out-of-bounds", "note", f"the register store {text}", instruction.location)
+        else:
+            spill = (max(address, window.high), high) if instruction.name == "load" else None
+            runs = [(low, min(high, window.high)) for low, high in runs if low < window.high]
+    elements = used_bytes // dtype.size if instruction.name == "store" and used_bytes is not None else None
+    view_end = window.high if spill else window.limit
+    return Transfer(view, window, address, blk_stride, runs, is_exact, view_end, spill, elements)
 
 
 _WHOLE_REGISTER = (

@@ -19,7 +19,7 @@ Extent = int | Fields  # a count, or `Repeats`
 MASK = Setting(FULL_MASK)  # a bit for each element of a repeat, or with COUNTS a number of elements
 COUNTS = Setting(False)
 CONTROL = Setting(1 << 60 | 1 << 48, lasts=True)
-_KEEPS_INFINITY, _INTEGERS_SATURATE, _CASTS_WRAP = 1 << 48, 1 << 53, 1 << 59
+KEEPS_INFINITY, _INTEGERS_SATURATE, CASTS_WRAP = 1 << 48, 1 << 53, 1 << 59
 _ATOMIC_BITS = 0b11111 << 6
 _ATOMIC_TYPES = None, DT.float, DT.half, DT.int16, DT.int, DT.int8, DT.bfloat16, None
 
@@ -79,10 +79,10 @@ def under_control(call: Call, op: Operation, dst: Tensor) -> Operation:
     """An element-wise `op` with the overflow that the control word asks for."""
     word = call[CONTROL]
     if dst.dtype in (DT.half, DT.bfloat16, DT.e4m3, DT.e5m2):
-        return op if word & _KEEPS_INFINITY else fused.saturating_floats(op)
+        return op if word & KEEPS_INFINITY else fused.saturating_floats(op)
     if dst.dtype.is_float or dst.dtype.bits < 8:
         return op
-    if op is cast and word & _CASTS_WRAP:
+    if op is cast and word & CASTS_WRAP:
         return fused.cast_wrapping
     return fused.saturating_integers(op) if op.exact and word & _INTEGERS_SATURATE else op
 
@@ -106,7 +106,7 @@ def reset_mask(call: Call) -> None:
 @api("SetCtrlSpr")
 def set_control(call: Call, word: int, changed: int) -> None:
     able = rules_for(call.device).behaviour("integers can saturate, and casts wrap")
-    if word & (_INTEGERS_SATURATE | _CASTS_WRAP) and not able:
+    if word & (_INTEGERS_SATURATE | CASTS_WRAP) and not able:
         call.fail("unsupported", f"{call.device.name} has no bits 53 and 59. Clamp or mask the values yourself")
     call[CONTROL] = word
     if changed & _ATOMIC_BITS:

@@ -15,6 +15,7 @@
 #include "ascendsim/picks.h"
 #include "ascendsim/pipes.h"
 #include "ascendsim/reductions.h"
+#include "ascendsim/registers.h"
 #include "ascendsim/scalars.h"
 #include "ascendsim/shuffles.h"
 #include "ascendsim/sorts.h"

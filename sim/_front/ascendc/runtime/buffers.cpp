@@ -100,6 +100,10 @@ std::string describe_buffer(int number) {
   return text + json(buffer.at) + "]";
 }
 
+int64_t slot_start(const Local& local) {
+  return buffers[local.buffer].address + local.index * buffers[local.buffer].slot_bytes;
+}
+
 uint64_t pointer_to(const Local& local) {
   return ON_CHIP + (uint64_t(memory_of(local.position)) << 32) + local.address;
 }

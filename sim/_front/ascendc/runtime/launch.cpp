@@ -71,6 +71,7 @@ void run_blocks() {
     running->state.clear();
     last_line = kernel.at;
     runner->second(launch.body);
+    if (open_traces) interrupt_trace("", kernel.at);
     if (index + step < launch.blocks) record("next block", kernel.at);
   }
   for (;;) pause_unit(UNIT_ENDED);

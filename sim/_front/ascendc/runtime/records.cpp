@@ -74,6 +74,7 @@ std::string key_json() {
 void begin_record(const char* name, At at) {
   if (!in_kernel())
     fault("launch", at, std::string(name, strcspn(name, "/")) + " is for kernels, but the host calls it");
+  if (open_traces) interrupt_trace(name, at);
   if (batch.size() >= BATCH << in_trial) pause_unit(UNIT_GOES_ON);
   key.clear();
   add(at.file, at.line, TEXT, name);

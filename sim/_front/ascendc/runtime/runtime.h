@@ -39,6 +39,11 @@ int allocation_of(const volatile void* pointer);
 void detach_device_memory();
 
 std::string describe_buffer(int buffer);
+int64_t slot_start(const Local& local);
+
+// Register instructions outside any function are one call of their own, which the next record ends.
+extern int open_traces;
+void interrupt_trace(const char* record, At at);
 
 // Sends what has been recorded since the last time.
 void send_records(Message why);

@@ -8,7 +8,7 @@ from typing import Any, overload
 from ...._diagnostics import kernel_error
 from ...._isa.machine import DType, Space
 from ...._ops.registers.call import function_call
-from ...._ops.registers.routine import Address, Instruction, Register, Routine, body_operation
+from ...._ops.registers.routine import Address, Body, Instruction, Register, body_operation
 from ...._program.builder import user_location
 from ...._program.nodes import Call, Jump, Loop, Ref, Statement, walk
 from ..recorder import misuse, recorder
@@ -122,7 +122,7 @@ def _record_call(name: str, function: Callable[..., Any], args: Sequence[Any], k
     if not isinstance(returned, View | None):
         raise misuse(f"{name} returns a value, but nothing outlives a register function. Store it to a UB view")
     _check_body(name, body)
-    routine = Routine(name, body)
+    routine = Body(name, body)
     rec.call(
         function_call(name), data=routine.data, routine=routine, views=tuple(current.views), steering=routine.steering
     )
