@@ -162,6 +162,17 @@ def test_on_a2_the_scratch_tensor_is_written(run):
     assert not run("351x").warnings
 
 
+@case("Gelu(b, a, Ub<u8>(5), 1024)")
+def test_data_further_into_a_scratch_tensor_is_safe(run):
+    close(run(a=X, f=Y).f[64:], Y[64:])
+
+
+@case("uint32_t wanted[] = {~0u, 16}, given[] = {1, 16}; Broadcast<T, 2, 0>(b, a, wanted, given)")
+def test_a_wild_shape_is_refused_at_once(run):
+    with pytest.raises(KernelError, match="more than UB holds"):
+        run()
+
+
 @BOTH
 @case(
     """ge::Shape shape({2, 3, 72, 70}); LayerNormTiling t; RmsNormTiling rms; LayerNormGradTiling back;

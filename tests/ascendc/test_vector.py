@@ -50,6 +50,7 @@ ARITHMETIC = several(
         "Relu(o, a, 100)": lambda a, b, c: relu(a),
         "Adds(o, a, 2.5f, 100)": lambda a, b, c: a + 2.5,
         "Muls<float>(o, a, -3, 100)": lambda a, b, c: a * -3,
+        "Muls<T, T>(o, a, 2, 100)": lambda a, b, c: a * 2,
         "Maxs(o, a, 1.f, 100)": lambda a, b, c: np.maximum(a, 1),
         "Mins(o, a, b(0), 100)": lambda a, b, c: np.minimum(a, b[0]),
         "LeakyRelu(o, a, .25f, 100)": lambda a, b, c: np.where(a > 0, a, a / 4),

@@ -4,6 +4,7 @@ The sequences are our own, so their time is an estimate. They compute in float.
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -13,6 +14,7 @@ from ....._diagnostics import Diagnostic, Location
 from ....._isa.instr import Operation
 from ....._isa.machine import BLOCK_BYTES, DT, REPEAT_BYTES, DType, Space, align, ceil_div
 from ....._isa.memory import REACH, Buffer
+from ....._isa.operands import leaves
 from ....._isa.rules import Form, rules_for
 from ....._ops.casts import RoundMode
 from ....._ops.library_math import LIBRARY_MATH
@@ -35,6 +37,7 @@ ESTIMATE = Diagnostic(
 )
 FILL = replace(OPERATIONS["dup"], forms=None)  # the library fills every type
 _OPERATIONS = OPERATIONS | MATH | LIBRARY_MATH | {"fill": FILL}
+_JUNK = 0x7B7B  # large in every type
 _ACROSS_LANES = {"add": "cadd", "vmax": "cmax", "vmin": "cmin"}
 
 
@@ -93,14 +96,22 @@ def private_space(ub_bytes: int, location: Location, first: int = 3, end: int = 
 
 
 class Routine:
-    """One call. Its results on the way go into the user's scratch tensor while that has room, as on the chip."""
+    """One call. Its results on the way lie outside UB, because they take more room than the vendor's."""
 
-    def __init__(self, call: Call, work: tuple[Tensor, int] | None) -> None:
+    def __init__(self, call: Call) -> None:
         self.call, self.rules = call, rules_for(call.device)
-        own = private_space(call.device.ub_bytes, call.location)
-        self._free = [(own, own.buffer.slot_bytes)]
-        if work and self.rules.behaviour("the library works in a scratch tensor"):
-            self._free.insert(0, (work[0], min(work[1], work[0].place.slot_end - work[0].address)))
+        self._free = private_space(call.device.ub_bytes, call.location)
+
+    def spoil(self, work: Tensor, size_bytes: int) -> None:
+        """Overwrites as much of the user's scratch tensor as the chip is sure to."""
+        size_bytes = min(size_bytes, work.place.slot_end - work.address, REPEAT_BYTES)
+        if size_bytes > 1 and self.rules.behaviour("the library works in a scratch tensor"):
+            self.apply(FILL, line(work.cast(DT.uint16), size_bytes // 2), _JUNK)
+
+    def _check_size(self, *shape: int) -> None:
+        if math.prod(shape) > 2 * self.call.device.ub_bytes or self._free.address > self._free.place.slot_end:
+            elements = " x ".join(map(str, shape))
+            self.call.fail("out-of-bounds", f"{elements} elements are more than UB holds. Check the shape and counts")
 
     def require(self, rule: str, dtype: DType) -> None:
         if found := self.rules.against(Form(rule, (dtype,))):
@@ -112,13 +123,9 @@ class Routine:
         pitch = align(cols, dtype.C0)
         # An odd number of repeats apart, so that neighbours are read from different banks.
         size_bytes = (ceil_div(dtype.bytes_of(rows * pitch), REPEAT_BYTES) | 1) * REPEAT_BYTES
-        for i, (start, room_bytes) in enumerate(self._free):
-            if size_bytes <= room_bytes:
-                self._free[i] = start.shifted(size_bytes), room_bytes - size_bytes
-                return Grid(start.cast(dtype), rows, cols, pitch)
-        self.call.fail(
-            "out-of-bounds", f"{rows} x {cols} elements are more than UB holds. Check the shape and the counts"
-        )
+        start, self._free = self._free, self._free.shifted(size_bytes)
+        self._check_size(rows, cols)
+        return Grid(start.cast(dtype), rows, cols, pitch)
 
     def do(self, name: str, *sources: Value, into: Grid | None = None) -> Grid:
         """An element-wise operation. The result has the shape and type of the first source, and is stored `into`."""
@@ -147,6 +154,7 @@ class Routine:
 
         pitches = [grid.pitch // grid.dtype.C0 for grid in grids]
         strips = range(0, dst.rows, MAX_REPEAT), range(0, dst.cols, width)
+        self._check_size(dst.rows, dst.cols)
         if not dst.rows or not dst.cols:
             return
         if not any(grid.spread or (dst.rows > 1 and grid.pitch != dst.cols) for grid in grids):
@@ -163,6 +171,7 @@ class Routine:
     def move(self, dst: Tensor, src: Tensor, *axes: tuple[int, int, int], op: Operation = rearrange) -> None:
         """Between any two layouts. An axis is its length, then its strides in `dst` and `src`."""
         shape, dst_strides, src_strides = zip(*axes, strict=True)
+        self._check_size(*shape)
         if all(shape):
             self.call.emit(op, dst=dst, src=src, shape=shape, dst_strides=dst_strides, src_strides=src_strides)
 
@@ -257,11 +266,11 @@ def library_api(*names: str) -> Callable[[F], F]:
     def mark(function: F) -> F:
         @vector_api(*names)
         def run(call: Call, work: tuple[Any, ...], *args: Any) -> None:
-            shared = work and any(
-                isinstance(arg, Tensor) and 0 <= arg.address - work[0].address < work[1] for arg in args
-            )
+            routine, operands = Routine(call), (arg for arg in leaves(args) if isinstance(arg, Tensor))
+            if work and not any(0 <= operand.address - work[0].address < REPEAT_BYTES for operand in operands):
+                routine.spoil(*work)
             Steps(call, 0)
-            function(Routine(call, None if shared else work or None), *args)
+            function(routine, *args)
             call.findings.append(ESTIMATE)
 
         return function

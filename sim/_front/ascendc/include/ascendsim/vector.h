@@ -80,13 +80,15 @@ auto source(const S& value) {
 #define ASC_SCALAR_TEMPLATE                                                                                         \
   template <class T = BinaryDefaultType, bool isSetMask = true, const BinaryConfig& config = DEFAULT_BINARY_CONFIG, \
             class U, class S, class V>
-#define ASC_WITH_SCALAR(Name)                                                                               \
-  ASC_SCALAR_TEMPLATE void Name(ASC_L<U> dst, const S& src0, const V& src1, const int32_t& count, ASC_AT) { \
-    ascendsim::record(#Name, at, ascendsim::counted<isSetMask>(count), dst, ASC_EITHER_SCALAR);             \
-  }                                                                                                         \
-  ASC_SCALAR_TEMPLATE void Name(ASC_L<U> dst, const S& src0, const V& src1, ASC_MASKED(Unary), ASC_AT) {    \
-    ascendsim::record(#Name, at, ASC_REPEATS, dst, ASC_EITHER_SCALAR);                                      \
-  }
+#define ASC_WITH_SCALAR(Name)                                                                                       \
+  ASC_SCALAR_TEMPLATE void Name(ASC_L<U> dst, const S& src0, const V& src1, const int32_t& count, ASC_AT) {         \
+    ascendsim::record(#Name, at, ascendsim::counted<isSetMask>(count), dst, ASC_EITHER_SCALAR);                     \
+  }                                                                                                                 \
+  ASC_SCALAR_TEMPLATE void Name(ASC_L<U> dst, const S& src0, const V& src1, ASC_MASKED(Unary), ASC_AT) {            \
+    ascendsim::record(#Name, at, ASC_REPEATS, dst, ASC_EITHER_SCALAR);                                              \
+  }                                                                                                                 \
+  ASC_FORMS(Name, Unary, (class T, class U), (), (ASC_L<T> dst, ASC_L<T> src, ascendsim::Same<U> scalar), dst, src, \
+            ascendsim::Scalar(scalar))
 #define ASC_SHIFT(Name)                                                                                    \
   template <class T, bool isSetMask = true>                                                                \
   void Name(ASC_L<T> dst, ASC_L<T> src, int64_t bits, const int32_t& count, ASC_AT) {                      \
