@@ -19,6 +19,7 @@ from .._isa.machine import BLOCK_BYTES, Space, Unit
 from .._isa.memory import Access, Buffer, Bytes, Place, Run, offset_of
 from .._isa.region import EMPTY, Region, moved, shared, union, without
 from .._ops.tile_checks import WholeTile
+from .._workload.facts import facts_of
 from .._workload.protocol import Workload
 from .overhangs import report_overhangs
 from .padding import Readers, Spots, find_padding, spoiling
@@ -223,7 +224,7 @@ class Written:
             return False
         regions = (region for *_, region in junk.on_chip)
         inside = all((each.ends - each.starts <= -each.starts % BLOCK_BYTES).all() for each in regions)
-        return inside and junk.place.buffer in self._workload.facts.row_scalars
+        return inside and junk.place.buffer in facts_of(self._workload.resolver.uses, ()).row_scalars
 
     def _report(self, junk: _Junk, harm: str, store: Instr | None) -> None:
         cause, mend = junk.explain()

@@ -150,6 +150,23 @@ def test_the_other_forms_of_softmax(run):
     close(done.c[1024:], [(dy - (dy * x).sum(1, keepdims=True)) * x, np.log10(softmax(x)), softmax(x)], 1e-4)
 
 
+@case(
+    """SoftMaxTiling t; SoftMaxShapeInfo shape{8, 16, 8, 16};
+    SoftmaxFlash(c, d, e, a, f, d, e, t, false, shape); SoftmaxFlash(c[128], d, e, b, f, d, e, t, true, shape);
+    a.SetValue(0, AdjustSoftMaxRes(b, e, 0x41100000, -1.f, shape))"""
+)
+def test_the_old_flash_form_divides_and_a_row_can_be_replaced_by_its_maximum(run):
+    a, b = matrix(X, 8, 16), matrix(Y, 8, 16)
+    b[2, 5] = 9  # whose bits those are
+    done = run(a=X, b=b.astype("f4"))
+    close(
+        np.hstack([matrix(done.c, 8, 16) * matrix(done.f, 8, 8, 1), matrix(done.c[128:], 8, 16)]),
+        softmax(np.hstack([a, b])),
+    )
+    b[2] = -1
+    close(np.append(done.a[0], done.b), [1, *b.ravel()])
+
+
 @case("SoftMax(b, a, {})")
 def test_a_softmax_with_no_shape_says_so(run):
     with pytest.raises(KernelError, match=r"SoftMax: .*Pass a SoftMaxShapeInfo"):

@@ -191,6 +191,7 @@ JUNK = [
     (case.add("auto fresh = Ub<T>(7); " + STORED % (call, count)), severity)
     for call, count, severity in (
         ("ReduceMax(fresh, a, b, 64)", 8, "note"),
+        ("ReduceSum(fresh, a, b, 64); fresh.SetValue(1, GetAccVal<T>())", 8, "note"),
         ("ReduceMax(fresh, a, b, 64)", 16, "warning"),
         ("Abs(fresh, a, 1)", 8, "warning"),
     )
@@ -210,12 +211,15 @@ def test_the_rest_of_a_reductions_block_is_only_a_note(run, severity):
     Select(c[128], bits[32], a, 9.f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 128);
     Select(c[256], bits, a, b, SELMODE::VSEL_CMPMASK_SPR, 64, 2, {});
     Compare(a, b, CMPMODE::GT, 64, {}); GetCmpMask(bits[64]); Select<T, SELMODE::VSEL_CMPMASK_SPR>(d, a, b, 1, {});
-    SetCmpMask(b); Select(d[64], bits, a, 1, {})"""
+    SetCmpMask(b); Select(d[64], bits, a, 1, {});
+    Duplicate(Ub<u32>(4), (u32)bits[32].GetPhyAddr(), 8); SetCmpMask(e);
+    Select<T, SELMODE::VSEL_TENSOR_TENSOR_MODE>(d[128], a, b, 2, {})"""
 )
 def test_compare_and_select(run, device):
     done, a, b = run(device, a=X, b=Y), X[:128], Y[:128]
     close(done.c, [np.minimum(a, b), np.where(a >= 1, a, 9), np.where(np.tile((a < b)[:64], 2), a, b)])
     close(done.d, [np.maximum(a, b)[:64], np.where(a < b, a, b[0])[:64]])
+    close(done.d[128:], np.where(a >= 1, a, b))
     close(done.f.view("u1")[64:], np.packbits((a > b)[:64], bitorder="little"))
 
 
