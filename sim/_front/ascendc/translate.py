@@ -93,7 +93,7 @@ class Translator:
             return _Translation([], state)
         self.diagnostics += call.findings
         steps = [(self._number(each.use), _payload(each)) for each in call.emitted]
-        return _Translation(steps, self.state(state.side, call.settings))
+        return _Translation(steps, self.state(call.side, call.settings))
 
     def _number(self, use: Use) -> int:
         number = self._numbers.setdefault((use.source, *use.args.items()), len(self.uses))

@@ -22,6 +22,7 @@ from ..._workload.protocol import Inputs, Launchable, Reader, Recording, Stream
 from ..._workload.resolver import Resolver
 from ..._workload.tape import Tape, TapeWorkload, Track
 from .recording import Launch, Run, Stretch
+from .serving import any_rings, served
 from .wording import WORDING
 
 _MOST_REPEATS, _LONGEST_POLL = 50_000, 256  # reads
@@ -98,10 +99,13 @@ class _Workload(TapeWorkload):
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         self._passes += 1
         self._repeat, self._polls = None, _Polls(self._tape.uses)
-        return {
+        streams = {
             unit: self._steered(unit, read) if stretches[0].reads else self.play(unit, stretches[0].track)
             for unit, stretches in self._launch.stretches.items()
         }
+        request = self._launch.request
+        may_serve = request.cubes and request.vecs and (not self._launch.is_whole or any_rings(self._tape.uses))
+        return served(streams, request.vecs) if may_serve else streams
 
     def _steered(self, unit: Unit, read: Reader) -> Stream:
         launch = self._launch

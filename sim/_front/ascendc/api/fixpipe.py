@@ -1,8 +1,9 @@
 """The ways out of L0C."""
 
-from ...._isa.machine import BLOCK_BYTES, DT, DTYPES, Side, Space
+from ...._isa.machine import BLOCK_BYTES, DT, DTYPES, Pipe, Side, Space
 from ...._ops.fix_values import Fixpipe
 from ...._ops.fixpipe import Layout, clear_marks, l0c_to_gm, l0c_to_l1, l0c_to_ub
+from ...._ops.sync import barrier
 from ..calls import Call, Fields, Setting, Tensor, api
 from .cube_operands import expect, require
 from .mmad import check_unit_flag
@@ -44,6 +45,7 @@ def set_table(call: Call, scales: Tensor, clears_marks: bool) -> None:
     if scales.space is Space.FB or not clears_marks:
         expect(call, "the scales", scales, Space.FB)
         call[_TABLE] = scales
+        call.emit(barrier, pipe=Pipe.FIX)  # the public samples put none between the table's load and the store
 
 
 @api("DataCopy/from L0C", side=Side.CUBE)
@@ -65,11 +67,16 @@ def fixpipe(call: Call, dst: Tensor, src: Tensor, p: Fields, scales: Tensor | No
     _store(call, dst, src, p, scales)
 
 
-def _check_mode(call: Call, dst: Tensor, src: Tensor, mode: str) -> None:
-    fits = ["NoQuant"] * (src.dtype is dst.dtype)
-    for name, types in (_CASTS | _SCALING).items():
+def modes_for(dst: Tensor, src: Tensor, *, scaled: bool) -> list[str]:
+    fits = ["NoQuant"] * (src.dtype is dst.dtype and not scaled)
+    for name, types in (_SCALING if scaled else _CASTS).items():
         source, *results = (DTYPES[word] for word in types.split())
         fits += [name] * (source is src.dtype and dst.dtype in results)
+    return fits
+
+
+def _check_mode(call: Call, dst: Tensor, src: Tensor, mode: str) -> None:
+    fits = modes_for(dst, src, scaled=False) + modes_for(dst, src, scaled=True)
     if mode.removeprefix("V") not in fits:
         mend = (
             f"Set it to {' or '.join(fits)}" if fits else f"No mode does. Store {src.dtype}, and cast on the vec side"

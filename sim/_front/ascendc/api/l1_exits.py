@@ -6,12 +6,14 @@ from ...._ops.l1_exits import l1_to_bt_raw, l1_to_fb, l1_to_gm_raw, l1_to_ub_raw
 from ..calls import Call, Fields, Tensor, api
 from .cube_operands import expect
 
-_UNITS = {Space.BT: "bytes in a unit of a move to the bias table", Space.FB: "bytes in a unit of a move to FIX's table"}
+_TABLE_UNIT_BYTES = 128  # the reference says 64 for 351x, but its sample needs this there too
 
 
 def unit_bytes(call: Call, dst: Tensor) -> int:
     """What `blockLen` and the target's gap count."""
-    return int(rules_for(call.device).behaviour(_UNITS[dst.space])) if dst.space in _UNITS else BLOCK_BYTES
+    if dst.space is Space.BT:
+        return int(rules_for(call.device).behaviour("bytes in a unit of a move to the bias table"))
+    return _TABLE_UNIT_BYTES if dst.space is Space.FB else BLOCK_BYTES
 
 
 def copy_from_l1(call: Call, dst: Tensor, src: Tensor, p: Fields, atomic: str | None = None, lane: int = 0) -> None:

@@ -6,6 +6,10 @@
 
 namespace ascendsim {
 
+namespace mm {
+struct Data;
+}
+
 template <class T>
 constexpr int64_t bytes_of(int64_t count) {
   return count * Element<T>::bits / 8;
@@ -113,6 +117,7 @@ class GlobalTensor {
  private:
   template <class>
   friend class GlobalTensor;
+  friend struct ascendsim::mm::Data;
   T *base_ = nullptr, *pointer_ = nullptr;
   uint64_t count_ = 0;
   bool bypass_ = false;

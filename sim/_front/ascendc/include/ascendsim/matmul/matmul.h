@@ -1,0 +1,152 @@
+// `Matmul` as kernels see it.
+#pragma once
+
+#include "object.h"
+
+namespace ascendsim::mm {
+
+#ifdef ASCENDC_CUBE_ONLY
+constexpr bool SERVES_VEC_UNITS = false;
+#else
+constexpr bool SERVES_VEC_UNITS = true;
+#endif
+
+template <class A, class B, class C, class Bias, const auto& config, bool is_served>
+class Typed {
+  using SrcA = typename A::T;
+  using SrcB = typename B::T;
+  using Dst = typename C::T;
+  using Sum = std::conditional_t<std::is_integral_v<SrcA> || Element<SrcA>::bits == 4, int32_t, float>;
+
+ public:
+  Object object;
+
+  Typed() {
+    const auto in = [](TPosition position, Hardware memory) { return memory_of(position) == memory; };
+    object.kind = {A::format,
+                   B::format,
+                   C::format,
+                   AscendC::LocalTensor<Sum>(),
+                   AscendC::LocalTensor<Dst>(),
+                   Element<SrcA>::bits,
+                   in(A::pos, Hardware::L1),
+                   in(B::pos, Hardware::L1),
+                   in(C::pos, Hardware::UB),
+                   A::ibShare && B::ibShare,
+                   is_served};
+    if constexpr (std::is_base_of_v<TCubeTiling, std::decay_t<decltype(config)>>) {
+      object.cube.t = config, object.cube.config = config.cfg;
+    } else {
+      object.cube.config = config;
+    }
+  }
+
+  void Init(const TCubeTiling* tiling, AscendC::TPipe* pipe = nullptr, ASC_AT) {
+    pipe = pipe ? pipe : GetTPipePtr();
+    object.start(tiling, pipe ? &pipe->pool : nullptr, at);
+  }
+  void SetSubBlockIdx(uint8_t) {}
+  uint8_t GetSubBlockIdx() const { return block.sub_block; }
+  void End(ASC_AT) { object.end(at); }
+
+  void SetTensorA(G<SrcA> a, bool transposed = false, ASC_AT) { object.set_operand(false, a, transposed, at); }
+  void SetTensorB(G<SrcB> b, bool transposed = false, ASC_AT) { object.set_operand(true, b, transposed, at); }
+  void SetTensorA(L<SrcA> a, bool transposed = false, ASC_AT) { staging().set_operand(false, a, transposed, at); }
+  void SetTensorB(L<SrcB> b, bool transposed = false, ASC_AT) { staging().set_operand(true, b, transposed, at); }
+  void SetBias(G<typename Bias::T> bias, ASC_AT) { object.set_bias(bias, at); }
+  void SetBias(L<typename Bias::T> bias, ASC_AT) { staging().set_bias(bias, at); }
+  void DisableBias() { object.job.bias = {}; }
+  void ClearBias() { DisableBias(); }
+
+  void SetOrgShape(int m, int n, int k) { SetOrgShape(m, n, k, k); }
+  void SetOrgShape(int m, int n, int ka, int kb, int kc = 0) { object.set_original(m, n, ka, kb, kc); }
+  void SetSingleShape(int m, int n, int k, ASC_AT) { object.set_shape(m, n, k, at); }
+  void SetTail(int m = -1, int n = -1, int k = -1, ASC_AT) { object.set_shape(m, n, k, at); }
+  void SetHF32(bool on = false, int32_t tiesToZero = 0) { object.job.hf32 = on, object.job.ties_to_zero = tiesToZero; }
+  void SetQuantScalar(uint64_t word) { object.job.scale = word, object.job.has_scale = true, object.job.scales = {}; }
+  void SetQuantVector(G<uint64_t> words) { object.job.scales = words; }
+  void SetLocalWorkspace(L<uint8_t>) {}
+  template <class T>
+  void SetWorkspace(G<T> workspace) {
+    object.async_area = workspace;
+  }
+  template <class T>
+  void SetWorkspace(const T* workspace, int) {
+    SetWorkspace(global_at(const_cast<T*>(workspace)));
+  }
+
+  template <bool sync = true>
+  bool Iterate(bool enPartialSum = false, ASC_AT) {
+    if constexpr (!sync) staging();
+    return object.iterate(enPartialSum, !sync, at);
+  }
+  template <bool sync = true>
+  void GetTensorC(G<Dst> c, uint8_t enAtomic = 0, bool enSequentialWrite = false, ASC_AT) {
+    object.get_tile(c, enAtomic, enSequentialWrite, at);
+  }
+  template <bool sync = true>
+  void GetTensorC(L<Dst> c, uint8_t enAtomic = 0, bool enSequentialWrite = false, ASC_AT) {
+    staging().get_tile(c, enAtomic, enSequentialWrite, at);
+  }
+  template <bool sync = true>
+  AscendC::GlobalTensor<Dst> GetTensorC(uint8_t = 0, bool = false, ASC_AT) {
+    return global_at((Dst*)object.next_ahead(at).pointer);
+  }
+  template <bool sync = true>
+  void IterateAll(G<Dst> c, uint8_t enAtomic = 0, bool enSequentialWrite = false, bool waitIterateAll = false, ASC_AT) {
+    object.iterate_all(c, enAtomic, enSequentialWrite, sync, waitIterateAll, at);
+  }
+  template <bool sync = true>
+  void IterateAll(L<Dst> c, uint8_t enAtomic = 0, ASC_AT) {
+    staging().iterate_all(c, enAtomic, false, sync, false, at);
+  }
+  void WaitIterateAll(ASC_AT) { object.wait_for_all(at); }
+
+ private:
+  Object& staging() {
+    if constexpr (is_served) object.workspace = matmul_workspace<void>;
+    return object;
+  }
+};
+
+inline void start_all(At, AscendC::TPipe*) {}
+template <class First, class... Rest>
+void start_all(At at, AscendC::TPipe* pipe, First& first, const TCubeTiling* tiling, Rest&&... rest) {
+  first.object.peers = 1 + sizeof...(rest) / 2;
+  first.Init(tiling, pipe, at);
+  start_all(at, pipe, rest...);
+}
+// The tiling of a lone object may come later, with Init.
+template <class Only>
+void start_all(At, AscendC::TPipe*, Only&) {}
+
+template <class First, class... Rest>
+Client enlist(At at, AscendC::TPipe* pipe, const void*, First& first, Rest&&... rest) {
+  const bool is_served = first.object.kind.is_served;
+  if (is_served) record("Matmul/serve", at, block.index);
+  start_all(at, pipe, first, rest...);
+  return {at, is_served};
+}
+
+}  // namespace ascendsim::mm
+
+namespace AscendC {
+
+template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM>
+using MatmulImpl = ascendsim::mm::Typed<A, B, C, Bias, config, false>;
+template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM>
+using Matmul = ascendsim::mm::Typed<A, B, C, Bias, config, ascendsim::mm::SERVES_VEC_UNITS>;
+
+}  // namespace AscendC
+
+namespace matmul {
+using namespace AscendC;
+}
+
+// A cube that serves its vec units does nothing else in the kernel.
+#define REGIST_MATMUL_OBJ(...)                                                                                  \
+  const ::ascendsim::mm::Client ASC_CLIENT(__LINE__) = ::ascendsim::mm::enlist(::ascendsim::At(), __VA_ARGS__); \
+  if (ASC_CLIENT(__LINE__).is_served && ::ascendsim::block.on_cube) return
+#define ASC_CLIENT(line) ASC_JOINED(asc_client_, line)
+#define ASC_JOINED(a, b) a##b
+#define REGIST_MATMUL_OBJ_STATIC REGIST_MATMUL_OBJ

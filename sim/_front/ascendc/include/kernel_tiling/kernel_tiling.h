@@ -1,0 +1,5 @@
+#pragma once
+
+#include "kernel_operator.h"
+// After the above.
+#include "ascendsim/matmul/tiling_data.h"
