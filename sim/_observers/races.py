@@ -17,6 +17,7 @@ from .._isa.machine import Pipe, Space, Unit
 from .._isa.memory import Access
 from .._isa.region import Region, union
 from .._ops.debug import CacheClean
+from .._ops.fractal_loads import FractalCopy
 from .._workload.protocol import Workload
 from .areas import Areas
 from .clocks import CORE_FIELDS, FIELD, SCALAR_STORES, Clocks, is_scalar_store, shift_in_core
@@ -115,6 +116,8 @@ def _memory(slot: int, access: Access) -> tuple[int, Space]:
 
 def _clash(slot: int, instr: Instr, other_slot: int, other: Instr) -> tuple[Access, Access] | None:
     """An access of each instruction, such that the two conflict."""
+    if isinstance(instr.detail, FractalCopy) and isinstance(other.detail, FractalCopy) and instr.detail == other.detail:
+        return None
     for a, b in product(_on_chip(instr), _on_chip(other)):
         if (a.writes or b.writes) and _memory(slot, a) == _memory(other_slot, b) and a.region.overlaps(b.region):
             return a, b

@@ -11,6 +11,7 @@ from .._isa.machine import Unit
 from .._isa.memory import Buffer, Bytes, Run
 from .._workload.protocol import Workload
 from .flags import report_raised_flags
+from .fractal_order import FractalOrder
 from .nonfinite import overflow_probe, report_non_finite
 from .ordering import Ordering
 from .packing import Packings
@@ -62,7 +63,7 @@ def compute_values(
 
     ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
     unit_flags = UnitFlags(findings)
-    probes += [Packings(findings).probe, unit_flags.probe]
+    probes += [Packings(findings).probe, FractalOrder(workload).probe, unit_flags.probe]
     # `written` comes last: it takes itself out, and would take any later probe with it.
     probes += [Patterns(workload).probe, overflow_probe(findings), vetting(findings)]
     probes.append(as_run(written.probe))

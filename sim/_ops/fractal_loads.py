@@ -26,6 +26,13 @@ class Step(NamedTuple):
     dst: int
 
 
+class FractalCopy(NamedTuple):
+    """The `detail` of a load from L1. Loads with equal ones write the same bytes."""
+
+    moves: tuple[tuple[int, int], ...]  # the address of each fractal in L1, and in L0
+    transposed_bits: int  # the width of the elements, if it transposes
+
+
 def square_fractals(dtype: DType) -> int:
     """How many fractals make the square that is transposed as one: stacked for narrow types, side by side for wide."""
     return max(dtype.C0 // FRACTAL_ROWS, FRACTAL_ROWS // dtype.C0)
@@ -103,4 +110,11 @@ def load_fractals(
     path = _path(dst.space, src.space)
     if src.space is Space.GM:
         return gm_move(site, pipe, source.transfer(path, writes=False, bypass_l2=bypass_l2), accesses, effect)
-    return on_chip_move(site, pipe, path, source.size_bytes, accesses, effect)
+    instr = on_chip_move(site, pipe, path, source.size_bytes, accesses, effect)
+    moves = [(source.place.address, target.place.address)]
+    for times, src_step, dst_step in steps:
+        moves = [
+            (a + i * src_step * FRACTAL_BYTES, b + i * dst_step * FRACTAL_BYTES) for a, b in moves for i in range(times)
+        ]
+    instr.detail = FractalCopy(tuple(moves), src.dtype.bits * transpose)
+    return instr

@@ -151,7 +151,10 @@ def gm_to_l1(
     )
     source, accesses, effect = into_fractals(site, dst, Rows(src, rows, cols, src_pitch), dst_rows, spread, transpose)
     gm = source.transfer("gm_to_l1", writes=False, bypass_l2=bypass_l2, to_fractals=True)
-    return gm_move(site, Pipe.MTE2, gm, accesses, effect)
+    instr = gm_move(site, Pipe.MTE2, gm, accesses, effect)
+    if spread is None:
+        instr.detail = Matrix(dst, cols, rows, dst_rows) if transpose else Matrix(dst, rows, cols, dst_rows)
+    return instr
 
 
 def copy_rows(source: Rows, target: Rows) -> Callable[[Memory], Run]:
