@@ -101,7 +101,7 @@ def build(
 
         def compiled(side: str, text: str, *linking: str | Path) -> Path:
             def attempt(folder: Path, text: str, *more: str) -> None:
-                plain = folder / "program.ii"
+                plain = folder / ("program.ii" if compiler.is_gcc else "program.cpp")  # zig knows no .ii
                 plain.write_text(plain_cpp(text), "utf-8", "surrogateescape")
                 here = f"-fdebug-prefix-map={os.getcwd()}=."
                 compiler.run(*flags, *more, here, plain, *linking, "-o", folder / "program")
