@@ -134,6 +134,8 @@ class UnitGmRaces:
                     continue
                 if rival.unit == self._unit and (_is_minded(user) or _is_minded(rival)):
                     continue
+                if rival.instr is user.instr and Trait.FILLS in user.instr.traits:  # each is taken to store the same
+                    continue
                 if user.hull is None or region.first_shared(rival.access.region, near.offset - offset) is not None:
                     self._races.log.add(rival.touch(near.offset, index), user.touch(offset, step.index))
         self._note(user, area, step.index)

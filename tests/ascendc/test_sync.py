@@ -64,6 +64,7 @@ template <bool loops> void Poll(GlobalTensor<int32_t> flags) {
 }
 __global__ __vector__ void polled(GM_ADDR x, GM_ADDR mid, GM_ADDR z) { ROTATE(Poll<true>(Gm<int32_t>(mid)[64])); }
 __global__ __vector__ void peeked(GM_ADDR x, GM_ADDR mid, GM_ADDR z) { ROTATE(Poll<false>(Gm<int32_t>(mid)[64])); }
+__global__ __vector__ void all_clear(GM_ADDR x) { TPipe pipe; InitOutput(Gm<int32_t>(x), 8, 0); }
 __global__ __cube__ void lonely() { CrossCoreWaitFlag(0); }
 
 template <pipe_t pipe, class Work>
@@ -164,3 +165,8 @@ def test_a_scalar_atomic_gives_each_block_its_own_number():
 def test_a2_refuses_what_only_351x_has(name, arrays):
     with pytest.raises(KernelError, match=r"error\[unsupported\].* 910B3 has no"):
         run(name, *[np.zeros(960, np.int32)] * arrays)
+
+
+def test_every_block_may_clear_the_same_output():
+    done = run("all_clear", np.ones(8, np.int32), blocks=3)
+    assert not done.arrays[0].any() and not done.warnings

@@ -1,10 +1,13 @@
 """Calls that change a tensor's shape or layout, and the fill of GM."""
 
 import math
+from dataclasses import replace
 
 from ....._isa.flags import Flag, Scope
+from ....._isa.instr import Trait
 from ....._isa.machine import FRACTAL_ROWS, Pipe, Side, align
 from ....._isa.memory import REACH
+from ....._ops.moves import ub_to_gm
 from ....._ops.sync import signal, wait
 from ....._ops.vector_math import transpose
 from ....._ops.walk import Walk
@@ -12,6 +15,7 @@ from ...calls import Call, Fields, Scalar, Tensor, api
 from ..moves import store_rows
 from .routine import ESTIMATE, FILL, Grid, Routine, library_api, line, packed, padded, private_space
 
+_store_fill = replace(ub_to_gm, traits=(*ub_to_gm.traits, Trait.FILLS))
 _FILL_BYTES = 64 << 10  # at a time; a guess at the free UB that the vendor's fill finds
 # The order of the source's axes and of the target's. Capitals count fractals, and "s" and "d" the elements in one.
 _LAYOUTS = {
@@ -111,5 +115,5 @@ def fill_gm(call: Call, dst: Tensor, count: int, value: Scalar) -> None:
     call.emit(FILL, value, dst=Walk(values), srcs=(), count=min(count, most))
     hand_over(Pipe.V, Pipe.MTE3)
     for start in range(0, count, most):
-        store_rows(call, dst[start], values, 1, min(count - start, most), 0, src_pitch=0)
+        store_rows(call, dst[start], values, 1, min(count - start, most), 0, _store_fill, src_pitch=0)
     call.findings.append(ESTIMATE)
