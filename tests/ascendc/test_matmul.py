@@ -239,3 +239,34 @@ def test_the_hosts_tilings_cover_the_product_and_fit_the_chip():
         assert (depth_a * base_m + depth_b * base_n) * base_k * 2 <= 512 << 10
     assert found[:2, 5:7].tolist() == [[256, 512], [512, 64]]
     assert found[4, 0] == -1
+
+
+OVERRIDDEN = """
+#define ASCENDC_CUBE_ONLY
+#define MATMUL_TILING singleCoreN=32,baseK=16,depthA1=3
+#include "lib/matmul_intf.h"
+#include "tiling/tiling_api.h"
+
+const TCubeTiling t = [] {
+  TCubeTiling made;
+  matmul_tiling::MultiCoreMatmulTiling api;
+  api.SetDim(2), api.SetShape(64, 64, 64), api.GetTiling(made);
+  return made;
+}();
+__global__ __aicore__ void columns(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
+  using In = MatmulType<TPosition::GM, CubeFormat::ND, half>;
+  TPipe pipe;
+  Matmul<In, In, In, In, CFG_NORM, MatmulCallBackFunc<nullptr, nullptr, nullptr>> mm;
+  REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, &t);
+  mm.SetTensorA(Gm<half>(a)), mm.SetTensorB(Gm<half>(b)[GetBlockIdx() * 32]);
+  mm.IterateAll(Gm<half>(c)[GetBlockIdx() * 32]);
+}
+"""
+
+
+def test_the_user_can_override_the_tiling():
+    a, b = whole_numbers(np.float16, (64, 64), (64, 64))
+    run = Kernels(OVERRIDDEN)("columns", a, b, np.zeros((64, 64), np.float16), blocks=2)
+    np.testing.assert_array_equal(run.arrays[2], product(a, b))
+    (note,) = run.result.diagnostics
+    assert "singleCoreM=64, singleCoreN=32, singleCoreK=64, baseM=64, baseN=32, baseK=16, depthA1=3" in note.message

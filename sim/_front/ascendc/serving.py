@@ -19,7 +19,8 @@ _Requests = defaultdict[Flag, deque[list[tuple[Instr, Any]]]]
 
 
 def bell(block: int) -> Flag:
-    return Flag(Scope.ANY, (_BELL, block), f"a request to Matmul in block {block}, or the end of a vec unit")
+    label = f"a vec unit of block {block} to call Matmul or to end (to call it on the cube, define ASCENDC_CUBE_ONLY)"
+    return Flag(Scope.ANY, (_BELL, block), label)
 
 
 def _is_bell(flag: Flag | None) -> bool:

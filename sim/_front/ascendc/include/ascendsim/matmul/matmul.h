@@ -11,7 +11,7 @@ constexpr bool SERVES_VEC_UNITS = false;
 constexpr bool SERVES_VEC_UNITS = true;
 #endif
 
-template <class A, class B, class C, class Bias, const auto& config, bool is_served>
+template <class A, class B, class C, class Bias, const auto& config, bool may_serve>
 class Typed {
   using SrcA = typename A::T;
   using SrcB = typename B::T;
@@ -19,6 +19,7 @@ class Typed {
   using Sum = std::conditional_t<std::is_integral_v<SrcA> || Element<SrcA>::bits == 4, int32_t, float>;
 
  public:
+  static constexpr bool serves = may_serve;  // once REGIST_MATMUL_OBJ has named it
   Object object;
 
   Typed() {
@@ -32,8 +33,7 @@ class Typed {
                    in(A::pos, Hardware::L1),
                    in(B::pos, Hardware::L1),
                    in(C::pos, Hardware::UB),
-                   A::ibShare && B::ibShare,
-                   is_served};
+                   A::ibShare && B::ibShare};
     if constexpr (std::is_base_of_v<TCubeTiling, std::decay_t<decltype(config)>>) {
       object.cube.t = config, object.cube.config = config.cfg;
     } else {
@@ -80,6 +80,10 @@ class Typed {
     if constexpr (!sync) staging();
     return object.iterate(enPartialSum, !sync, at);
   }
+  template <bool sync = true, class T>
+  bool Iterate(bool, L<T>, ASC_AT) {
+    fail("unsupported", at, "Iterate: ascendsim does not simulate a result in your own CO1 tensor. Use GetTensorC");
+  }
   template <bool sync = true>
   void GetTensorC(G<Dst> c, uint8_t enAtomic = 0, bool enSequentialWrite = false, ASC_AT) {
     object.get_tile(c, enAtomic, enSequentialWrite, at);
@@ -104,7 +108,7 @@ class Typed {
 
  private:
   Object& staging() {
-    if constexpr (is_served) object.workspace = matmul_workspace<void>;
+    if constexpr (may_serve) object.workspace = matmul_workspace<void>;
     return object;
   }
 };
@@ -112,17 +116,20 @@ class Typed {
 inline void start_all(At, AscendC::TPipe*) {}
 template <class First, class... Rest>
 void start_all(At at, AscendC::TPipe* pipe, First& first, const TCubeTiling* tiling, Rest&&... rest) {
+  first.object.kind.is_served = First::serves;
   first.object.peers = 1 + sizeof...(rest) / 2;
   first.Init(tiling, pipe, at);
   start_all(at, pipe, rest...);
 }
 // The tiling of a lone object may come later, with Init.
 template <class Only>
-void start_all(At, AscendC::TPipe*, Only&) {}
+void start_all(At, AscendC::TPipe*, Only& only) {
+  only.object.kind.is_served = Only::serves;
+}
 
 template <class First, class... Rest>
 Client enlist(At at, AscendC::TPipe* pipe, const void*, First& first, Rest&&... rest) {
-  const bool is_served = first.object.kind.is_served;
+  const bool is_served = First::serves;
   if (is_served) record("Matmul/serve", at, block.index);
   start_all(at, pipe, first, rest...);
   return {at, is_served};
@@ -132,9 +139,17 @@ Client enlist(At at, AscendC::TPipe* pipe, const void*, First& first, Rest&&... 
 
 namespace AscendC {
 
-template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM>
+template <auto copyOut = nullptr, auto copyA = nullptr, auto copyB = nullptr>
+struct MatmulCallBackFunc {
+  static_assert(copyOut == nullptr && copyA == nullptr && copyB == nullptr,
+                "ascendsim does not simulate the callbacks of MatmulCallBackFunc");
+};
+
+template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM,
+          class Callbacks = MatmulCallBackFunc<>, size_t = sizeof(Callbacks)>
 using MatmulImpl = ascendsim::mm::Typed<A, B, C, Bias, config, false>;
-template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM>
+template <class A, class B, class C, class Bias = C, const auto& config = CFG_NORM,
+          class Callbacks = MatmulCallBackFunc<>, size_t = sizeof(Callbacks)>
 using Matmul = ascendsim::mm::Typed<A, B, C, Bias, config, ascendsim::mm::SERVES_VEC_UNITS>;
 
 }  // namespace AscendC

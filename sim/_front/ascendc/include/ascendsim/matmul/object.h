@@ -52,7 +52,7 @@ class Object {
   bool is_idle() const { return block.on_cube == kind.is_served; }
 
   void set_operand(bool is_b, const Data& data, bool transposed, At at) {
-    if (is_idle()) return;
+    if (is_idle() && !data.in_gm) return;
     if (!data.in_gm && !data.in(kind.is_served ? Hardware::UB : Hardware::L1)) {
       fail("unsupported", at,
            "SetTensor%c: ascendsim takes a LocalTensor in UB from a vec unit, and one in L1 (TSCM) on the cube",
@@ -63,7 +63,7 @@ class Object {
     if (data.in(Hardware::UB) && placed_) operand(is_b, at);
   }
   void set_bias(const Data& data, At at) {
-    if (is_idle()) return;
+    if (is_idle() && !data.in_gm) return;
     if (data.type && !data.in_gm && !(kind.is_served && data.in(Hardware::UB))) {
       fail("unsupported", at, "SetBias: ascendsim takes a bias in GM, or in UB from a vec unit");
     }
@@ -77,6 +77,8 @@ class Object {
 
   bool iterate(bool adds, bool is_async, At at) {
     if (is_idle()) return false;
+    // Iterate<false> may be called once for all its tiles, or once for each.
+    if (is_async && next_ == 1 && ahead_ > 1 && taken_ == ahead_) next_ = 0;
     if (next_ == 0) prepare(at);
     if (next_ >= cube.tiles(job)) return next_ = 0, false;
     tile_ = cube.tile(job, next_++);
