@@ -64,7 +64,7 @@ def copy_out(call: Call, dst: Tensor, src: Tensor, p: Fields) -> None:
 def fixpipe(call: Call, dst: Tensor, src: Tensor, p: Fields, scales: Tensor | None = None) -> None:
     if scales:
         expect(call, "the scales", scales, Space.L1)
-    _store(call, dst, src, p, scales)
+    _store(call, dst, src, p, scales or call[_TABLE])
 
 
 def modes_for(dst: Tensor, src: Tensor, *, scaled: bool) -> list[str]:
