@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 class FractalCopy(NamedTuple):
-    """The `detail` of a load from L1. Loads with equal ones write the same bytes."""
+    """The `detail` of a load from L1."""
 
     moves: tuple[tuple[int, int], ...]  # the address of each fractal in L1, and in L0
     transposed_bits: int  # the width of the elements, if it transposes

@@ -117,7 +117,7 @@ __global__ __cube__ void wrong_pitch(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
   Operands<half>(a, b), Product<float, half>(nullptr, Sizes(30, 48, 64));
   Fixpipe(Gm<float>(c), At<float>(P::CO1), FixpipeParamsV220(48, 30, 30, 48, false));
 }
-// Right for the other chip. The last load is made twice, which does no harm.
+// Right for the other chip. The last load is made twice, which needs no barrier.
 __global__ __cube__ void not_ported(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
   Operands<half>(a, b), Sync();
   const bool zz = __NPU_ARCH__ != 2201;
