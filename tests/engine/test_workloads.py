@@ -13,6 +13,7 @@ from ascendsim._isa.instr import Source, Use
 from ascendsim._isa.machine import Side, Space, Unit
 from ascendsim._isa.memory import Buffer, Place
 from ascendsim._launch import simulate as launcher
+from ascendsim._launch.hooks import launch_hooks
 from ascendsim._ops import moves
 from ascendsim._workload.protocol import Launchable
 from ascendsim._workload.resolver import Resolver
@@ -45,7 +46,10 @@ def both_ways(monkeypatch):
     monkeypatch.setattr(launcher, "_values", spy)
 
     def run(launch, **options):
-        direct = launch()
+        # A model's host code may lay the outputs out afresh, so take them as the kernel left them.
+        with launch_hooks(on_result=lambda result: seen.update(outputs=result.outputs)):
+            direct = launch()
+        direct.outputs = seen["outputs"]
         tape = Taped(Tape.of(seen["workload"], seen["reads"]))
         return direct, simulate(tape, *seen["tensors"], device=direct.device, **options)
 
