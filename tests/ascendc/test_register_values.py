@@ -268,7 +268,8 @@ CASES = {
     "register_pairs": (
         "int64_t",
         "RegTensor<T, RegTraitNumTwo> e, f; uint32_t count = 45; m = UpdateMask<T, RegTraitNumTwo>(count);"
-        "LoadAlign(e, x); LoadAlign(f, y); Sub(e, e, f, m); StoreAlign(z, e, m);",
+        "LoadAlign(e, x); LoadAlign(f, y); Sub(e, e, f, m); StoreAlign(z, f, m); StoreAlign(z + 32, f, First<T>(4));"
+        "LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>(); StoreAlign(z, e, m);",
         lambda x, y, **_: x[:45] - y[:45],
     ),
     "plain_calls_are_apart": (

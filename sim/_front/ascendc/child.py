@@ -174,6 +174,7 @@ def started(built: Built, args: Sequence[str], device: Device, stdout: int | Non
             **files,
             **{key: getattr(device, key) for key in ("cube_cores", "l0a_bytes", "l0b_bytes", "l0c_bytes", "l1_bytes")},
             "ub_bytes": device.usable_ub_bytes,
+            "whole_ub_bytes": device.ub_bytes,
             "bt_bytes": device.bt_bytes,
             "l0c_to_ub": int(bool(device.path("l0c_to_ub"))),
             "queue_depth": device.scalar.queue_depth,

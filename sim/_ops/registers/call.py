@@ -33,7 +33,7 @@ class _Analysis:
         assert registers
         steps = unroll(routine, events, windows, device, findings)
         self.footprints = link_accesses(steps)
-        self.doubts = report_races(steps, findings)
+        self.doubts = report_races(steps, registers.window, findings)
         self.overhangs = {s.instruction: s.transfer for s in steps[::-1] if s.transfer and s.transfer.overhang}
         shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride, *s.behind) for s in steps)
         if shape not in routine.cycles:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -73,9 +74,9 @@ def link_accesses(steps: Sequence[Step]) -> Footprints:
 
 
 def _same_register(first: Step, second: Step) -> bool:
-    """The chip keeps the accesses of one register in order."""
+    """The chip keeps the accesses of one register in order. The two of a pair count as one."""
     a, b = first.instruction, second.instruction
-    return (a.dst or a.sources[0]).key is (b.dst or b.sources[0]).key
+    return (a.dst or a.sources[0]).key.key is (b.dst or b.sources[0]).key.key
 
 
 class _Lineage:
@@ -113,9 +114,10 @@ def _related_stores(steps: Sequence[Step], pairs: Collection[tuple[int, int]]) -
     return related
 
 
-def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, int]]:
+def report_races(steps: Sequence[Step], window: int, findings: Findings) -> list[tuple[int, int]]:
     """An access may overtake an earlier one, unless a barrier, their register or the dataflow holds it back.
 
+    A barrier of the wrong kind is only noted where the two are too far apart to be in the unit's `window` together.
     Returns the unordered pairs of which only the values can say whether they meet.
     """
     pairs = [(a, b) for b, step in enumerate(steps) for a in step.after if a not in step.behind]
@@ -127,10 +129,12 @@ def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, i
     seen = {"load": 0, "store": 0}  # the accesses that precede some access of this kind so far
     fenced = {"load": 0, "store": 0}  # and those that a barrier has put before all later ones
     stores_fenced = -1  # the last barrier from stores to loads
-    reported, doubts = set(), []
+    last_barrier = -1
+    reported, noted, doubts = set(), set(), []
     for number, step in enumerate(steps):
         later = step.instruction
         if later.name == "barrier":
+            last_barrier = number
             fenced[later.option[1]] |= seen[later.option[0]]
             stores_fenced = number if later.option == ("store", "load") else stores_fenced
         # A load follows the stores whose bytes it reads; if it may not, that is the race to report.
@@ -151,9 +155,17 @@ def report_races(steps: Sequence[Step], findings: Findings) -> list[tuple[int, i
             if masked or INDEXED in (earlier.option, later.option):
                 doubts.append((first, number))
                 continue
-            reported.add((earlier, later))
+            is_far = last_barrier > first and number - first > 2 * window
+            if is_far and (earlier, later) in noted:
+                continue
+            (noted if is_far else reported).add((earlier, later))
             shared = min(max(a, c) for a, b in transfers[0].runs for c, d in transfers[1].runs if a < d and c < b)
-            findings.add(race(steps[first], step, shared))
+            found = race(steps[first], step, shared)
+            if is_far:
+                line = steps[last_barrier].instruction.location.line
+                why = f". The barrier at line {line} is of another kind, but they are {number - first} steps apart"
+                found = replace(found, severity="note", message=found.message + why)
+            findings.add(found)
     return doubts
 
 

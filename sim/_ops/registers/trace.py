@@ -35,6 +35,8 @@ class Trace(Routine):
         self._fixed: dict[Instruction, tuple[int, int]] = {}
         # Of each mask that is known: the byte past its last lane that is on, and its lanes' spacing if all are on.
         self._masks: dict[Register, tuple[int, int]] = {}
+        self._full: dict[Register, int] = {}  # the event that made each mask with all lanes on
+        self._idle: set[int] = set()  # those of them that no instruction has kept as its mask
         self._loads: dict[Register, int] = {}  # the event that filled each register, if it is a load with no mask
         self._used_bytes: dict[int, int] = {}  # of the register that each such event filled
 
@@ -84,7 +86,7 @@ class Trace(Routine):
 
     def _rename(self, instruction: Instruction) -> None:
         assert instruction.dst
-        tables: list[dict[Register, Any]] = [self._masks, self._loads]
+        tables: list[dict[Register, Any]] = [self._masks, self._full, self._loads]
         for table in tables:
             known = table.get(instruction.sources[0].key)
             table.pop(instruction.dst.key, None)
@@ -106,6 +108,7 @@ class Trace(Routine):
     def _follow(self, instruction: Instruction, pointer: Pointer | None, scalar: Given | int | None) -> None:
         """Works out how much of each loaded register is ever used."""
         name, dst, mask = instruction.name, instruction.dst, instruction.mask
+        self._idle -= {self._full.get(each.key) for each in (*instruction.sources, mask) if each}
         for source in instruction.sources:
             if (load := self._loads.get(source.key)) is not None:
                 used_bytes = align(self._bytes_read(instruction, pointer), source.dtype.size)
@@ -113,6 +116,7 @@ class Trace(Routine):
         if not dst:
             return
         self._masks.pop(dst.key, None)
+        self._full.pop(dst.key, None)
         self._loads.pop(dst.key, None)
         if name == "update_mask":
             assert isinstance(scalar, int)
@@ -123,6 +127,9 @@ class Trace(Routine):
                 end = int(on[-1] + 1) * dst.spacing if on.size else 0
                 self._fixed[instruction] = end, dst.spacing * (instruction.option is MaskType.ALL)
             self._masks[dst.key] = self._fixed[instruction]
+            if instruction.option is MaskType.ALL:
+                self._full[dst.key] = len(self._events)
+                self._idle.add(len(self._events))
         elif name == "load" and not mask and not dst.is_mask and instruction.option is not INDEXED:
             self._loads[dst.key] = len(self._events)
             self._used_bytes[len(self._events)] = 0
@@ -139,7 +146,8 @@ class Trace(Routine):
                     size if whole else align(ceil_div(lanes_bytes * count * size, REPEAT_BYTES), instruction.dtype.size)
                 )
                 self._events[number] = instruction, pointer._replace(used_bytes=own), False
-        self._frozen = tuple(self._events)
+        # The cost model leaves out the full mask that each instruction of any language has.
+        self._frozen = tuple(event for number, event in enumerate(self._events) if number not in self._idle)
         return self
 
     def events(self, steering: Sequence[float], where: Location) -> tuple[Event, ...]:

@@ -156,7 +156,7 @@ void trace_count(int64_t value) { append(COUNT, value); }
 void trace_pointer(const volatile void* pointer) {
   Trace* const own = tracing;
   if (!own) return;
-  static const int64_t ub_bytes = device_value("ub_bytes");
+  static const int64_t ub_bytes = device_value("whole_ub_bytes");
   static const uint64_t ub = pointer_to(Local());
   const uint64_t bits = uint64_t(pointer), address = bits >> 32 ? bits - ub : bits;
   if (address >= uint64_t(ub_bytes)) {

@@ -54,8 +54,10 @@ class Form:
         self._operands = [arg for arg in args if isinstance(arg, Fields)]
 
     def home(self, operand: Fields) -> Register:
-        key = operand.number, self.half or 0 if operand.parts == 2 else 0
-        return self._homes.setdefault(key, Register("", DT.uint8))
+        own = self._homes.setdefault(operand.number, Register("", DT.uint8))
+        if operand.parts == 2 and self.half:
+            return self._homes.setdefault((operand.number, self.half), Register("", DT.uint8, home=own))
+        return own
 
     def vector(self, operand: Fields, dtype: DType | None = None) -> Register:
         return Register(self._spelling(operand), dtype or operand.dtype, home=self.home(operand))

@@ -47,3 +47,13 @@ ASC_MULS_CAST(MulsCast) ASC_MULS_CAST(FusedMulsCast) ASC_HALVES(Pack) ASC_HALVES
 // clang-format on
 
 }  // namespace AscendC::Reg
+
+namespace AscendC {
+
+// The reference does not list these, but public programs use them. Their fields are read from their names.
+inline constexpr Reg::CastTrait layoutZMrgZ{Reg::RegLayout::ZERO, Reg::SatMode::UNKNOWN, Reg::MaskMergeMode::ZEROING,
+                                            RoundMode::UNKNOWN};
+inline constexpr Reg::CastTrait LayoutZMrgZRndRSatNS{Reg::RegLayout::ZERO, Reg::SatMode::NO_SAT,
+                                                     Reg::MaskMergeMode::ZEROING, RoundMode::CAST_RINT};
+
+}  // namespace AscendC
