@@ -130,7 +130,7 @@ def report_races(steps: Sequence[Step], window: int, findings: Findings) -> list
     fenced = {"load": 0, "store": 0}  # and those that a barrier has put before all later ones
     stores_fenced = -1  # the last barrier from stores to loads
     last_barrier = -1
-    reported, noted, doubts = set(), set(), []
+    reported, noted, doubts = set[object](), set[object](), []
     for number, step in enumerate(steps):
         later = step.instruction
         if later.name == "barrier":

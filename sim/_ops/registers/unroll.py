@@ -187,7 +187,7 @@ def _pointed_at(
             if high > window.limit:
                 raise _error("out-of-bounds", instruction, text)
             findings.report("out-of-bounds", "note", f"the register store {text}", instruction.location)
-        else:
+        elif address < window.high or high > window.limit:  # and not wholly past a tensor whose size is only advice
             spill = (max(address, window.high), high) if instruction.name == "load" else None
             runs = [(low, min(high, window.high)) for low, high in runs if low < window.high]
     elements = used_bytes // dtype.size if instruction.name == "store" and used_bytes is not None else None
