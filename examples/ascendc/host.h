@@ -7,7 +7,7 @@
 #include "acl/acl.h"
 
 // Small whole numbers, so that every sum is exact.
-inline std::vector<float> Pattern(int count, int step) {
+inline std::vector<float> SmallNumbers(int count, int step) {
   std::vector<float> values(count);
   for (int i = 0; i < count; ++i) values[i] = i * step % 17 - 8;
   return values;
