@@ -80,7 +80,7 @@ void send_trace(const std::vector<Entry>& entries, uint64_t identity, At at) {
 void close_trace(Trace& own) {
   static std::unordered_set<uint64_t> sent;
   const Trace done = std::move(own);
-  own = {}, own.last = done.last, open_traces -= done.is_open;
+  own = Trace(), own.last = done.last, open_traces -= done.is_open;
   if (!done.steps) return;
   const std::string_view bytes(reinterpret_cast<const char*>(done.entries.data()), done.entries.size() * sizeof(Entry));
   const uint64_t identity = std::hash<std::string_view>()(bytes);
