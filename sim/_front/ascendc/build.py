@@ -18,11 +18,10 @@ from .toolchain import Compiler, CompilerFailed, cached, find_compiler
 _CORE, _LIBRARY = HEADERS / "ascendsim" / "core", HEADERS / "ascendsim" / "library"
 # The vendor's other names for parts of kernel_operator.h. The last are for its debugger, which programs name as well.
 _ALIASES = """acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h basic_api/kernel_basic_intf.h
-    basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_operator_list_tensor_intf.h kernel_tensor.h
-    kernel_tpipe.h kernel_common.h
-    kernel_tiling/kernel_tiling.h lib/matmul_intf.h platform/platform_ascendc.h tiling/platform/platform_ascendc.h
-    tiling/tiling_api.h utils/debug/asc_assert.h utils/debug/asc_dump.h utils/debug/asc_printf.h
-    register/tilingdata_base.h cpu_debug_launch.h tikicpulib.h"""
+    basic_api/kernel_operator_block_sync_intf.h kernel_basic_intf.h kernel_operator_list_tensor_intf.h
+    kernel_tensor.h kernel_tpipe.h kernel_common.h platform/platform_ascendc.h tiling/platform/platform_ascendc.h
+    utils/debug/asc_assert.h utils/debug/asc_dump.h utils/debug/asc_printf.h register/tilingdata_base.h
+    cpu_debug_launch.h tikicpulib.h"""
 # Programs narrow in braces and pun through pointers.
 _FLAGS = (
     "-std=gnu++17",
