@@ -48,10 +48,10 @@ def test_models(detail, device, name, params):
     ("name", "params"),
     [
         ("flash_attention", {"H": 11, "Sq": 1000, "Skv": 7001}),
-        ("flash_attention", {"H": 1, "Sq": 800, "Skv": 16384, "tile_kv": 128}),
+        ("flash_attention", {"H": 1, "Sq": 800, "Skv": 16384, "tile_kv": 128, "kv_splits": 1}),
         ("flash_attention", {"H": 2, "Sq": 5000, "Skv": 5000, "causal": 1}),
         ("matmul", {"M": 4096, "N": 4096, "K": 2048, "epilogue": "gelu", "out": "fp32"}),
-        ("softmax", {"rows": 40_000, "cols": 1000}),
+        ("softmax", {"rows": 40_000, "cols": 1000, "tile_rows": 4}),
     ],
 )
 def test_larger_models_on_uneven_cores(detail, device, name, params):
