@@ -83,6 +83,10 @@ def union(*regions: Region) -> Region:
 
 
 def without(a: Region, b: Region) -> Region:
+    if a.high <= b.low or b.high <= a.low:
+        return a
+    if len(b.starts) == 1 and b.low <= a.low and a.high <= b.high:
+        return EMPTY
     if a.low >= b.high or b.low >= a.high:
         return a
     edges = np.unique(np.concatenate((a.starts, a.ends, b.starts, b.ends)))

@@ -116,6 +116,19 @@ def _show(found: list[Diagnostic]) -> None:
         warnings.warn_explicit("\n".join(messages), KernelWarning, file, line)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The passes make millions of short-lived objects and no cycles; scanning them costs a sixth of the run."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
     looked_up: dict[Buffer, Bytes] = {}
 
@@ -127,16 +140,15 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
         return looked_up[buffer]
 
     resolver = Resolver(variant.device, variant.speedups)
-    with _collector_paused():
-        workload = variant.recording.workload(resolver, inputs, options.max_iterations)
-        preflight(workload)
-        _raise_errors(resolver.findings)
-        try:
-            values = _values(workload, tensors, options)
-            timing = _timing(workload, values.reads if values else {}, options)
-        except KernelError as error:
-            # What was found on the way is often the cause.
-            raise KernelError(dict.fromkeys([*error.diagnostics, *resolver.findings.collect()])) from None
+    workload = variant.recording.workload(resolver, inputs, options.max_iterations)
+    preflight(workload)
+    _raise_errors(resolver.findings)
+    try:
+        values = _values(workload, tensors, options)
+        timing = _timing(workload, values.reads if values else {}, options)
+    except KernelError as error:
+        # What was found on the way is often the cause.
+        raise KernelError(dict.fromkeys([*error.diagnostics, *resolver.findings.collect()])) from None
     resolver.check_scratch(workload.buffers)
     _raise_errors(resolver.findings)
     if values:
@@ -151,18 +163,6 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
     kept = tensors if workload.facts.steering or looked_up else [describe(tensor, "") for tensor in tensors]
     record = make_record(workload, timing, options.mode, options.trace_filter)
     return Result(record, outputs, (variant, partial(_run, kept, again)))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The passes make millions of short-lived objects and no cycles; scanning them costs a sixth of the run."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _raise_errors(findings: Findings) -> None:

@@ -50,6 +50,10 @@ class Bound(NamedTuple):
         return type(low) is type(high) is type(size) is int and 0 <= low <= high <= size
 
 
+def unsure(bounds: Iterable[Bound]) -> tuple[Bound, ...]:
+    return tuple(bound for bound in bounds if not bound.surely_holds)
+
+
 @dataclass(unsafe_hash=True, slots=True)
 class Ref:
     """An operand's start: `offset_bytes` into slot `slot % buffer.slots`. Never changed, though not frozen,

@@ -21,6 +21,7 @@ from .nodes import (
     Variable,
     calls,
     reads,
+    unsure,
     walk,
 )
 
@@ -92,9 +93,10 @@ class _Folder:
         if kind is Variable:
             return self.constants.get(value, value)
         if kind is Ref:
-            bounds = [bound for bound in value.bounds if not bound.surely_holds]
-            unsure = tuple(bound for bound in map(self.value, bounds) if not bound.surely_holds) if bounds else ()
-            return Ref(value.buffer, value.dtype, self.value(value.offset_bytes), self.value(value.slot), unsure)
+            if not value.bounds and type(value.offset_bytes) is type(value.slot) is int:
+                return value
+            bounds = unsure(self.value(value.bounds))
+            return Ref(value.buffer, value.dtype, self.value(value.offset_bytes), self.value(value.slot), bounds)
         if not isinstance(value, tuple):
             return value
         return tuple.__new__(kind, [item if type(item) is int else self.value(item) for item in value])

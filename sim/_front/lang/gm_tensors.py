@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 from ..._isa.machine import DType, Space
 from ..._isa.memory import Buffer
 from ..._program.builder import assigned_name, user_location
-from ..._program.nodes import Bound, Ref
+from ..._program.nodes import Bound, Ref, unsure
 from .absent import refuse
 from .recorder import is_recording, misuse, name_on_line, recorder
 from .scalars import Size, Var, scalar, whole, wide
@@ -80,7 +80,8 @@ class GMTensor(View):
             raise misuse(f"`{self.name}` was made outside the kernel, so it has no data. Pass a tensor as an argument")
         size = self.dtype.size
         offset = weighted_sum(*((low, self._stride(axis) * size) for axis, low in enumerate(self._lows)))
-        return Ref(self._buffer, self.dtype, scalar(offset if self.dtype.bits >= 8 else offset // 2), 0, self._bounds)
+        offset_bytes = scalar(offset if self.dtype.bits >= 8 else offset // 2)
+        return Ref(self._buffer, self.dtype, offset_bytes, 0, unsure(self._bounds))
 
     @property
     def _extent(self) -> Extent:

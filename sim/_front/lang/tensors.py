@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 from ..._isa.machine import BLOCK_BYTES, FRACTAL_ROWS, DType, Side, Space, align
 from ..._isa.memory import Buffer
 from ..._ops import scalar as scalar_ops
-from ..._program.nodes import Bound, Ref
+from ..._program.nodes import Bound, Ref, unsure
 from .absent import refuse
 from .docstrings import as_method, documented, loading
 from .recorder import misuse, name_on_line, recorder
@@ -248,7 +248,7 @@ class Tensor(View):
 
     @property
     def _ref(self) -> Ref:
-        return Ref(self._buffer, self.dtype, scalar(self._offset_bytes()), scalar(self._slot), self._bounds)
+        return Ref(self._buffer, self.dtype, scalar(self._offset_bytes()), scalar(self._slot), unsure(self._bounds))
 
     def nz(self) -> "Tensor":
         """Declares that this UB data is already in NZ order."""
