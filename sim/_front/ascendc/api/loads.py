@@ -34,6 +34,7 @@ def load_2d(call: Call, dst: Tensor, src: Tensor, p: Fields) -> None:
             "unsupported",
             f"the reference says that {call.device.name} ignores dstGap, which is {p.dstGap} here and is obeyed. Use "
             "LoadData2DParamsV2, whose dstStride does the same",
+            "note",
         )
     repeats, start, first = Step(p.repeatTimes, p.srcStride, 1 + p.dstGap), p.startIndex, 0
     if p.addrMode and p.repeatTimes:
