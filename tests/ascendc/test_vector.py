@@ -150,7 +150,7 @@ def test_casts_and_the_forms_that_end_in_one(run):
 
 
 @case(
-    """SetSaturationFlag<SaturationMode::FLOAT>(true); Mul(b, a, a, 2); ResetCtrlSpr<48, 48>(); Mul(c, a, a, 2);
+    """ResetCtrlSpr<48, 48>(); Mul(b, a, a, 2); SetSaturationFlag<SaturationMode::FLOAT>(false); Mul(c, a, a, 2);
     auto n = Ub<i16>(3); SetCtrlSpr<53, 53>(1); Adds(n[16], n, (i16)GetCtrlSpr<53, 53>(), 2);
     SetCtrlSpr<59, 59>(1); Cast(Ub<i8>(4), a, RoundMode::CAST_RINT, 2)""",
     "half",

@@ -76,8 +76,8 @@ template <class T>
 using Same = typename std::enable_if<true, T>::type;
 
 struct Control {
-  static constexpr uint64_t initial = 1ull << 60 | 1ull << 48;
-  uint64_t word = initial;
+  static constexpr uint64_t reset = 1ull << 60;
+  uint64_t word = reset | 1ull << 48;  // a half overflows to infinity, as in the Python languages
 };
 
 inline uint64_t control_bits(int first, int last) { return ~0ull >> (63 - last) >> first << first; }
@@ -114,7 +114,7 @@ void SetCtrlSpr(int64_t value, ASC_AT) {
 }
 template <int8_t first, int8_t last>
 void ResetCtrlSpr(ASC_AT) {
-  ascendsim::set_control(first, last, ascendsim::Control::initial, at);
+  ascendsim::set_control(first, last, ascendsim::Control::reset, at);
 }
 template <int8_t first, int8_t last>
 int64_t GetCtrlSpr() {
