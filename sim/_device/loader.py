@@ -19,7 +19,7 @@ DeviceLike = Device | StrPath
 FORMAT_VERSION = 1
 ALIASES = {
     "a2": "910B3", "b1": "910B1", "b2": "910B2", "b3": "910B3", "b4": "910B4",
-    "351x": "950PR_9589", "a5": "950PR_9589", "950": "950PR_9589", "950pr": "950PR_9579",
+    "351x": "950PR_9589", "a5": "950PR_9589", "950": "950PR_9589", "950pr": "950PR_9579", "950dt": "950DT_9582",
 }  # fmt: skip
 
 # Dotted key -> (value, provenance or None).

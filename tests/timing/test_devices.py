@@ -32,6 +32,8 @@ def saved(tmp_path):
         ("Ascend910B4", 20, 1500, 96),
         ("351X", 32, 1650, 128),
         ("950pr", 28, 1650, 128),
+        ("950DT", 32, 1650, 128),
+        ("950dt_9572", 28, 1650, 128),
     ],
 )
 def test_shipped_chips_by_any_of_their_names(name, cores, mhz, l2_mib):

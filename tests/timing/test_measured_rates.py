@@ -33,6 +33,7 @@ def run(device, copy_bytes, copies, units, l2, passes=1):
         pytest.param("910B2", 128 * KB, 20, 8, "cold", 771, id="N0064: 8 cores from HBM"),
         pytest.param("910B2", 128 * KB, 10, 48, "cold", 1533, id="N0064: all cores from HBM"),
         pytest.param("950PR_9579", 128 * KB, 10, 56, "cold", 1600, id="N0270: all cores from HBM"),
+        pytest.param("950DT", 128 * KB, 10, 64, "cold", 3463, id="DG: all cores from HBM"),
     ],
 )
 def test_read_rates(device, copy_bytes, copies, units, l2, measured_gbps):

@@ -78,7 +78,7 @@ def _target(kernel: Kernel, cores: int | None, override: DeviceLike | None) -> t
         return chip, None
     if globvars.device_type is None:
         for sibling in map(load_device, device_names()):
-            if sibling.arch == chip.arch and sibling.cube_cores >= cores:
+            if (sibling.arch, sibling.gm) == (chip.arch, chip.gm) and sibling.cube_cores >= cores:
                 return sibling, cores
     message = f"{cores} cores were asked for, but {chip.name} has {chip.cube_cores} cube cores; launching those"
     warnings.warn(message, stacklevel=3)
