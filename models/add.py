@@ -39,6 +39,7 @@ from ascendsim.modelling import (
     ceil_div,
     empty_like,
     epsilon,
+    ladder,
     reshaped,
     round_up,
     spans,
@@ -181,4 +182,11 @@ MODEL = Model(
     reference=reference,
     flops=lambda p: p.rows * p.cols,
     tolerance=_tolerance,
+    choices=lambda _, device: {
+        "blocks": ladder(2, 2 * device.cube_cores),
+        "tile": ladder(1024, 32768),
+        "bufs": (1, 2, 3, 4),
+        "l2_bypass": (False, True),
+        "bank_conflict": (False,),
+    },
 )

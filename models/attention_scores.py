@@ -173,4 +173,5 @@ MODEL = Model(
     reference=reference,
     flops=lambda p: 2.0 * p.B * p.H * p.Sq * p.Skv * p.D,
     tolerance=lambda _, __, dtype: epsilon(dtype),
+    choices={"cv_slots": (1, 2, 3, 4, 6)},
 )

@@ -176,4 +176,5 @@ MODEL = Model(
     reference=reference,
     flops=lambda _: 0,
     tolerance=lambda *_: 0,
+    choices={"tile_rows": (8, 16, 32, 64, 128, 256), "tile_cols": (128, 256, 512, 1024, 2048, 4096)},
 )

@@ -86,4 +86,5 @@ MODEL = Model(
     flops=_Problem.flops,
     tolerance=(_Problem.o_tolerance, _Problem.lse_tolerance),
     keywords=_Problem.keywords,
+    choices=flash_attention.choices,
 )

@@ -229,4 +229,5 @@ MODEL = Model(
     flops=lambda p: 4.0 * p.rows * p.cols,  # square, sum, and two products
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-5) * float(np.abs(expected).max()),
     keywords=lambda p: {"eps": p.eps},
+    choices=RowSchedule.choices,
 )

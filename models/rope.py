@@ -184,4 +184,5 @@ MODEL = Model(
     reference=reference,
     flops=lambda p: 3.0 * p.rows * p.H * p.D,
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-6) * float(np.abs(expected).max()),
+    choices=RowSchedule.choices,
 )

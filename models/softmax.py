@@ -233,4 +233,5 @@ MODEL = Model(
     tolerance=lambda _, expected, dtype: (
         max(epsilon(dtype), 1e-5) * float(expected.max()) + 2.0**-25 * (dtype is DT.half)
     ),
+    choices=RowSchedule.choices,
 )

@@ -130,4 +130,5 @@ MODEL = Model(
     reference=reference,
     flops=lambda p: 2.5 * p.rows * p.cols,  # negate, exp, add, divide and multiply for each pair
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-6) * float(np.abs(expected).max()),
+    choices=RowSchedule.choices,
 )

@@ -170,4 +170,5 @@ MODEL = Model(
     tolerance=lambda p, *_: 3.2e-2 if p.dtype == "bf16" else 4e-3,  # bfloat16 has three bits fewer than half
     keywords=lambda p: {"causal": p.causal},
     default_device="351x",
+    choices={"tile_q": (32, 64, 128, 256), "tile_kv": (64, 128, 256, 512), "group": (1, 2, 3, 4)},
 )

@@ -131,4 +131,6 @@ MODEL = Model(
     tolerance=matmul.MODEL.tolerance,
     keywords=lambda p: {"epilogue": p.epilogue},
     default_device="351x",
+    choices=dict.fromkeys(("tile_m", "tile_n", "tile_k"), (32, 64, 128, 256))
+    | {"unroll": (1, 2, 4), "split": ("m", "n")},
 )

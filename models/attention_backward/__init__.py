@@ -22,6 +22,7 @@ from ascendsim.modelling import (
 )
 from ascendsim.modelling.sequences import Batch
 
+from ._choices import choices
 from ._kernel import attention_backward as _kernel
 from ._plan import Schedule, make_plan
 from ._reference import forward, gradients
@@ -134,4 +135,5 @@ MODEL = Model(
     tolerance=_Problem.tolerance,
     keywords=_Problem.keywords,
     prepare=_Problem.prepare,
+    choices=choices,
 )

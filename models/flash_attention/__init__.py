@@ -10,6 +10,7 @@ from ascendsim.a2 import DT
 from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, usable_cores
 from ascendsim.modelling.sequences import from_gm, shape_in_gm, to_gm
 
+from ._choices import choices
 from ._defaults import plans
 from ._kernel import flash_attention as _kernel
 from ._plan import Plan
@@ -20,7 +21,7 @@ from ._shape import Array, Variant, shape_of
 from ._tables import make_tables
 from ._work import Work, divide
 
-__all__ = ["MODEL", "Sequences", "reference", "run"]
+__all__ = ["MODEL", "Sequences", "choices", "reference", "run"]
 
 
 def run(
@@ -128,4 +129,5 @@ MODEL = Model(
     flops=Problem.flops,
     tolerance=(Problem.o_tolerance, Problem.lse_tolerance),
     keywords=Problem.keywords,
+    choices=choices,
 )

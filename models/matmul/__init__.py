@@ -31,6 +31,7 @@ from ascendsim.modelling import (
     usable_cores,
 )
 
+from ._choices import choices
 from ._epilogues import ROUTES
 from ._finish import GELU_CUBIC, GELU_LINEAR, Recipe
 from ._main_loop import MainLoop
@@ -229,4 +230,5 @@ MODEL: Model[Any] = Model(
     flops=lambda p: 2 * p.batch * p.M * p.N * p.K,
     tolerance=_tolerance,
     keywords=_keywords,
+    choices=choices,
 )

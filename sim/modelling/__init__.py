@@ -10,7 +10,7 @@ from .._result.tensors import empty_like
 from ._host import as_float64, epsilon, reshaped, split_options, tensor_spec, usable_cores
 from ._model import Evaluation, Model, OutputError
 from ._params import DTypeName, Params, Positive
-from ._tiling import Pool, Size, ceil_div, round_up, spans
+from ._tiling import Pool, Size, ceil_div, ladder, round_up, spans
 
 __all__ = [
     "DType",
@@ -28,6 +28,7 @@ __all__ = [
     "ceil_div",
     "empty_like",
     "epsilon",
+    "ladder",
     "reshaped",
     "round_up",
     "spans",

@@ -1,13 +1,13 @@
 """A model as the tools see it: keys in, and a checked run out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._device import DeviceLike, load_device
+from .._device import Device, DeviceLike, load_device
 from .._diagnostics import UsageError, unknown_name
 from .._isa.machine import DType
 from .._isa.placeholder import Placeholder, as_dtype
@@ -21,6 +21,7 @@ _KINDS = {"integer": "a whole number", "number": "a number", "boolean": "0, 1"}
 P = TypeVar("P", bound=Params)
 Array = np.ndarray[Any, Any]
 Tolerance = Callable[[P, Array, DType], float]
+Choices = Mapping[str, Iterable[Any]]
 
 
 class OutputError(NamedTuple):
@@ -89,6 +90,8 @@ class Model(Generic[P]):
         them are treated as those of `inputs`.
     prepare: `(problem, *random inputs)` gives the inputs to use in `full` mode, for those that must lie in a range
         or agree with each other, such as the output and log-sum-exp that a backward pass takes.
+    choices: the values worth trying for each schedule key, or a function of `(problem, device)` that gives them.
+        `tune` searches these, the first keys first. Leave out keys that change the result or the inputs' layout.
     """
 
     name: str
@@ -103,6 +106,7 @@ class Model(Generic[P]):
     keywords: Callable[[P], dict[str, Any]] = _no_keywords
     default_device: str = "a2"
     prepare: Callable[..., Sequence[Any]] = _as_given
+    choices: Choices | Callable[[P, Device], Choices] = field(default_factory=dict, hash=False)
 
     def keys(self) -> dict[str, dict[str, Any]]:
         """Each key's `default`, None where the device or the other keys decide, what it `takes` and what it `means`."""
@@ -126,6 +130,20 @@ class Model(Generic[P]):
                 raise unknown_name(f"key for {self.name}", key, known)
         problem = self.problem.parse({k: v for k, v in params.items() if k.lower() in problem_keys})
         return problem, {k: v for k, v in params.items() if k.lower() not in problem_keys}
+
+    def choices_for(self, params: Mapping[str, Any], device: DeviceLike | None = None) -> dict[str, list[Any]]:
+        """The values worth trying for each schedule key that `params` leaves open. Some mixes of them will not fit."""
+        problem, given = self.parse(params)
+        chip, taken = load_device(device or self.default_device), set(map(str.lower, given))
+        declared = self.choices(problem, chip) if callable(self.choices) else self.choices
+        found = {}
+        for key, values in declared.items():
+            if key not in self.schedule.model_fields:
+                raise unknown_name(f"schedule key in the choices of {self.name}:", key, self.schedule.model_fields)
+            if isinstance(values, str) or not isinstance(values, Iterable):
+                raise UsageError(f"the choices of {self.name} for {key} must be a list, not {values!r}")
+            found[key] = list(dict.fromkeys(x.item() if isinstance(x, np.generic) else x for x in values))
+        return {key: values for key, values in found.items() if values and key.lower() not in taken}
 
     def input_bytes(self, problem: P) -> int:
         """The size of the problem's tensors."""

@@ -1,5 +1,6 @@
 """Cutting a range into tiles, and buffers for them."""
 
+import builtins
 from collections.abc import Iterator
 
 from .._isa import machine
@@ -16,6 +17,12 @@ def ceil_div(size: int, step: int) -> int:
 def round_up(size: int, step: int) -> int:
     """The least multiple of `step` that is not below `size`."""
     return machine.align(size, step)
+
+
+def ladder(least: int, most: int) -> list[int]:
+    """`least` times 1, 2, 3, 4, 6, 8, 12 and so on, and then `most`: counts or sizes for a model's `choices`."""
+    rungs = {least * factor << power for factor in (1, 3) for power in builtins.range(most.bit_length())}
+    return sorted({most, *(rung for rung in rungs if rung < most)})
 
 
 def spans(start: Size, stop: Size, step: int) -> Iterator[tuple[Size, Size]]:

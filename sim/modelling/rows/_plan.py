@@ -1,6 +1,6 @@
 """How a matrix is shared among the vec sub-blocks and cut into tiles."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from ..._diagnostics import UsageError
 from ...a2 import GetVecIdx, GetVecNum, If, Min, range
 from .._host import usable_cores
 from .._params import Params, Positive
-from .._tiling import Size, ceil_div, round_up
+from .._tiling import Size, ceil_div, ladder, round_up
 
 LANES = 64  # floats in a repeat, and in a register
 _MOST_ROWS = 248  # the most repeats of one instruction that make whole blocks of statistics
@@ -32,6 +32,18 @@ class RowSchedule(Params):
     tile: Positive | None = Field(None, description="columns in a tile")
     bufs: Positive = Field(2, description="tiles in UB for each input and output")
     vector: Literal["ub", "registers"] | None = Field(None, description="operations on UB, or register functions")
+
+    @staticmethod
+    def choices(problem: Params, device: Device) -> dict[str, Iterable[Any]]:
+        """For `Model.choices`."""
+        return {
+            "blocks": ladder(2, 2 * device.cube_cores),
+            "tile_rows": ladder(1, 64),
+            "tile": ladder(512, 16384),
+            "splits": (1, 2, 4, 8, 16),
+            "bufs": (1, 2, 3, 4),
+            "vector": ("ub", "registers") if device.registers else (),
+        }
 
     def uses_registers(self, device: Device) -> bool:
         """They are the default on a chip that has them."""
