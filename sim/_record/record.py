@@ -1,6 +1,7 @@
 """A finished run as plain data. Views read this and nothing else."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -89,12 +90,37 @@ class Record:
         return self.cycles / self.device.clock_mhz + self.device.launch_overhead_us(len(self.active_cores))
 
     @property
+    def launch_us(self) -> float:
+        return self.time_us - self.cycles / self.device.clock_mhz
+
+    @property
     def active_cores(self) -> list[int]:
         return sorted({unit // len(UNIT_NAMES) for unit in self.unit_cycles})
 
     @property
     def traced_cores(self) -> list[int]:
         return sorted({int(unit) // len(UNIT_NAMES) for unit in np.unique(self.rows["unit"])})
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        """Of each on-chip buffer."""
+        return {buffer.name: buffer.slots for buffer in self.buffers}
+
+    @cached_property
+    def pipe_buffers(self) -> dict[str, tuple[set[str], set[str]]]:
+        """The names of the buffers that each pipe reads, and of those that it writes."""
+        found: dict[str, tuple[set[str], set[str]]] = {name: (set(), set()) for name in PIPE_NAMES}
+        for instr in self.instrs:
+            found[instr.pipe][0].update(instr.reads)
+            found[instr.pipe][1].update(instr.writes)
+        return found
+
+    @cached_property
+    def signallers(self) -> dict[int, InstrInfo]:
+        """For each `via` in the trace, the work that its last wait followed."""
+        held = self.rows[(self.rows["via"] >= 0) & (self.rows["pred"] >= 0)]
+        latest = dict(zip(held["via"].tolist(), self.rows["instr"][held["pred"]].tolist(), strict=True))
+        return {via: self.instrs[number] for via, number in latest.items()}
 
     def pipe_codes(self) -> NDArray[np.int64]:
         """Each row's pipe, as an index into `PIPE_NAMES`."""

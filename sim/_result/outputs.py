@@ -5,7 +5,6 @@ from pathlib import Path
 from .._files import StrPath
 from .._views.csv import write_csv
 from .._views.html import cores_within
-from .._views.timeline import plot_overview
 from .result import Result
 
 _PERFETTO_ROWS = 300_000  # about 100 MB of JSON
@@ -22,7 +21,7 @@ def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool
     if save:
         result.save(path("run.ascendsim"))
     if len(record.rows):
-        plot_overview(record, path("timeline.png"))
+        result.plot_timeline(path("timeline.png"))
         result.to_html(path("timeline.html"))
         result.to_perfetto(path("perfetto.json"), cores=record.traced_cores[: cores_within(record, _PERFETTO_ROWS)])
         write_csv(result.stalls(), path("stalls.csv"))

@@ -104,6 +104,7 @@ class Result:
     def stalls(self, *, per_core: bool = False) -> "pd.DataFrame":
         """Each pipe's idle `cycles` by cause and source line. With its busy cycles they add up to the run.
 
+        `needs` tells a wait for "data" from one for a "free slot".
         `slowed_cycles` is the part of the busy time that transfers spent waiting for shared bandwidth.
         """
         from .._views.tables import stalls_table
@@ -177,9 +178,10 @@ class Result:
         critical_path: bool = False,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """A lane per pipe, grouped by unit; one core unless `cores` says more. Saved to `path` if given.
+        """A lane per pipe, grouped by unit; the core that ends last, unless `cores` says others. Saved to `path`.
 
-        window: (start, end) in `unit`, which is "cycles" or "us". None leaves that end open.
+        window: (start, end) in `unit`, which is "cycles" or "us". None leaves that end open. Without a window, a run
+            that is too dense to read gets a second panel with a typical stretch.
         color: by "op" or by loop "iteration".
         """
         from .._views.timeline import Style, plot_timeline

@@ -9,8 +9,9 @@ from .._files import StrPath
 from .._isa.machine import UNIT_NAMES
 from .._record.record import PIPE_NAMES, Record
 from .figures import axes_for, finish, plain
+from .focus import full_window
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, title
-from .timeline import WIDTH, Style, full_window
+from .timeline import WIDTH, Style
 
 _MAX_BINS = 10_000
 _STRIP = 0.85  # of a lane, for a pipe that is always busy

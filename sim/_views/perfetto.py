@@ -38,8 +38,7 @@ def _events(record: Record, cores: list[int]) -> Iterator[dict[str, Any]]:
         args = {"source": f"{instr.file}:{instr.line}", "code": instr.source, "cycles": end - start}
         args |= {"bytes": instr.size_bytes, "iteration": iteration}
         if cause != trace.PIPE:
-            wait = describe_wait(record, cause, via, instr)
-            args["waited for"] = f"{wait.cause} {wait.what}".strip()
+            args["waited for"] = describe_wait(record, cause, via, instr).text
         duration_us = (end_ns[row] - start_ns[row]) / 1e3
         yield {
             "ph": "X",

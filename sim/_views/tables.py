@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._engine.trace import CAUSES
 from .._isa.machine import UNIT_NAMES
 from .._record.record import BufferInfo, InstrInfo, Record
-from .waits import Wait, critical_rows, idle_by_wait
+from .waits import Wait, critical_rows, idle_by_wait, row_waits
 
 
 def _rows_table(record: Record, order: NDArray[np.int64]) -> pd.DataFrame:
@@ -21,6 +21,7 @@ def _rows_table(record: Record, order: NDArray[np.int64]) -> pd.DataFrame:
     def text(names: Any, codes: NDArray[Any]) -> Any:
         return pd.Categorical(names).take(codes).remove_unused_categories()
 
+    waits, place = row_waits(record, rows)
     columns = {
         "core": rows["unit"] // len(UNIT_NAMES),
         "unit": text(UNIT_NAMES, rows["unit"] % len(UNIT_NAMES)),
@@ -34,6 +35,7 @@ def _rows_table(record: Record, order: NDArray[np.int64]) -> pd.DataFrame:
         "iteration": rows["iteration"],
         "cause": text(CAUSES, rows["cause"]),
         "pred": rows["pred"],
+        "needs": text([wait.needs for wait in waits], place),
     }
     return pd.DataFrame(columns, index=pd.Index(order.astype(np.int32), name="row"))
 
@@ -69,6 +71,7 @@ def stalls_table(record: Record, per_core: bool) -> pd.DataFrame:
         add(unit, instr.pipe, wait, 1, cycles / record.simulated_fraction)
     columns = ["core", "unit", "pipe", *Wait._fields, "cycles", "slowed_cycles"]
     table = pd.DataFrame([(*key, *values) for key, values in sums.items()], columns=columns)
+    table["needs"] = table.pop("needs")  # last, so that the released columns keep their places
     table = table.sort_values(["core", "unit", "pipe", "cycles"], ascending=[True, True, True, False])
     return table.drop(columns=[] if per_core else ["core"]).reset_index(drop=True)
 
@@ -77,8 +80,9 @@ def critical_path_table(record: Record) -> pd.DataFrame:
     record.need_trace("critical_path()")
     path = critical_rows(record)
     table = _rows_table(record, path.rows).drop(columns=["bytes", "pred"]).reset_index(drop=True)
-    table = table.astype(dict.fromkeys(("unit", "pipe", "op", "file", "cause"), str))
+    table = table.astype(dict.fromkeys(("unit", "pipe", "op", "file", "cause", "needs"), str))
     table["wait_cycles"], table["cycles"] = path.wait_cycles, path.cycles
+    table["needs"] = table.pop("needs")
     if path.missing_cycles:
         why = "extrapolated" if record.simulated_fraction < 1 else "not traced"
         blank = {name: "" if isinstance(value, str) else 0 for name, value in table.iloc[0].items()}

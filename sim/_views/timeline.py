@@ -1,6 +1,6 @@
 """The pipe timeline, drawn with matplotlib."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -16,22 +16,17 @@ from matplotlib.transforms import ScaledTranslation
 from numpy.typing import NDArray
 
 from .._diagnostics import UsageError, unknown_name
-from .._engine.trace import CAUSES
 from .._files import StrPath
-from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
 from .figures import axes_for, finish, new_figure, plain
+from .focus import focus, full_window
 from .lanes import ITERATION_COLOURS, Cores, Lanes, choose_cores, lay_out, op_colours, title
-from .waits import critical_rows, idle_before
+from .waits import WAIT_COLOURS, critical_rows, idle_before, row_waits
 
 WIDTH = 12.0
 _LANE_INCHES = 0.27
 _UNIT_GAP = 0.5  # lanes
-_DETAIL_ROWS = 260  # about as many bars as can be told apart across the page
-_STALL_COLOURS = {
-    "issue": "#adb5bd", "flag": "#fab005", "mutex": "#fa5252", "buffer": "#4dabf7",
-    "dependence": "#69db7c", "queue": "#495057", "barrier": "#da77f2", "unit flag": "#38d9a9",
-}  # fmt: skip
+_LAUNCH_SHARE = 0.5  # of the trace's width, at most
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,11 +98,12 @@ def _draw_stalls(
 ) -> list[Any]:
     rows, idle = record.rows[lanes.rows], idle_before(record)[lanes.rows]
     shown = (idle > 0) & (rows["start"] - idle < end_cycle)
-    start, causes = rows["start"][shown], [CAUSES[cause] for cause in rows["cause"][shown]]
+    start, (waits, place) = rows["start"][shown], row_waits(record, rows[shown])
     gaps = _boxes((start - idle[shown]) / scale, start / scale, positions[lanes.lane[shown]], 0.2)
-    faces = [_STALL_COLOURS.get(cause, "#adb5bd") for cause in causes]
+    kinds = [wait.kind if wait.kind in WAIT_COLOURS else "issue" for wait in waits]
+    faces = [WAIT_COLOURS[kinds[number]] for number in place]
     ax.add_collection(PolyCollection(gaps, facecolors=faces, linewidths=0), autolim=False)
-    return [Line2D([], [], color=c, lw=3, label=f"waits: {n}") for n, c in _STALL_COLOURS.items() if n in causes]
+    return [Line2D([], [], color=c, lw=3, label=f"waits: {kind}") for kind, c in WAIT_COLOURS.items() if kind in kinds]
 
 
 def draw(ax: Axes, record: Record, cores: list[int], window: tuple[float, float], style: Style) -> list[Any]:
@@ -146,15 +142,25 @@ def add_legend(ax: Axes, handles: list[Any]) -> None:
                   frameon=False, fontsize=8, handlelength=1.2, columnspacing=1.2)  # fmt: skip
 
 
-def full_window(record: Record) -> tuple[float, float]:
-    return record.kept.start_cycle, min(float(record.rows["end"].max(initial=0)), record.kept.end_cycle)
+def _draw_launch(ax: Axes, record: Record, style: Style, room_cycles: float | None = None) -> None:
+    """A band before cycle 0. Without `room_cycles` to draw it in, a long launch is cut short, and says so."""
+    if record.kept.start_cycle or not record.launch_us:
+        return
+    scale, end = style.cycles_per_unit(record), float(ax.get_xlim()[1])
+    launch = record.launch_us * record.device.clock_mhz / scale
+    width = min(launch, _LAUNCH_SHARE * end) if room_cycles is None else launch
+    ax.axvspan(-width, 0, facecolor="white", edgecolor="#ced4da", hatch="//", linewidth=0.5, zorder=1)
+    ax.set_xlim(-width if room_cycles is None else -room_cycles / scale, end)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}" * int(value >= 0)))
+    if width > 0.015 * end:
+        text = f"launch, {record.launch_us:.1f} µs" + " (cut short)" * (width < launch)
+        ax.text(-width / 2, 0.5, text, transform=ax.get_xaxis_transform(), ha="center", va="center", size=8,
+                rotation=90 * (width < 0.2 * end), bbox={"color": "white", "pad": 1})  # fmt: skip
 
 
-def default_cores(record: Record, style: Style) -> Cores:
-    """The first traced core, or the one that the critical path ends on if that is to be shown."""
-    if style.critical_path and len(record.rows):
-        return int(record.rows["unit"][record.rows["end"].argmax()]) // len(UNIT_NAMES)
-    return None
+def _heading(record: Record, cores: list[int]) -> str:
+    which = f", core {cores[0]}" if len(cores) == 1 else ""
+    return f"{plain(title(record))}{which}. The launch takes {record.launch_us:.1f} µs"
 
 
 def _window_cycles(record: Record, window: Any, style: Style) -> tuple[float, float]:
@@ -183,43 +189,44 @@ def plot_timeline(
     ax: Axes | None,
 ) -> Figure:
     record.need_trace("a timeline")
-    chosen = choose_cores(record, default_cores(record, style) if cores is None else cores, 1)
-    span = full_window(record) if window is None else _window_cycles(record, window, style)
-    ax = axes_for(ax, WIDTH, height_for(len(lay_out(record, chosen).labels)) + 0.3)
+    chosen = choose_cores(record, _default_cores(record) if cores is None else cores, 1)
+    height = height_for(len(lay_out(record, chosen).labels))
+    _, span, is_whole = focus(record, chosen[0] if chosen else None)
+    heading = _heading(record, chosen)
+    if window is not None:
+        span, is_whole = _window_cycles(record, window, style), False
+    elif not is_whole and ax is None:
+        top, ax = new_figure(WIDTH, 2 * height).subplots(2)
+        draw(top, record, chosen, full_window(record), replace(style, stalls=False))
+        _draw_launch(top, record, style)
+        top.axvspan(*np.divide(span, style.cycles_per_unit(record)), fill=False, edgecolor="black", lw=1.2, zorder=3)
+        top.set_title(heading, loc="left", size=11)
+        heading = "The framed stretch"
+    elif not is_whole:
+        heading += ". A typical stretch"
+    ax = axes_for(ax, WIDTH, height + 0.3)
     add_legend(ax, draw(ax, record, chosen, span, style))
-    which = f", core {chosen[0]}" if len(chosen) == 1 else ""
-    ax.set_title(plain(title(record)) + which, loc="left", size=11)
+    if is_whole:
+        _draw_launch(ax, record, style)
+    ax.set_title(heading, loc="left", size=11)
     return finish(ax, path)
 
 
-def plot_overview(record: Record, path: StrPath) -> Figure:
-    """One core's whole run and, if that is too dense to read, a stretch from its middle."""
-    cores, style = choose_cores(record, None, 1), Style()
-    lanes = lay_out(record, cores)
-    if len(lanes.rows) <= 2 * _DETAIL_ROWS:
-        return plot_timeline(record, path, None, None, style, None)
-    starts = np.sort(record.rows["start"][lanes.rows])
-    first = (len(starts) - _DETAIL_ROWS) * 2 // 7
-    detail = float(starts[first]), float(starts[first + _DETAIL_ROWS])
-    top, bottom = new_figure(WIDTH, 2 * height_for(len(lanes.labels))).subplots(2)
-    legend = draw(top, record, cores, full_window(record), style)
-    top.axvspan(*detail, fill=False, edgecolor="black", linewidth=1.2, zorder=3)
-    top.set_title(f"{plain(title(record))}, core {cores[0]}", loc="left", size=11)
-    draw(bottom, record, cores, detail, style)
-    bottom.set_title("The framed stretch", loc="left", size=11)
-    add_legend(bottom, legend)
-    return finish(bottom, path)
+def _default_cores(record: Record) -> list[int] | None:
+    return [focus(record).core] if len(record.rows) else None
 
 
 def plot_stacked(records: list[Record], path: StrPath | None, color: str = "op") -> Figure:
-    """The first core of each run, one above the other on one axis of microseconds."""
+    """The core that ends last in each run, one above the other on one axis of microseconds."""
     style = Style(unit="us", color=color)
-    cores = [choose_cores(record, None, 1) for record in records]
+    cores = [choose_cores(record, _default_cores(record), 1) for record in records]
     heights = [height_for(len(lay_out(r, c).labels)) for r, c in zip(records, cores, strict=True)]
     figure = new_figure(WIDTH, sum(heights))
     axes = figure.subplots(len(records), squeeze=False, height_ratios=heights)[:, 0]
     end_us = max(full_window(record)[1] / record.device.clock_mhz for record in records)
+    launch_us = max(record.launch_us for record in records)
     for ax, record, chosen in zip(axes, records, cores, strict=True):
         add_legend(ax, draw(ax, record, chosen, (0, end_us * record.device.clock_mhz), style))
-        ax.set_title(plain(title(record)), loc="left", size=11)
+        _draw_launch(ax, record, style, launch_us * record.device.clock_mhz)
+        ax.set_title(_heading(record, chosen), loc="left", size=11)
     return finish(axes[0], path)

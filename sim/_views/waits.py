@@ -12,8 +12,16 @@ from numpy.typing import NDArray
 
 from .._engine import trace
 from .._engine.trace import CAUSES
+from .._isa.flags import Role
 from .._isa.machine import PIPES, UNIT_NAMES, Unit
 from .._record.record import PIPE_NAMES, InstrInfo, Record
+
+DATA, FREE_SLOT = "data", "free slot"
+# By `Wait.kind`. None is near the blues of the loads, whose lanes have most of the waits.
+WAIT_COLOURS = {
+    DATA: "#82c91e", FREE_SLOT: "#f012be", "flag": "#fa5252", "mutex": "#a61e4d", "buffer": "#8d6e63",
+    "barrier": "#b197fc", "dependence": "#ffc078", "unit flag": "#fab005", "queue": "#495057", "issue": "#adb5bd",
+}  # fmt: skip
 
 
 class Wait(NamedTuple):
@@ -23,20 +31,60 @@ class Wait(NamedTuple):
     what: str = ""  # the flag, mutex, buffer or queue
     file: str = ""
     line: int = 0
+    needs: str = ""  # DATA or FREE_SLOT, if the wait is between a writer and a reader
+
+    @property
+    def kind(self) -> str:
+        return self.needs or self.cause
+
+    @property
+    def text(self) -> str:
+        """To follow "waited for", as in "a free slot in l0c"."""
+        if not self.needs:
+            return "S to issue it" if self.cause == "issue" else f"{self.cause} {self.what}".strip()
+        need = "a " * (self.needs == FREE_SLOT) + self.needs
+        return f"{need}, at {self.what}" if self.cause in ("flag", "mutex") else f"{need} in {self.what}"
 
 
 def describe_wait(record: Record, cause: int, via: int, waiter: InstrInfo | None) -> Wait:
+    """`waiter` is the instruction that was held up, or None for S."""
     other = record.instrs[via] if via >= 0 else None
-    blamed, what = waiter or other, ""
+    blamed, what, needs = waiter or other, "", ""
     if other and cause in (trace.FLAG, trace.MUTEX, trace.BARRIER):
         blamed, what = other, other.flag
+        if other.role:
+            needs = FREE_SLOT if other.role == Role.FREE.value else DATA
+        elif cause != trace.BARRIER and waiter and via in record.signallers:
+            needs = conflict(record, waiter, record.signallers[via])[0]
     elif other and cause == trace.QUEUE:
         what = f"{other.pipe} queue"
     elif other:
-        own = (*waiter.reads, *waiter.writes) if waiter else ()
-        shared = [name for name in (*other.writes, *other.reads) if name in own] or [*other.writes, *other.reads]
-        what = shared[0] if shared else ""
-    return Wait(CAUSES[cause], what, blamed.file, blamed.line) if blamed else Wait(CAUSES[cause])
+        needs, what = conflict(record, waiter, other)
+        what = what or next(iter((*other.writes, *other.reads)), "")
+        needs = "" if cause == trace.DEPENDENCE else needs  # within a pipe nothing is handed over
+    return Wait(CAUSES[cause], what, blamed.file, blamed.line, needs) if blamed else Wait(CAUSES[cause])
+
+
+def conflict(record: Record, waiter: InstrInfo | None, earlier: InstrInfo) -> tuple[str, str]:
+    """What `waiter` needs of `earlier`, and in which buffer. Two empty strings if they share none.
+
+    A flag follows its pipe's last work, which need not touch the buffer, so all of that pipe's count next.
+    """
+    reads, writes = (waiter.reads, waiter.writes) if waiter else record.pipe_buffers["S"]
+    for was_read, was_written in ((earlier.reads, earlier.writes), record.pipe_buffers[earlier.pipe]):
+        found = [(DATA, name) for name in reads if name in was_written]
+        found += [(FREE_SLOT, name) for name in writes if name in was_read or name in was_written]
+        if found:
+            return min(found, key=lambda pair: pair[1] not in record.slots)
+    return "", ""
+
+
+def row_waits(record: Record, rows: NDArray[np.void]) -> tuple[list[Wait], NDArray[np.int64]]:
+    """The distinct waits of these rows, and each row's place among them."""
+    keys = (rows["instr"].astype(np.int64) * (len(record.instrs) + 1) + rows["via"] + 1) * len(CAUSES) + rows["cause"]
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    distinct = rows[["instr", "cause", "via"]][first].tolist()
+    return [describe_wait(record, cause, via, record.instrs[instr]) for instr, cause, via in distinct], place
 
 
 def idle_before(record: Record) -> NDArray[np.int64]:

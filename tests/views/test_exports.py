@@ -22,7 +22,7 @@ def result():
 
 
 def test_a_timeline_has_a_lane_per_pipe_and_a_bar_per_row(result):
-    (ax,) = result.plot_timeline().axes
+    (ax,) = result.plot_timeline(cores=0).axes
     assert [label.get_text() for label in ax.get_yticklabels()] == [
         "MTE2",
         "MTE1",
