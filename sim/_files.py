@@ -20,14 +20,17 @@ _PLAIN_RUN = re.compile(rb"(?<=[\t-~]{2})[\t-~]{4,}(?=[\t-~]{2})")
 _sources: ContextVar[dict[str, str] | None] = ContextVar("sources", default=None)
 
 
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, most_bytes: int = 64 << 20) -> str:
     """The file's text with plain newlines, from UTF-8, UTF-16, GBK or Windows-1252."""
     import chardet  # here, since `--help` reads no file
 
     try:
-        raw = Path(path).read_bytes()
+        with open(path, "rb") as stream:
+            raw = stream.read(most_bytes + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > most_bytes:
+        raise UsageError(f"{path} is larger than {most_bytes >> 20} MiB, the most that such a file may hold")
     encoding = chardet.detect(_PLAIN_RUN.sub(b"", raw), max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)[
         "encoding"
     ]

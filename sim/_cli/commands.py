@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +9,9 @@ from typer.core import TyperCommand
 from .. import __version__
 from .._diagnostics import KernelError, UsageError
 from .._front.ascendc import SUFFIXES
-from .._validation.commands import calibrate, validate
 from . import report as show
+from .options import Json, Out, check_folder
+from .validation import calibrate, validate
 
 app = typer.Typer(
     add_completion=False,
@@ -29,11 +29,9 @@ OneDevice = Annotated[
 ]
 Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures, traces and tables here.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="For Ascend C: define a macro.")]
 Include = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="For Ascend C: look for headers here.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -49,17 +47,6 @@ def _root(
     ] = False,
 ) -> None:
     """Simulate Huawei Ascend kernels: values, cycles and pipe timelines."""
-
-
-def _check_folder(out: Path | None) -> None:
-    """Before the run, so that a long one is not lost."""
-    if out is not None:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=out).close()
-        except OSError as error:
-            why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-            raise UsageError(f"--out needs a folder that it can write in, and cannot use {out}: {why}") from None
 
 
 def _split_devices(names: list[str] | None) -> list[str]:
@@ -108,7 +95,7 @@ def run(
         key: value for key, value in {"cores": cores, "l2": l2, "strict": strict or None}.items() if value is not None
     }
     target.check(params)
-    _check_folder(out)
+    check_folder(out)
     try:
         with run_spinner(title) as progress:
             evaluation = target.run(params | {"progress": progress}, chip, mode)
@@ -161,7 +148,7 @@ def compare(
     elif defines or include:
         raise UsageError("-D and -I are for Ascend C files. Pass sizes as KEY=VALUE")
     params = parse_params(keys or ())
-    _check_folder(out)
+    check_folder(out)
     with run_spinner(target) as progress:
         chips = _split_devices(device) or ["a2", "351x"]
         comparison = compare_target(subject, devices=chips, mode=mode, progress=progress, **params)
@@ -206,7 +193,7 @@ def sweep(
 
     axes = parse_params(keys or (), lists=True)
     chosen = Target.of(target)
-    _check_folder(out)
+    check_folder(out)
     store = out and out / "sweep.jsonl"
     try:
         rows = sweep_rows(chosen, axes, _split_devices(device) or None, mode, jobs, scheduler, store)
@@ -247,7 +234,7 @@ def exec_(
 
     if str(script).startswith("-"):
         raise UsageError(f"`exec` has no option {script}. See --help for its own; the script's follow its name")
-    _check_folder(out)
+    check_folder(out)
     if script.suffix.lower() in SUFFIXES:
         from .._compat.program import run_program
         from .._front.ascendc.program import Program
@@ -282,7 +269,7 @@ def report(
     from .._tools.targets import evaluation_of, figures
 
     evaluation = evaluation_of(load(_only_run_in(saved_run) if saved_run.is_dir() else saved_run))
-    _check_folder(out)
+    check_folder(out)
     if as_json:
         show.print_json(figures(evaluation) | {"verdict": str(evaluation.result.verdict())})
     else:

@@ -5,19 +5,8 @@ from typing import Any
 
 from .._diagnostics import UsageError
 from .._launch.options import OPTION_NAMES, Options
+from .._tools.host import typed
 from .._tools.targets import SEQUENCE_OPTIONS
-
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-
-
-def _typed(text: str) -> Any:
-    text = text.strip()
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            pass
-    return _TRUTHS.get(text.lower(), text)
 
 
 def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]:
@@ -31,7 +20,7 @@ def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]
             raise UsageError(f"{key} is given twice")
         if key.lower() in ("device", "devices", "mode", "progress", "jobs", "scheduler", "store"):
             raise UsageError(f"{key} is not a key. See --help for the options, such as --device and --mode")
-        values = [_typed(part) for part in text.strip("[]()").split(",") if part.strip()]
+        values = [typed(part) for part in text.strip("[]()").split(",") if part.strip()]
         if key.lower() in OPTION_NAMES:
             key = key.lower()
             if isinstance(getattr(Options, key), bool) and not set(values) <= {0, 1}:

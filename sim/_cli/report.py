@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _BAR_CELLS = 30
 
 
-def print_json(document: Any) -> None:
+def json_text(document: Any) -> str:
     def finite(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: finite(item) for key, item in value.items()}
@@ -26,7 +26,11 @@ def print_json(document: Any) -> None:
             return [finite(item) for item in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    print(json.dumps(finite(document), indent=2, default=str))
+    return json.dumps(finite(document), indent=2, default=str)
+
+
+def print_json(document: Any) -> None:
+    print(json_text(document))
 
 
 def print_wrapped(text: str) -> None:

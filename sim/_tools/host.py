@@ -11,6 +11,18 @@ from .._result.result import Result
 
 # The tools add these options themselves and no figure depends on them, so a function need not take them.
 HINTS = ("progress", "trace_cores")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def typed(text: str) -> Any:
+    """The value of a `key=value` word: a number, a truth or the text."""
+    text = text.strip()
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return _TRUTHS.get(text.lower(), text)
 
 
 class BadCall(UsageError):
@@ -23,6 +35,8 @@ def call_host(
     """Calls the user's function, offering it `device`, `mode` and the hints. It must take every other key."""
     signature, title = inspect.signature(function), getattr(function, "__name__", "the function")
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    by_case = {name.lower(): name for name in signature.parameters}  # as a model takes its keys
+    params = {key if key in signature.parameters else by_case.get(key, key): value for key, value in params.items()}
     offered = {"device": device, "mode": mode, **params}
     keywords = {name: value for name, value in offered.items() if takes_any or name in signature.parameters}
     if refused := [name for name in params if name not in keywords and name not in HINTS]:

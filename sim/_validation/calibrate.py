@@ -16,7 +16,8 @@ from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
 from .fit import Fitter, Floats, Mask, mean_error
 from .fit_bounds import FIT_BOUNDS
-from .predict import Prediction, Progress, predict_all, time_us, with_models
+from .own_models import with_models
+from .predict import Prediction, Progress, predict_all, time_us
 from .reader import published_path, read_rows
 from .report import JSON_FORMAT, Comparison, Skipped
 from .validate import compare, require_rows, select

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 _OTHER = {".": ",", ",": "."}
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 

@@ -34,7 +34,8 @@ def plot_validation(report: Validation, path: StrPath | None) -> Figure:
     times.set(xscale="log", yscale="log", xlim=span, ylim=span, ylabel="predicted time (µs)")
     if rows:
         times.set_title(f"Mean absolute error {summary.mean_error:.1%} on {summary.rows} measured kernels")
-        times.legend(loc="upper left", frameon=False)
+        for label in times.legend(loc="upper left", frameon=False).get_texts():
+            label.set_parse_math(False)
 
     errors.axhspan(-_BAND, _BAND, color="0.92", zorder=0)
     errors.axhline(0, color="0.4", linewidth=0.8, zorder=1)

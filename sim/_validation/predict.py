@@ -1,9 +1,8 @@
 """From a launch to a predicted time. Nothing here can see a row's id, source or measured values."""
 
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
@@ -13,11 +12,13 @@ from .._device import Device, load_device
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
 from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
-from .._tools.finder import ModelRef, locate_model, using
-from .._tools.user_files import ModelFile
-from .rows import Launch, Row
+from .._result.result import Result
+from .._tools.finder import ModelRef, using
+from .._tools.user_files import UserFile
+from .methods import is_host_timed, l2_state
+from .own_models import run_function
+from .rows import FAMILIES, Launch
 
-_FAMILIES = {"attention": "flash_attention", "elementwise": "add"}  # any other family is a model's name
 _SIZES = ("M", "N", "K", "Sq", "Skv", "rows", "cols")  # a row must state those that its model has
 _CUBE_PIPES = {"mac": "M", "mte1": "MTE1", "mte2": "MTE2", "fix": "FIX"}
 _VEC_PIPES = {"vec": "V", "mte2": "MTE2", "mte3": "MTE3"}
@@ -32,15 +33,6 @@ class Prediction:
     cycles: int
     cores: int
     ratios: Mapping[str, float]  # of the pipes of the units that did work
-
-
-def is_host_timed(method: str) -> bool:
-    return bool(re.search(r"(?<![a-z])host", method))
-
-
-def l2_state(method: str) -> str:
-    """A host timer averages back-to-back launches, which find their inputs in L2. Any other method starts cold."""
-    return "warm" if is_host_timed(method) or re.search(r"(?<![a-z])warm\b", method) else "cold"
 
 
 def time_us(launch: Launch, device: Device, cycles: float, cores: int) -> float:
@@ -61,28 +53,15 @@ def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, An
     return load_device(base, **{**changes, **overrides})
 
 
-def with_models(rows: list[Row], subjects: Iterable[str]) -> list[Row]:
-    """Gives each of the user's models the rows whose family is its name, or its file as the caller wrote it."""
-    own: dict[str, ModelRef] = {}
-    for subject in subjects:
-        with using(ref := locate_model(subject)) as model:
-            names = {model.name.lower(), *([subject.lower()] if isinstance(ref, ModelFile) else [])}
-        if own.get(model.name.lower(), ref) != ref:
-            raise UsageError(f"two of the models are named {model.name}. Give each a name of its own")
-        names |= {family for family, name in _FAMILIES.items() if name in names}
-        if not any(row.launch.family in names for row in rows):
-            raise UsageError(f"no row has the family {model.name}, so the model {subject} would not be used")
-        own |= dict.fromkeys(names, ref)
-    return [replace(row, launch=replace(row.launch, model=own.get(row.launch.family))) for row in rows]
-
-
-def _model_of(launch: Launch) -> ModelRef:
+def _model_of(launch: Launch) -> ModelRef | UserFile:
     """A table is data: whatever it says, it never causes a file to be run."""
     if launch.model is not None:
         return launch.model
-    if (name := _FAMILIES.get(launch.family, launch.family)) in models.__all__:
+    if (name := FAMILIES.get(launch.family, launch.family)) in models.__all__:
         return name
-    unknown = str(unknown_name("family", launch.family, [*_FAMILIES, *models.__all__])).partition(" Choose from")[0]
+    if ".py:" in launch.family:
+        raise UsageError(f"a table alone never runs a file. Add --model {launch.family.rpartition(':')[0]}")
+    unknown = str(unknown_name("family", launch.family, [*FAMILIES, *models.__all__])).partition(" Choose from")[0]
     raise UsageError(f"{unknown} For a model of your own, add --model FILE.py")
 
 
@@ -97,12 +76,18 @@ def predict(launch: Launch, device: Device) -> Prediction:
             raise UsageError(f"{key!r} is not of the form key=value")
         if params[key] != value:
             raise UsageError(f"{key} is given as both {value} and {params[key]}")
-    with using(ref) as model, warnings.catch_warnings(action="ignore", category=KernelWarning):
-        if missing := [size for size in _SIZES if size in model.problem.model_fields and size.lower() not in params]:
-            raise UsageError(f"its shape lacks {', '.join(missing)}")
-        result = model.evaluate(params, device, "estimate", trace=False, l2=l2_state(launch.method)).result
+    with warnings.catch_warnings(action="ignore", category=KernelWarning):
+        given = params, device, l2_state(launch.method)
+        result = run_function(ref, *given) if isinstance(ref, UserFile) else _run_model(ref, *given)
     cycles, cores = result.cycles, result._record.cores
     return Prediction(time_us(launch, device, cycles, cores), cycles, cores, pipe_ratios(result._record))
+
+
+def _run_model(ref: ModelRef, params: Mapping[str, str], device: Device, l2: str) -> Result:
+    with using(ref) as model:
+        if missing := [size for size in _SIZES if size in model.problem.model_fields and size.lower() not in params]:
+            raise UsageError(f"its shape lacks {', '.join(missing)}")
+        return model.evaluate(params, device, "estimate", trace=False, l2=l2).result
 
 
 def pipe_ratios(record: Record) -> dict[str, float]:

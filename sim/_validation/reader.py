@@ -1,31 +1,35 @@
 """Reads a table of measurements, however it was typed or saved. docs/validation.md describes the format."""
 
-import csv
 import difflib
-import io
+import os
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import TypeVar
 
 from .._diagnostics import UsageError
-from .._files import StrPath, read_text
+from .._files import StrPath
+from .methods import l2_state
 from .numbers import NumberStyle
 from .rows import RATIOS, Launch, Pairs, Row
+from .sheet import BLANKS, FULL_WIDTH, Header, Sheet, letters, quoted, tidy
 
 FORMAT_VERSION = 1
 _REQUIRED = ("family", "shape", "time_us")
 _STEERING = ("device", "dtype", "schedule", "method", "cube_cores", "clock_mhz")  # a typo here would change the result
 _RATIO_COLUMNS = tuple(f"{name}_ratio" for name in RATIOS)
 _COLUMNS = ("id", "scored", "source", *_REQUIRED, *_STEERING, *_RATIO_COLUMNS)
-_BLANKS = {"", "-", "--", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "null", "none", "?", "\\n"}
+_REMARKS = ("note", "notes", "comment", "comments")  # plainly not meant to be read
 _TRUTHS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
-_DELIMITERS = ",;\t|"
+# For each column that has a unit, the others that its title or a cell may name, as multiples of it.
+_UNITS = {"time_us": {"us": 1, "ms": 1e3, "ns": 1e-3, "s": 1e6}, "clock_mhz": {"mhz": 1, "ghz": 1e3}}
+_SHORTEST_US, _LONGEST_US = 1e-3, 1e10
+_MOST_ROWS = 100_000
+_MOST_NAMED = 8  # in one note
 
 T = TypeVar("T")
-_Record = tuple[int, list[str]]  # the line where it starts, and its cells
 
 
 def published_path() -> Path:
@@ -34,87 +38,92 @@ def published_path() -> Path:
 
 def read_rows(path: StrPath | None = None) -> list[Row]:
     """The rows of a CSV file, or the published ones. A fault raises UsageError with its line and cause."""
-    file = published_path() if path is None else Path(path)
-    text = read_text(file)
-    if "\0" in text or text.startswith("PK\3\4"):
-        raise UsageError(f"{file} is not a text file. Save the sheet as CSV")
-    if (version := re.search(r'^"?#\s*format\s*=\s*(\d+)', text, re.I | re.M)) and int(version[1]) != FORMAT_VERSION:
-        raise UsageError(f"{file} has format {version[1]}; this ascendsim reads format {FORMAT_VERSION}")
-    lines = io.StringIO(text).readlines()
-    start, delimiter, header = _find_header(lines, file)
-    table = [
-        (line, _by_column(cells, header, f"{file}, line {line}"))
-        for line, cells in _records(lines, start + 1, delimiter, file)
-        if any(cells) and not _is_comment(cells, header) and [*map(_column_name, cells)] != header
-    ]
+    sheet = path if isinstance(path, Sheet) else Sheet(published_path() if path is None else path)
+    for text in sheet.lines:
+        if (version := re.match(r'"?#\s*format\s*=\s*0*(\d+)', text, re.I)) and version[1] != str(FORMAT_VERSION):
+            raise UsageError(f"{sheet.path} has format {version[1]}; this ascendsim reads format {FORMAT_VERSION}")
+    if not (header := sheet.header(_column_name, _COLUMNS)):
+        raise UsageError(f"{sheet.path} has no header row. It needs the columns {', '.join(_REQUIRED)}")
+    names, scales = _columns(sheet, header)
+    table, comments = [], []
+    for line, written in sheet.records(header):
+        cells = [*map(tidy, written)]
+        if _is_comment(cells, names):
+            comments += [f"line {line} ({cells[0][:40]})"] * (sum(map(bool, cells)) >= len(_REQUIRED))
+        elif [*map(letters, cells)] != [*map(letters, header.titles)]:
+            table.append((line, {n: c for n, c in zip(names, cells, strict=False) if c.lower() not in BLANKS}))
+        if len(table) > _MOST_ROWS:
+            raise UsageError(f"{sheet.path} has more than {_MOST_ROWS:,} rows, the most that a table may have")
     if not table:
-        raise UsageError(f"{file} has a header but no rows")
-    numbers = (cells.get(name, "").rstrip("% ") for _, cells in table for name in ("time_us", *_RATIO_COLUMNS))
-    style = NumberStyle(numbers, delimiter)
-    return [_RowReader(file, line, cells, style).row(count) for count, (line, cells) in enumerate(table, 1)]
+        raise UsageError(f"{sheet.path} has a header but no rows" + ", only lines that start with #" * bool(comments))
+    numbers = (cells.get(name, "") for _, cells in table for name in ("time_us", *_RATIO_COLUMNS))
+    style = NumberStyle((_number_and_unit(text)[0].rstrip("% ") for text in numbers), header.delimiter)
+    rows = [_RowReader(sheet, line, cells, style, scales).row(count) for count, (line, cells) in enumerate(table, 1)]
 
-
-def _tidy(cell: str) -> str:
-    visible = (char for char in unicodedata.normalize("NFKC", cell) if unicodedata.category(char) != "Cf")
-    return " ".join("".join(visible).split())
-
-
-def _column_name(cell: str) -> str:
-    """Only letters and digits count, so `Time (µs)` is time_us."""
-    letters = re.sub("[^a-z0-9]", "", _tidy(cell).lower().replace("\u03bc", "u"))
-    return next((name for name in _COLUMNS if name.replace("_", "") == letters), letters)
-
-
-def _is_comment(cells: list[str], header: list[str]) -> bool:
-    """An id such as #3 starts a row, not a comment."""
-    return cells[0].startswith(("#", "```")) and not (header[0] == "id" and re.fullmatch(r"#\d+", cells[0]))
-
-
-def _find_header(lines: list[str], file: Path) -> tuple[int, str, list[str]]:
-    """The index of the line that names the most columns, its delimiter and its names."""
-    candidates = [
-        (index, delimiter, [_column_name(cell) for cell in line.split(delimiter)])
-        for index, line in enumerate(lines[:100])
-        for delimiter in _DELIMITERS
-        if not re.match(r'"?#\s', line)
+    unread = (title for title, name in zip(header.titles, names, strict=True) if name not in (*_COLUMNS, *_REMARKS))
+    methods = dict.fromkeys(row.launch.method for row in rows)
+    sheet.notes = [
+        *_note("columns that were not read", map(quoted, filter(None, unread))),
+        *_note("rows taken for comments, since they start with #", comments),
+        *_note("methods taken to mean a warm L2", (quoted(text) for text in methods if l2_state(text) == "warm")),
     ]
-    index, delimiter, header = max(candidates, key=lambda c: len({*c[2]} & {*_COLUMNS}), default=(0, ",", []))
-    if len({*header} & {*_COLUMNS}) < 2:
-        raise UsageError(f"{file} has no header row. It needs the columns {', '.join(_REQUIRED)}")
-    header = [*map(_column_name, next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True)))]
-    where, unknown = f"{file}, line {index + 1}", [name for name in header if name not in _COLUMNS]
+    return rows
+
+
+def _note(what: str, things: Iterable[str]) -> list[str]:
+    listed = list(things)
+    more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
+    return [f"{what}: {', '.join(listed[:_MOST_NAMED])}{more}"] if listed else []
+
+
+def _column(title: str) -> tuple[str, float]:
+    """The column's name, and the factor to its usual unit: `Time (ms)` is time_us, and 1000."""
+    word = letters(title)
+    for name, units in _UNITS.items():
+        stem = name.partition("_")[0]
+        if word.startswith(stem) and (unit := word.removeprefix(stem)) in units and tidy(title).lower() != "times":
+            return name, units[unit]
+    return next((name for name in _COLUMNS if name.replace("_", "") == word), word), 1
+
+
+def _column_name(title: str) -> str:
+    return _column(title)[0]
+
+
+def _is_comment(cells: list[str], names: list[str]) -> bool:
+    """An id such as #3 starts a row, not a comment."""
+    return cells[0].startswith(("#", "```")) and not (names[0] == "id" and re.fullmatch(r"#\d+", cells[0]))
+
+
+def _columns(sheet: Sheet, header: Header) -> tuple[list[str], dict[str, float]]:
+    """Each column's name, and the factors of the units."""
+    found = [*map(_column, header.titles)]
+    # Beside a column in the usual unit, one in another unit is not read.
+    found = [("", 1) if scale != 1 and (name, 1) in found else (name, scale) for name, scale in found]
+    names = [name for name, _ in found]
+    unknown = {name: title for name, title in zip(names, header.titles, strict=True) if name not in _COLUMNS}
     for name in _COLUMNS:
-        if header.count(name) > 1:
-            raise UsageError(f"{where}: the column {name} appears twice. Remove one")
-        if name in header or name not in (*_REQUIRED, *_STEERING):
+        if names.count(name) > 1:
+            raise sheet.fault(header.line, f"the column {name} appears twice. Remove one")
+        if name in names or name not in (*_REQUIRED, *_STEERING):
             continue
-        if close := difflib.get_close_matches(name.replace("_", ""), unknown, n=1, cutoff=0.82):
-            raise UsageError(f"{where}: there is no column {name}, but there is {close[0]!r}. Rename it")
+        spellings = [f"{name.partition('_')[0]}_{unit}" for unit in _UNITS.get(name, ())]
+        by_unit = f" by its unit, as one of {', '.join(spellings)}" if spellings else ""
+        close = difflib.get_close_matches(letters(name), unknown, n=1, cutoff=0.82)
+        if name == "time_us":
+            close += [word for word in unknown if word.startswith(("time", "duration", "latency"))]
+        if close:
+            there = quoted(unknown[close[0]])
+            raise sheet.fault(header.line, f"there is no column {name}, but there is {there}. Rename it{by_unit}")
         if name in _REQUIRED:
-            raise UsageError(f"{where}: there is no column {name}. A table needs {', '.join(_REQUIRED)}")
-    return index, delimiter, header
+            raise sheet.fault(header.line, f"there is no column {name}. A table needs {', '.join(_REQUIRED)}")
+    return names, dict(found)
 
 
-def _records(lines: list[str], start: int, delimiter: str, file: Path) -> Iterator[_Record]:
-    # Spaces after a closing quote are harmless, but a quote left open would swallow the rows below it.
-    closed = (re.sub(rf'" +(?=[{delimiter}]|$)', '"', line) for line in lines[start:])
-    reader = csv.reader(closed, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield line, [*map(_tidy, cells)]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise UsageError(f"{file}, line {line}: {error}. Check its quotes") from None
-
-
-def _by_column(cells: list[str], header: list[str], where: str) -> dict[str, str]:
-    if any(cells[len(header) :]):
-        raise UsageError(
-            f"{where} has {len(cells)} cells, but the header has {len(header)}. "
-            "Put quotes around a cell that holds the separator, such as a number with a decimal comma"
-        )
-    return {name: cell for name, cell in zip(header, cells, strict=False) if cell.lower() not in _BLANKS}
+def _number_and_unit(text: str) -> tuple[str, str]:
+    text = text.lower().replace("\u03bc", "u")
+    number = text.rstrip("abcdefghijklmnopqrstuvwxyz")
+    return number.rstrip(), text[len(number) :]
 
 
 def _pairs(text: str) -> Pairs:
@@ -123,23 +132,27 @@ def _pairs(text: str) -> Pairs:
     # Only a word's first colon can stand for `=`: the others belong to its value, as in kv_lens=300:400.
     words = (re.sub("[=:]", "=", word, count=1) for word in re.split(r"[\s,;]+", text) if word)
     pairs = [word.partition("=")[::2] for word in words]
-    keys = [key for key, _ in pairs]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise ValueError(f"gives {repeated[0]} twice")
     return tuple(pairs)
 
 
 class _RowReader:
-    def __init__(self, file: Path, line: int, cells: dict[str, str], style: NumberStyle) -> None:
-        self._file, self._line, self._cells, self._style = file, line, cells, style
+    def __init__(
+        self, sheet: Sheet, line: int, cells: dict[str, str], style: NumberStyle, scales: Mapping[str, float]
+    ) -> None:
+        self._sheet, self._line, self._cells, self._style, self._scales = sheet, line, cells, style, scales
 
     def row(self, count: int) -> Row:
         cells = self._cells
         for name in _REQUIRED:
             if name not in cells:
-                raise self._fault(f"{name} has no value")
+                is_wide = {FULL_WIDTH[","], FULL_WIDTH[";"]}.intersection(self._sheet.lines[self._line - 1])
+                mend = ". The line has full-width commas or semicolons. Part its cells as the header does"
+                raise self._fault(f"{name} has no value{mend * bool(is_wide)}")
+        family = cells["family"]
         launch = Launch(
-            family=cells["family"].lower(),
+            family=family if ".py:" in family else family.lower(),
             device=self._cell("device", self._device) or "",
             dtype=cells.get("dtype", "").lower(),
             shape=self._cell("shape", _pairs) or (),
@@ -160,8 +173,8 @@ class _RowReader:
         )
 
     def _fault(self, cause: str) -> UsageError:
-        name = f" ({self._cells['id']})" if "id" in self._cells else ""
-        return UsageError(f"{self._file}, line {self._line}{name}: {cause}")
+        name = f" ({self._cells['id'][:60]})" if "id" in self._cells else ""
+        return UsageError(f"{self._sheet.path}, line {self._line}{name}: {cause}")
 
     def _cell(self, column: str, parse: Callable[[str], T]) -> T | None:
         if column not in self._cells:
@@ -169,15 +182,25 @@ class _RowReader:
         try:
             return parse(self._cells[column])
         except ValueError as error:
-            raise self._fault(f"{column} {self._cells[column]!r} {error}") from None
+            raise self._fault(f"{column} {quoted(self._cells[column])} {error}") from None
 
     def _device(self, text: str) -> str:
-        beside = self._file.parent / text
-        return str(beside) if text.lower().endswith(".toml") and beside.is_file() else text
+        beside = self._sheet.path.parent / text
+        return str(beside) if text.lower().endswith(".toml") and os.path.isfile(beside) else text
+
+    def _quantity(self, column: str, text: str, whole: bool = False) -> float:
+        """A cell's own unit counts before that of its column."""
+        number, unit = _number_and_unit(text)
+        if unit and unit not in _UNITS[column]:
+            raise ValueError(f"is not a number, alone or with one of the units {', '.join(_UNITS[column])}")
+        scale = _UNITS[column].get(unit, self._scales[column])
+        return self._style.read(number, whole=whole and scale == 1) * scale
 
     def _time(self, text: str) -> float:
-        if (time_us := self._style.read(re.sub(r"\s*[u\u03bc]s$", "", text.lower()))) <= 0:
+        if (time_us := self._quantity("time_us", text)) <= 0:
             raise ValueError("must be above zero")
+        if not _SHORTEST_US <= time_us <= _LONGEST_US:
+            raise ValueError(f"must be from a nanosecond to {_LONGEST_US / 1e6:,.0f} seconds. Check its unit")
         return time_us
 
     def _count(self, text: str) -> int:
@@ -187,7 +210,7 @@ class _RowReader:
         return int(count)
 
     def _clock(self, text: str) -> float:
-        if (clock_mhz := self._style.read(text, whole=True)) < 10:
+        if (clock_mhz := self._quantity("clock_mhz", text, whole=True)) < 10:
             raise ValueError("is too low. Give it in MHz, such as 1800")
         return clock_mhz
 

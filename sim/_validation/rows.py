@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._tools.finder import ModelRef
+from .._tools.user_files import UserFile
 
+FAMILIES = {"attention": "flash_attention", "elementwise": "add"}  # any other family is a model's name
 RATIOS = ("mac", "mte1", "mte2", "mte3", "fix", "vec")  # msprof's names for the pipes
 Pairs = tuple[tuple[str, str], ...]
 
@@ -21,7 +23,7 @@ class Launch:
     method: str
     cube_cores: int | None = None
     clock_mhz: float | None = None
-    model: ModelRef | None = None  # the user's own, in place of the family's
+    model: ModelRef | UserFile | None = None  # the user's own, in place of the family's
 
 
 @dataclass(frozen=True)

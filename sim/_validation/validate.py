@@ -7,7 +7,8 @@ from typing import Any
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import UsageError
 from .._files import StrPath
-from .predict import Prediction, Progress, device_for, predict_all, with_models
+from .own_models import with_models
+from .predict import Prediction, Progress, device_for, predict_all
 from .reader import read_rows
 from .report import Comparison, Skipped, Validation
 from .rows import Row

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from ascendsim import Placeholder, UsageError, load_device
-from ascendsim._validation import commands
+from ascendsim._cli import validation as commands
 from ascendsim._validation.render import render_validation
 from ascendsim._validation.rows import Launch
 from ascendsim._validation.validate import validate

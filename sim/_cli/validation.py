@@ -1,0 +1,88 @@
+"""`ascendsim validate` and `ascendsim calibrate`. The heavy imports wait until a command runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._files import atomic_write
+from . import report as show
+from .options import Json, Out, check_folder
+
+_Jobs = Annotated[int | None, typer.Option(help="Processes to use; by default one for each CPU.", show_default=False)]
+_Models = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model", metavar="FILE.py", help="Your own model or functions, for the rows that name them. Repeatable."
+    ),
+]
+_Ids = Annotated[list[str] | None, typer.Option("--id", help="Only rows with this id; * is a wildcard. Repeatable.")]
+
+
+def validate(
+    file: Annotated[Path | None, typer.Argument(help="Measurements as CSV; by default the published ones.")] = None,
+    device: Annotated[str | None, typer.Option(help="Run the rows of its architecture on this device.")] = None,
+    out: Out = None,
+    ids: _Ids = None,
+    jobs: _Jobs = None,
+    as_json: Json = False,
+    models: _Models = None,
+) -> None:
+    """Compare predicted times with times measured on real chips."""
+    from .._tools.progress import counting_bar
+    from .._validation.render import render_validation
+    from .._validation.sheet import Sheet
+    from .._validation.validate import require_rows
+    from .._validation.validate import validate as run
+
+    sheet = None if file is None else Sheet(file)
+    check_folder(out)
+    with counting_bar("Predicting") as progress:
+        report = run(sheet, device=device, ids=ids or None, jobs=jobs, progress=progress, models=models or ())
+    require_rows(report.rows, report.skipped)
+    document = _show(report, render_validation(report), sheet.notes if sheet else [], as_json)
+    if out:
+        from .._validation.plot import plot_validation
+
+        with atomic_write(out / "validation.json") as stream:
+            stream.write(f"{show.json_text(document)}\n".encode())
+        plot_validation(report, out / "validation.png")
+        show.print_written([out / "validation.png", out / "validation.json"])
+    elif not as_json:
+        print("Add --out DIR for a plot.")
+
+
+def calibrate(
+    file: Annotated[Path, typer.Argument(help="Measurements as CSV.")],
+    device: Annotated[str, typer.Option(help="The device to start from: a name or a TOML file.")] = "a2",
+    out: Annotated[Path | None, typer.Option(help="The device file to write; without it, only report.")] = None,
+    ids: _Ids = None,
+    jobs: _Jobs = None,
+    as_json: Json = False,
+    models: _Models = None,
+) -> None:
+    """Fit a device's guessed values to your own measurements."""
+    from .._tools.progress import counting_bar
+    from .._validation.calibrate import calibrate as run
+    from .._validation.render import render_calibration
+    from .._validation.sheet import Sheet
+
+    sheet = Sheet(file)
+    with counting_bar("Fitting") as progress:
+        fit = run(sheet, device, out, ids=ids or None, jobs=jobs, progress=progress, models=models or ())
+    _show(fit, render_calibration(fit), sheet.notes, as_json)
+
+
+def _show(report: Any, rendered: Any, notes: list[str], as_json: bool) -> dict[str, Any]:
+    """Prints the report in one of its forms, and gives its JSON document."""
+    from rich.console import Console
+
+    document: dict[str, Any] = report.to_json() | {"notes": notes}
+    if as_json:
+        show.print_json(document)
+    else:
+        Console(width=None if sys.stdout.isatty() else 120).print(rendered)
+        for note in notes:
+            show.print_wrapped(f"note: {note}")
+    return document
