@@ -7,7 +7,7 @@ therefore costs no event at all.
 """
 
 from collections import deque
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterable
 from typing import Any, NamedTuple
 
 import simpy
@@ -78,7 +78,7 @@ LONG_DONE.end = -(10**9)
 class Counter:
     """The tokens on one wire, each as (arrival time, row that it follows)."""
 
-    __slots__ = ("arrival", "cause", "last_signal", "latency_cycles", "pending", "tokens", "wire")
+    __slots__ = ("arrival", "cause", "givers", "last_signal", "latency_cycles", "pending", "tokens", "wire")
 
     def __init__(self, wire: Wire, device: Device) -> None:
         local = wire.flag.scope is Scope.UNIT
@@ -89,6 +89,8 @@ class Counter:
         self.latency_cycles = round(device.sync.flag_cycles if local else device.sync.cross_core_cycles)
         self.pending = 0  # signals issued less waits issued
         self.last_signal: Instr | None = None
+        # Between cube and vec, the work that each token hands over.
+        self.givers: deque[int] | None = deque() if wire.flag.scope in (Scope.CUBE_TO_VEC, Scope.VEC_TO_CUBE) else None
 
 
 class Chip:
@@ -101,6 +103,7 @@ class Chip:
         self.wiring = Wiring(cores, lambda wire: Counter(wire, device), left_out)
         self.keep = keep
         self.rows = bytearray()
+        self.handovers: list[tuple[Entry, int, int, int, Pipe]] = []  # as `HANDOVER`, once each entry's end is known
 
     def until_known(self, entry: Entry) -> simpy.Event:
         if entry.known is None:
@@ -126,15 +129,24 @@ class PipeModel:
         self.flops = 0
         self.count = 0
         self.end = 0  # of its last work
+        self.untraced_end = -1  # of the work before its first traced row, if known
         self.blocked: tuple[Instr, Counter | Entry] | None = None
         self.traced = chip.keep.cores is None or unit.core in chip.keep.cores
 
-    def signal(self, instr: Instr, time: int, row: int) -> None:
+    def signal(self, instr: Instr, time: int, row: int, giver: int) -> None:
         for counter in self.counters[instr]:
             counter.tokens.append((time + counter.latency_cycles, row))
+            if counter.givers is not None:
+                counter.givers.append(giver)
             if counter.arrival is not None:
                 counter.arrival.succeed()
                 counter.arrival = None
+
+    def note_handover(self, wait: Instr, giver: int, guarded: Iterable[tuple[Pipe, Entry]]) -> None:
+        """`guarded` has each pipe that the wait holds, with its last entry that does not follow the wait."""
+        if giver >= 0:
+            unit = self.unit.number
+            self.chip.handovers += [(entry, giver, wait.number, unit, pipe) for pipe, entry in guarded]
 
     def take(self, instr: Instr, counter: Counter, reached: int) -> Delay:
         """The next token, for a wait that its pipe reached at `reached`."""
@@ -234,6 +246,8 @@ class QueuedPipe(PipeModel):
                     _, cause, pred, via = entry.delay
                 else:
                     cause, pred, via = ISSUE, entry.delay.pred, -1
+                if last_row < 0:
+                    self.untraced_end = last_end
                 row = len(rows) // row_bytes
                 rows += pack_row(start, end, instr.number, pred, via, entry.iteration, shared, unit_number, cause)
             self.busy_cycles += end - start
@@ -259,11 +273,13 @@ class QueuedPipe(PipeModel):
                 token = self.take(instr, counter, max(entry.issued, gate.until, free))
                 if token.until > gate.until:
                     gate = token
+                if counter.givers:
+                    self.note_handover(instr, counter.givers.popleft(), [(self.pipe, entry)])
         end, row = (gate.until, gate.pred) if gate.until > self.end else (self.end, last_row)
         if entry.issued > end:
             end, row = entry.issued, entry.delay.pred
         if instr.kind == SIGNAL:
-            self.signal(instr, end, row)
+            self.signal(instr, end, row, last_row)
         elif instr.kind == BARRIER and self.end > gate.until:
             gate = Delay(self.end, trace.BARRIER, last_row, instr.number)
         entry.end, entry.row, entry.after = end, row, None
@@ -380,12 +396,15 @@ class ScalarPipe(PipeModel):
                     yield chip.until_token(counter)
                     self.blocked = None
                 self._hold(self.take(instr, counter, int(self.time)))
+                if counter.givers:
+                    guarded = ((pipe, model.recent[-1]) for pipe, model in self.pipes.items())
+                    self.note_handover(instr, counter.givers.popleft(), guarded)
             return
         if instr.pipe is Pipe.ALL:
             for pipe in self.pipes.values():
                 yield from self._after(instr, pipe.recent[-1], trace.BARRIER, 0)
         if instr.kind == SIGNAL:
-            self.signal(instr, int(self.time), self._delay.pred)
+            self.signal(instr, int(self.time), self._delay.pred, self._delay.pred)
         elif instr.kind == WORK and instr.is_work:
             for other in instr.waits_for(self._latest) if instr.waits_for else ():
                 yield from self._after(instr, other, BUFFER, chip.device.sync.flag_cycles)

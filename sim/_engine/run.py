@@ -11,7 +11,7 @@ from .._workload.protocol import Stream, Workload
 from .deadlock import find_deadlock
 from .gm import Traffic
 from .pipes import Chip, ScalarPipe
-from .trace import ROW, TraceFilter
+from .trace import HANDOVER, ROW, TraceFilter
 
 # Called now and then with the number of instructions simulated so far.
 Progress = Callable[[int], None]
@@ -31,6 +31,8 @@ class Timing:
     traffic: Traffic
     flops: int
     instructions: int
+    handovers: NDArray[np.void]
+    untraced_ends: dict[tuple[Unit, Pipe], int]  # when each pipe last worked before its first row; -1 if unknown
     simulated_fraction: float = 1.0
 
 
@@ -76,6 +78,8 @@ class TimedRun:
             if pipe.count:
                 unit_cycles[pipe.unit] = max(unit_cycles.get(pipe.unit, 0), pipe.end)
         cycles = max(unit_cycles.values(), default=0)
+        codes = {pipe: code for code, pipe in enumerate(Pipe)}
+        handovers = [(e.end, giver, via, unit, codes[pipe]) for e, giver, via, unit, pipe in self.chip.handovers]
         return Timing(
             cycles=cycles,
             rows=np.frombuffer(self.chip.rows, ROW),
@@ -87,4 +91,6 @@ class TimedRun:
             traffic=self.chip.memory.traffic,
             flops=sum(pipe.flops for pipe in pipes),
             instructions=sum(pipe.count for pipe in pipes),
+            handovers=np.array(handovers, HANDOVER),
+            untraced_ends={(pipe.unit, pipe.pipe): pipe.untraced_end for pipe in pipes},
         )

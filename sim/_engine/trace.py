@@ -25,6 +25,18 @@ ROW = np.dtype(
 )
 pack_row = struct.Struct("<qqiiiiihh").pack
 
+# A signal between the cube and a vec sub-block, whether or not it held anything up. It has one of these for each pipe
+# that its wait guards.
+HANDOVER = np.dtype(
+    [
+        ("after", "<i8"),  # the pipe's rows that start at this cycle or later follow the wait
+        ("giver", "<i4"),  # the row that the signal follows
+        ("via", "<i4"),  # the wait
+        ("unit", "<i2"),  # that waits
+        ("pipe", "<i2"),  # in the order of `Pipe`
+    ]
+)
+
 
 @dataclass(frozen=True)
 class TraceFilter:

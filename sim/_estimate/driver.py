@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._diagnostics import KernelError, kernel_error
 from .._engine.gm import Traffic
@@ -96,7 +95,7 @@ def _extrapolate(workload: Workload, keep: TraceFilter, warm_l2: bool, report: R
     if doubt > _MOST_DOUBT:
         message = f"the times of the sampled passes vary so much that the estimate may be {2 * doubt:.0%} out"
         workload.findings.report("estimate", "note", message, *plan.locations)
-    return replace(timing, rows=_kept(timing.rows, keep))
+    return _kept(timing, keep)
 
 
 def _drifts_through_l2(workload: ProgramWorkload, timing: Timing) -> bool:
@@ -188,10 +187,12 @@ def _scaled(
     )
 
 
-def _kept(rows: NDArray[np.void], keep: TraceFilter) -> NDArray[np.void]:
+def _kept(timing: Timing, keep: TraceFilter) -> Timing:
+    rows, handovers = timing.rows, timing.handovers
     chosen = (rows["end"] > keep.start_cycle) & (rows["start"] < keep.end_cycle)
     if keep.cores is not None:
         chosen &= np.isin(rows["unit"] // len(UNIT_NAMES), list(keep.cores))
-    kept = rows[chosen]
-    kept["pred"] = np.r_[np.where(chosen, np.cumsum(chosen) - 1, -1), -1][kept["pred"]]
-    return kept
+    renumbered = np.r_[np.where(chosen, np.cumsum(chosen) - 1, -1), -1]
+    rows, handovers = rows[chosen], handovers[chosen[handovers["giver"]]]
+    rows["pred"], handovers["giver"] = renumbered[rows["pred"]], renumbered[handovers["giver"]]
+    return replace(timing, rows=rows, handovers=handovers, untraced_ends={})

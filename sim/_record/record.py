@@ -11,11 +11,12 @@ from .._device import Device
 from .._diagnostics import Diagnostic, UsageError
 from .._engine.gm import Traffic
 from .._engine.run import Timing
-from .._engine.trace import NO_TRACE, TraceFilter
+from .._engine.trace import HANDOVER, NO_TRACE, TraceFilter
 from .._isa.instr import Instr
 from .._isa.machine import PIPES, UNIT_NAMES, Pipe, Space, Unit
 from .._isa.memory import capacity_bytes
 from .._workload.protocol import Workload
+from .listing import Listing, list_around
 
 PIPE_NAMES = tuple(pipe.value for pipe in Pipe)
 
@@ -54,6 +55,7 @@ class PipeTotal(NamedTuple):
     pipe: str
     busy_cycles: int
     shared_cycles: int
+    untraced_end: int = -1  # when it last worked before its first row, if that is known
 
 
 class ScalarStall(NamedTuple):
@@ -84,6 +86,8 @@ class Record:
     traffic: Traffic
     diagnostics: list[Diagnostic]
     schedule: dict[str, bool | int | float | str] = field(default_factory=dict)  # the keys that a model chose
+    handovers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HANDOVER))
+    listing: Listing = field(default_factory=dict)
 
     @property
     def time_us(self) -> float:
@@ -185,8 +189,8 @@ def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter
             if b.space is not Space.GM
         ],
         pipes=[
-            PipeTotal(unit.number, pipe.value, busy, timing.shared_cycles[unit, pipe])
-            for (unit, pipe), busy in timing.busy_cycles.items()
+            PipeTotal(key[0].number, key[1].value, busy, timing.shared_cycles[key], timing.untraced_ends.get(key, -1))
+            for key, busy in timing.busy_cycles.items()
         ],
         unit_cycles={unit.number: cycles for unit, cycles in timing.unit_cycles.items()},
         scalar_stalls=[
@@ -194,4 +198,6 @@ def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter
         ],
         traffic=timing.traffic,
         diagnostics=workload.findings.collect(),
+        handovers=timing.handovers,
+        listing=list_around(instr.location for instr in workload.instrs) if len(timing.rows) else {},
     )

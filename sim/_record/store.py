@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from .._device import Device
 from .._diagnostics import UsageError
-from .._engine.trace import CAUSES, ROW, TraceFilter
+from .._engine.trace import CAUSES, HANDOVER, ROW, TraceFilter
 from .._files import StrPath, atomic_write
 from .._isa.flags import Role
 from .._isa.machine import UNIT_NAMES
@@ -23,7 +24,7 @@ from .record import PIPE_NAMES, Record
 
 FORMAT = "ascendsim run"
 VERSION = 2
-_OWN_FORM = ("device", "rows", "kept")
+_OWN_FORM = ("device", "rows", "kept", "handovers")
 _FIELDS: dict[str, Any] = {
     field.name: field.type for field in dataclasses.fields(Record) if field.name not in _OWN_FORM
 }
@@ -66,8 +67,9 @@ def save_run(path: StrPath, record: Record, outputs: Sequence[np.ndarray | Place
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, level)
 
         add("run.json", json.dumps(document).encode(), 6)
-        for column in ROW.names or ():
-            add(f"trace/{column}", record.rows[column].tobytes(), 1)
+        for folder, table in (("trace", record.rows), ("handovers", record.handovers)):
+            for column in table.dtype.names or ():
+                add(f"{folder}/{column}", table[column].tobytes(), 1)
         for number, output in enumerate(outputs):
             if isinstance(output, np.ndarray):
                 add(f"outputs/{number}", output.tobytes(), 1)
@@ -111,11 +113,16 @@ def _upgrade_from_1(document: dict[str, Any]) -> None:
             instr["role"] = (Role.FREE if "free" in call else Role.FILLED).value
 
 
-def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
-    columns = {name: np.frombuffer(archive.read(f"trace/{name}"), ROW[name]) for name in ROW.names or ()}
-    rows = np.empty(len(columns["start"]), ROW)
+def _table(archive: zipfile.ZipFile, folder: str, dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    columns = {name: np.frombuffer(archive.read(f"{folder}/{name}"), dtype[name]) for name in dtype.names or ()}
+    table = np.empty(max(map(len, columns.values())), dtype)
     for name, column in columns.items():
-        rows[name] = column.reshape(len(rows))
+        table[name] = column.reshape(len(table))
+    return table
+
+
+def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
+    rows = _table(archive, "trace", ROW)
     cores, start, end = (document["kept"][key] for key in ("cores", "start_cycle", "end_cycle"))
     kept = TraceFilter(
         None if cores is None else frozenset(cores), float(start), math.inf if end is None else float(end)
@@ -123,6 +130,8 @@ def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
     fields = {
         name: TypeAdapter(kind).validate_python(document[name]) for name, kind in _FIELDS.items() if name in document
     }
+    if "handovers/giver" in archive.namelist():
+        fields["handovers"] = _table(archive, "handovers", HANDOVER)
     record = Record(device=Device.model_validate(document["device"]), rows=rows, kept=kept, **fields)
     limits = {
         "instr": (0, len(record.instrs)),
@@ -130,10 +139,13 @@ def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
         "pred": (-1, np.arange(len(rows))),  # an earlier row, so following it always ends
         "cause": (0, len(CAUSES)),
         "unit": (0, record.cores * len(UNIT_NAMES)),
+        "giver": (0, len(rows)),
+        "pipe": (0, len(PIPE_NAMES)),
     }
-    for name, (low, high) in limits.items():
-        if ((rows[name] < low) | (rows[name] >= high)).any():
-            raise ValueError(f"the trace's `{name}` column is out of range")
+    for table in (rows, record.handovers):
+        for name, (low, high) in limits.items():
+            if name in (table.dtype.names or ()) and ((table[name] < low) | (table[name] >= high)).any():
+                raise ValueError(f"the trace's `{name}` column is out of range")
     if any(instr.pipe not in PIPE_NAMES for instr in record.instrs):
         raise ValueError("an instruction names an unknown pipe")
     return record
