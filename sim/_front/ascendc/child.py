@@ -3,11 +3,13 @@
 import json
 import mmap
 import os
+import selectors
 import signal
 import struct
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from enum import IntEnum, auto
@@ -22,6 +24,7 @@ from ..._isa.memory import Bytes
 from .build import Built, dialect_of
 from .faults import fault_error
 
+_STOP_SECONDS = 5  # in case the program has started something that outlives it
 # Of CPU time in which the program makes no call that is simulated. The environment may set them.
 _LIMITS = {"ASCENDSIM_KERNEL_SECONDS": "5", "ASCENDSIM_HOST_SECONDS": "30"}
 _WORDS = struct.Struct("3q")
@@ -197,6 +200,16 @@ def started(built: Built, args: Sequence[str], device: Device, stdout: int | Non
         finally:
             os.close(their_messages)
             os.close(their_commands)
-        stack.callback(process.wait)
-        stack.callback(process.kill)
+        stack.callback(_stop, process, messages)
         yield Child(process, *ends, memory)
+
+
+def _stop(process: subprocess.Popen[bytes], messages: int) -> None:
+    """Its workers die a moment after it. They hold the pipe too, so it closes when the last has gone."""
+    process.kill()
+    process.wait()
+    deadline = time.monotonic() + _STOP_SECONDS
+    with selectors.DefaultSelector() as pipe:
+        pipe.register(messages, selectors.EVENT_READ)
+        while (left := deadline - time.monotonic()) > 0 and pipe.select(left) and os.read(messages, 1 << 16):
+            continue
