@@ -1,8 +1,8 @@
-"""The options that several commands share."""
+"""The options and habits that several commands share."""
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,22 @@ from .._diagnostics import UsageError
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures, traces and tables here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Keys = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Sizes, schedule, and device keys such as clock_mhz or gm.l2_tbps."),
+]
+OneDevice = Annotated[
+    list[str] | None, typer.Option("--device", "-d", help="A name from `ascendsim devices`, or a TOML file.")
+]
+Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
+Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
+Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="For Ascend C: define a macro.")]
+Include = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="For Ascend C: look for headers here.")]
+
+
+def split_devices(names: list[str] | None) -> list[str]:
+    return [part for name in names or () for part in ([name] if Path(name).is_file() else name.split(","))]
 
 
 def check_folder(out: Path | None) -> None:
@@ -21,3 +37,10 @@ def check_folder(out: Path | None) -> None:
         except OSError as error:
             why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
             raise UsageError(f"--out needs a folder that it can write in, and cannot use {out}: {why}") from None
+
+
+def exit_status(rows: list[dict[str, Any]]) -> int:
+    """A refusal is an answer, unless nothing ran at all."""
+    if all(row["reason"] for row in rows):
+        return 1 if any(row["diagnostics"] for row in rows) else 2
+    return int(any(row.get("correct") is False for row in rows))

@@ -1,0 +1,68 @@
+"""`ascendsim compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._diagnostics import UsageError
+from .._front.ascendc import SUFFIXES
+from . import report as show
+from .options import (
+    Defines,
+    Devices,
+    Include,
+    Json,
+    Keys,
+    Mode,
+    Out,
+    check_folder,
+    exit_status,
+    split_devices,
+)
+
+
+def compare(
+    target: Annotated[
+        str, typer.Argument(help="A model's name or file, FILE.py:FUNCTION, a script, or an Ascend C file.")
+    ],
+    keys: Keys = None,
+    device: Devices = None,
+    mode: Mode = "auto",
+    out: Out = None,
+    as_json: Json = False,
+    defines: Defines = None,
+    include: Include = None,
+) -> None:
+    """Run one kernel on several devices (a2 and 351x by default), side by side."""
+    from .._tools.compare import compare as compare_target
+    from .._tools.progress import run_spinner
+    from .._views.csv import write_csv
+    from .params import parse_params
+
+    subject: Any = target
+    if target.lower().endswith(SUFFIXES):
+        from .._front.ascendc.program import Program
+        from .._tools.programs import ProgramFile
+
+        subject = ProgramFile(Program(Path(target), (), defines or (), include or ()))
+    elif defines or include:
+        raise UsageError("-D and -I are for Ascend C files. Pass sizes as KEY=VALUE")
+    params = parse_params(keys or ())
+    check_folder(out)
+    with run_spinner(target) as progress:
+        chips = split_devices(device) or ["a2", "351x"]
+        comparison = compare_target(subject, devices=chips, mode=mode, progress=progress, **params)
+    (show.print_json if as_json else show.print_comparison)(comparison._rows)
+    ran = [result for result in comparison.results if result]
+    if out is not None:
+        written = [out / "compare.csv"]
+        write_csv(comparison.table, written[0])
+        if any(len(result._record.rows) for result in ran):
+            written.append(out / "compare.png")
+            comparison.plot_timeline(written[-1])
+        for number, result in enumerate(ran, 1):
+            written.append(out / f"{number}-{Path(result.device.name).name}.ascendsim")
+            result.save(written[-1])
+        show.print_written(written)
+    raise typer.Exit(exit_status(comparison._rows))

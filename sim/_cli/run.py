@@ -1,0 +1,114 @@
+"""`ascendsim run`, and `ascendsim report` for a run that was saved."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._diagnostics import KernelError, UsageError
+from . import report as show
+from .options import (
+    Json,
+    Keys,
+    Mode,
+    OneDevice,
+    Out,
+    Strict,
+    check_folder,
+    split_devices,
+)
+
+
+def run(
+    model: Annotated[
+        str, typer.Argument(help="A name from `ascendsim models`, your model's file or folder, or FILE.py:FUNCTION.")
+    ],
+    keys: Keys = None,
+    device: OneDevice = None,
+    mode: Mode = "auto",
+    out: Out = None,
+    cores: Annotated[int | None, typer.Option(help="Launch fewer cube cores.")] = None,
+    l2: Annotated[str | None, typer.Option(help="cold, or warm as after an identical launch.")] = None,
+    strict: Strict = False,
+    faster: Annotated[
+        list[str] | None, typer.Option(metavar="PIPE", help="Also time it with this pipe, or L2, HBM or GM, doubled.")
+    ] = None,
+    extra_slot: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also time it with another slot in this buffer or mutex.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate a model and report its time, throughput, utilisation and what bounds it."""
+    from .._device import load_device
+    from .._tools.progress import run_spinner
+    from .._tools.targets import Target, checked_mode, figures, refusal, split_config
+    from .._tools.user_files import UserFile
+    from .params import parse_params
+
+    target, mode, chips = Target.of(model), checked_mode(mode), split_devices(device)
+    if isinstance(target.subject, UserFile) and not target.subject.name:
+        raise UsageError(
+            f"{model} has no `MODEL`. Name a model or function in it, as FILE.py:FUNCTION. "
+            f"For a script, use: ascendsim exec {model}"
+        )
+    title = target.model.name if target.is_model else model
+    if len(chips) > 1:
+        raise UsageError("`run` takes one device. For several, use `ascendsim compare`")
+    config, params = split_config(parse_params(keys or ()))
+    chip = load_device(chips[0] if chips else target.default_device, **config)
+    params |= {
+        key: value for key, value in {"cores": cores, "l2": l2, "strict": strict or None}.items() if value is not None
+    }
+    target.check(params)
+    check_folder(out)
+    try:
+        with run_spinner(title) as progress:
+            evaluation = target.run(params | {"progress": progress}, chip, mode)
+            result = evaluation.result
+            answers = {f"{name} were twice as fast": result.what_if(faster=name) for name in faster or ()}
+            answers |= {f"{name} had another slot": result.what_if(extra_slot=name) for name in extra_slot or ()}
+    except KernelError as error:
+        if as_json:
+            show.print_json(refusal(chip, error))
+        raise
+    numbers = figures(evaluation)
+    if as_json:
+        extras = {"verdict": str(result.verdict()), "what_if_us": {key: r.time_us for key, r in answers.items()}}
+        show.print_json({"model": title} | numbers | extras)
+    else:
+        show.print_run(evaluation, numbers)
+        show.print_what_ifs(result, answers)
+    if out is not None:
+        from .._result.outputs import write_outputs
+
+        show.print_written(write_outputs(result, out))
+    raise typer.Exit(int(evaluation.correct is False))
+
+
+def _only_run_in(folder: Path) -> Path:
+    found = sorted(folder.glob("*.ascendsim"))
+    if len(found) != 1:
+        names = ", ".join(path.name for path in found)
+        raise UsageError(f"{folder} holds " + (f"several saved runs. Name one: {names}" if found else "no saved run"))
+    return found[0]
+
+
+def report(
+    saved_run: Annotated[Path, typer.Argument(help="A file from `--out` or `Result.save`.")],
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Print the report of a saved run."""
+    from .._result.result import load
+    from .._tools.targets import evaluation_of, figures
+
+    evaluation = evaluation_of(load(_only_run_in(saved_run) if saved_run.is_dir() else saved_run))
+    check_folder(out)
+    if as_json:
+        show.print_json(figures(evaluation) | {"verdict": str(evaluation.result.verdict())})
+    else:
+        show.print_run(evaluation, figures(evaluation))
+    if out is not None:
+        from .._result.outputs import write_outputs
+
+        show.print_written(write_outputs(evaluation.result, out, save=False))
