@@ -144,20 +144,23 @@ class Result:
         return verdict.judge(self._record)
 
     def what_if(
-        self, *, faster: str | Pipe | None = None, factor: float = 2, extra_slot: str | None = None
+        self, *, faster: str | Pipe | None = None, factor: float = 2, extra_slot: str | None = None, **device_keys: Any
     ) -> "Result":
-        """Times the launch again with one change, or both.
+        """Times the launch again with one change, or several. The kernel keeps its schedule and its cores.
 
         faster: a pipe, or "L2", "HBM" or "GM" (both), which becomes `factor` times as fast.
         extra_slot: the name of a buffer or mutex, which gets one more slot.
+        device_keys: new values, written as for `load_device`, such as `gm__requests_in_flight=80`.
         """
         if self._live is None:
             raise UsageError("what_if simulates the kernel again, and a saved run does not hold the kernel")
-        if faster is None and extra_slot is None:
-            raise UsageError('give what_if a change, such as faster="V" or extra_slot="name"')
+        if faster is None and extra_slot is None and not device_keys:
+            raise UsageError('give what_if a change, such as faster="V", extra_slot="name" or clock_mhz=2000')
         if not (isinstance(factor, Real) and 1e-3 <= factor <= 1e6):
             raise UsageError(f"factor must be a number from 0.001 to 1,000,000, not {factor!r}")
         variant, rerun = self._live
+        if device_keys:
+            variant = variant.with_device_keys(device_keys)
         if extra_slot is not None:
             variant = variant.with_extra_slot(extra_slot, self._record)
         if faster is not None:

@@ -1,11 +1,12 @@
-"""Variants of a launch, for timing only: a faster pipe, more bandwidth, or one more slot."""
+"""Variants of a launch, for timing only: a faster pipe, other device values, or one more slot."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._device import Device, load_device
-from .._diagnostics import Location, unknown_name
+from .._diagnostics import Location, UsageError, unknown_name
 from .._isa.machine import Pipe
 from .._record.record import Record
 from .._views.verdict import reuse_waits
@@ -24,6 +25,15 @@ class Variant(NamedTuple):
     recording: Recording
     device: Device
     speedups: Speedups
+
+    def with_device_keys(self, keys: Mapping[str, Any]) -> "Variant":
+        device = load_device(self.device, **keys)
+        if device.cube_cores != self.device.cube_cores:
+            raise UsageError(
+                "what_if keeps the way that the work was dealt to cores, so it cannot change cube_cores. "
+                f"Run the kernel again on load_device(..., cube_cores={device.cube_cores})"
+            )
+        return self._replace(device=device)
 
     def sped_up(self, name: str, factor: float) -> "Variant":
         """`name` is a pipe, whose rate goes up while its latencies stay, or a shared bandwidth."""

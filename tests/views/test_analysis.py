@@ -181,3 +181,13 @@ def test_a_verdict_admits_when_no_pipe_is_saturated():
     short, long = stream(4, repeats=6), stream(48, repeats=16)
     assert 0.6 < short.utilisation["ratio"].max() < 0.85 < long.utilisation["ratio"].max()
     assert ["more overlap" in run.verdict().summary for run in (short, long)] == [True, False]
+
+
+def test_what_if_takes_device_keys():
+    result = stream(8)
+    assert result.what_if(launch_us=result.device.launch_us + 3).time_us == pytest.approx(result.time_us + 3)
+    narrow = ascendsim.load_device("a2", gm__requests_in_flight=8)
+    assert result.what_if(**{"gm.requests_in_flight": 8}).cycles == stream(8, device=narrow).cycles > result.cycles
+    for keys, words in (({"cube_cores": 40}, "Run the kernel again"), ({"gm__l2_tpbs": 9}, "gm.l2_tbps")):
+        with pytest.raises(UsageError, match=words):
+            result.what_if(**keys)
