@@ -31,6 +31,7 @@ from ascendsim.modelling import (
     DeviceLike,
     DType,
     DTypeName,
+    Implementation,
     Model,
     Params,
     Positive,
@@ -65,7 +66,7 @@ class _Problem(Params):
     dtype: DTypeName = Field("fp16", description="the inputs' type")
 
 
-class _Schedule(Params):
+class _Schedule(Implementation):
     blocks: Positive | None = Field(None, description="shares of the elements, one for each vector core")
     tile: Positive | None = Field(None, description="elements in a tile; fewer if the buffers would not fit UB")
     bufs: Positive = Field(2, description="buffers for each of x, y and z")
@@ -160,7 +161,7 @@ def run(x: Any, y: Any, *, device: DeviceLike = "a2", mode: str = "full", op: st
     result = simulate(_add, *flat, plan, device=chip, mode=mode, **options)
     result.outputs = (reshaped(result.outputs[0], shape),)
     result.schedule = schedule.with_values(blocks=blocks, tile=plan.tile)
-    return result
+    return schedule.charged(result, "add")
 
 
 def reference(x: Any, y: Any) -> np.ndarray[Any, Any]:

@@ -209,7 +209,7 @@ def run(
     tensors = reshaped(x, flat), gamma, empty_like(x, flat, dtype)
     result = simulate(_rms_norm, *tensors, plan, eps, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
-    return result
+    return asked.charged(result, "rms_norm")
 
 
 def reference(x: Any, gamma: Any, eps: float = 1e-6) -> np.ndarray[Any, Any]:

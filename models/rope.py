@@ -160,7 +160,7 @@ def run(x: Any, cos: Any, sin: Any, *, device: DeviceLike = "a2", mode: str = "f
     tensors = reshaped(x, flat), reshaped(cos, table), reshaped(sin, table), empty_like(x, flat, dtype)
     result = simulate(_rope, *tensors, plan, (half, pitch), device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
-    return result
+    return asked.charged(result, "rope")
 
 
 def reference(x: Any, cos: Any, sin: Any) -> np.ndarray[Any, Any]:

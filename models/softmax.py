@@ -210,7 +210,7 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
     options["cores"] = plan.cores
     result = simulate(_softmax, reshaped(x, flat), empty_like(x, flat, dtype), plan, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
-    return result
+    return asked.charged(result, "softmax")
 
 
 def reference(x: Any) -> np.ndarray[Any, Any]:

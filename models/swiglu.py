@@ -111,7 +111,7 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
     tensors = reshaped(x, (2 * rows, half)), empty_like(x, (rows, half), dtype)
     result = simulate(_swiglu, *tensors, plan, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], (*shape[:-1], half)),), plan.schedule
-    return result
+    return asked.charged(result, "swiglu")
 
 
 def reference(x: Any) -> np.ndarray[Any, Any]:

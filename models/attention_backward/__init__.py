@@ -71,8 +71,8 @@ def run(
     options["cores"] = plan.blocks
     result = simulate(_kernel, plan, *tensors, device=chip, mode=mode, **options)
     result.outputs = tuple(storage.restored(x) for storage, x in zip(storages, result.outputs, strict=False))
-    result.schedule = {key: getattr(plan, key) for key in Schedule.model_fields}
-    return result
+    result.schedule = {key: getattr(plan, key, None) for key in Schedule.model_fields}
+    return asked.charged(result, "attention_backward")
 
 
 def reference(

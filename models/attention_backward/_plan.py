@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ascendsim import Device, UsageError
-from ascendsim.modelling import Params, ceil_div, round_up
+from ascendsim.modelling import Implementation, ceil_div, round_up
 from ascendsim.modelling.rows import LANES
 
 from ._shape import Array, Shape
@@ -18,7 +18,7 @@ _GM_TILE = 512  # the vendor's, where hand-offs cross GM
 _MOST_TASKS = 1 << 22
 
 
-class Schedule(Params):
+class Schedule(Implementation):
     """How the gradients are computed. A key left out gets a value that suits the others."""
 
     blocks: int | None = Field(None, ge=1, description="Cores used")
@@ -124,7 +124,8 @@ def make_plan(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     # A slice has S, dP, P and dS twice each, a mask, and a repeat and a block for each row. The statistics stay too.
     fitting = max((ub_bytes - 16 * round_up(tile_q // 2, LANES)) // (28 * tile_kv + 288) // 8 * 8, 8)
     slice_rows = tile_q // 2 if route == "direct" else min(fitting, tile_q // 2, 128)
-    return Plan(shape, *storages, ub_bytes, slice_rows, **chosen | asked.model_dump(exclude_none=True))
+    given = asked.model_dump(exclude_none=True, exclude={"implementation"})
+    return Plan(shape, *storages, ub_bytes, slice_rows, **chosen | given)
 
 
 def _fits_directly(asked: Schedule, side: int, device: Device, ub_bytes: int) -> bool:

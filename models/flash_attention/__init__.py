@@ -70,7 +70,10 @@ def run(
     for plan in plans(asked, shape, chip, cores):
         work = divide(plan, asked, chip, cores)
         try:
-            return _launch(plan, work, q, k, v, device=chip, mode=mode, **options | {"cores": min(cores, work.blocks)})
+            result = _launch(
+                plan, work, q, k, v, device=chip, mode=mode, **options | {"cores": min(cores, work.blocks)}
+            )
+            return asked.charged(result, "mla" if shape.latent else "flash_attention")
         except KernelError as error:
             if {found.code for found in error.diagnostics if found.severity == "error"} != {"capacity"}:
                 raise
@@ -96,7 +99,7 @@ def _launch(plan: Plan, work: Work, q: Any, k: Any, v: Any, **options: Any) -> R
     result = simulate(_kernel, plan, work, *tensors, **options)
     outputs = [from_gm(stored, (*rows, stored.shape[-1]), layout, shape.q_lens) for stored in result.outputs]
     result.outputs = (*outputs[:1], *(reshaped(logs, rows) for logs in outputs[1:]))
-    result.schedule = {key: getattr(work if hasattr(work, key) else plan, key) for key in Schedule.model_fields}
+    result.schedule = {key: getattr(work, key, getattr(plan, key, None)) for key in Schedule.model_fields}
     return result
 
 

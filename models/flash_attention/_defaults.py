@@ -13,6 +13,7 @@ from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
 from ._schedule import FLOAT_TYPES, Schedule
 from ._shape import FP8, Shape
 from ._stack import best_stack
+from ._vendor import vendor_keys
 
 _BEST_PRELOAD = 3
 _SIDE = 128  # of the matrices that the cube takes at a time, unless its memories are too small
@@ -37,6 +38,8 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
     choices = list(itertools.product(_ECONOMIES, ({}, {"v_prefetch": False})))
     if shape.latent:  # a second load of the cache costs more than single buffers do
         choices[:6] = sorted(choices[:6], key=lambda choice: bool(choice[1]))
+    if asked.is_vendor:
+        choices = [(vendor_keys(shape, device) | economy, prefetch) for economy, prefetch in choices] + choices
     tried: dict[Plan, bool] = {}
     for economy, prefetch in choices:
         open_keys = {key: value for key, value in (economy | prefetch).items() if getattr(asked, key) is None}

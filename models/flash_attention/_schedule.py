@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from ascendsim.a2 import DT
-from ascendsim.modelling import DTypeName, Params
+from ascendsim.modelling import DTypeName, Implementation
 
 FLOAT_TYPES = {"fp16": DT.half, "bf16": DT.bfloat16, "fp32": DT.float}
 MOST_SPLITS = 128
@@ -13,7 +13,7 @@ MOST_SPLITS = 128
 _Count = Annotated[int, Field(ge=1, le=64)]
 
 
-class Schedule(Params):
+class Schedule(Implementation):
     """How attention is computed. A key left out gets the best value that suits the others."""
 
     blocks: int | None = Field(None, ge=1, le=65535, description="Blocks launched; a core runs one after another")

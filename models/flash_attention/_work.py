@@ -17,6 +17,7 @@ from ascendsim.modelling import ceil_div
 from ._plan import Plan
 from ._schedule import MOST_SPLITS, Schedule
 from ._shape import Array
+from ._vendor import vendor_splits
 
 # A split must bring the rough time below this share. That time leaves out the hand-offs, which tall tiles feel most.
 _WORTH_IT, _WORTH_IT_IN_DECODE = 0.9, 0.97
@@ -79,8 +80,9 @@ def divide(plan: Plan, asked: Schedule, device: Device, cores: int) -> Work:
     sets_in_l2 *= ceil_div(shape.group, stack.heads)
     count, ragged = stack.tasks(shape), shape.ragged_q or shape.ragged_kv
     regular = Work(min(most_blocks, count), 1, sets_in_l2)
+    wanted = asked.kv_splits or (vendor_splits(plan, most_blocks) if asked.is_vendor else None)
     # With so many tasks of like size, a core that has one more than another hardly matters.
-    kv_splits = asked.kv_splits or (1 if most_blocks > cores or (not ragged and count >= 10 * most_blocks) else None)
+    kv_splits = wanted or (1 if most_blocks > cores or (not ragged and count >= 10 * most_blocks) else None)
     if kv_splits == 1 and not ragged:
         return regular
     numbers = shape.B * stack.head_sets(shape) * ceil_div(shape.Sq, stack.queries)  # which must fit an int32

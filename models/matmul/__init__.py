@@ -111,7 +111,7 @@ def run(
     result = simulate(_matmul, *tensors, plan, recipe, "parts" if split else via, **options)
     result.outputs = (reshaped(result.outputs[0], (*lead, m, n)),)
     result.schedule = dict(plan.chosen, c_via=via, out=asked.out)
-    return result
+    return schedule.charged(result, "matmul")
 
 
 def _sizes(a: Any, b: Any) -> tuple[tuple[int, ...], int, int, int, DType]:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ascendsim import Device, UsageError
-from ascendsim.modelling import DType, Params, Positive, ceil_div, round_up
+from ascendsim.modelling import DType, Implementation, Positive, ceil_div, round_up
 
 _FRACTAL = 16
 _TILE_SIDES = (256, 128, 64, 32, 16)
@@ -24,7 +24,7 @@ _WORTH_SPLITTING = 0.9  # the share of the time below which the rough figure is 
 _TileSide = Annotated[int, Field(gt=0, multiple_of=_FRACTAL)]
 
 
-class Schedule(Params):
+class Schedule(Implementation):
     """docs/models.md explains each key."""
 
     blocks: Positive | None = Field(None, description="cube cores")

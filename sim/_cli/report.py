@@ -75,6 +75,9 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
         words = (f"{key}={int(value) if isinstance(value, bool) else value}" for key, value in result.schedule.items())
         print(f"  schedule    {' '.join(words)}")  # on one line, to be pasted into a command
     print(f"  time        {result.time_us:,.2f} us ({result.cycles:,} cycles, plus the launch)")
+    if vendor := record.vendor:
+        print(f"  vendor      includes fitted costs: {vendor.fixed_us:g} us, and the cycles times {vendor.factor:g}")
+    print(f"  range       {figures['low_us']:,.2f} to {figures['high_us']:,.2f} us, for four measurements in five")
     share = "" if figures["share_of_peak"] is None else f", {figures['share_of_peak']:.1%} of the cube's peak"
     print(f"  throughput  {figures['tflops']:.4g} TFLOPS{share}")
     print(
@@ -104,6 +107,8 @@ def print_what_ifs(result: Result, answers: dict[str, Result]) -> None:
 _ROWS = {
     "mode": ("mode", "{}"),
     "time_us": ("time, us", "{:,.2f}"),
+    "low_us": ("range from, us", "{:,.2f}"),
+    "high_us": ("range to, us", "{:,.2f}"),
     "cycles": ("cycles", "{:,}"),
     "speedup": ("speed-up", "{:.2f}x"),
     "tflops": ("TFLOPS", "{:.4g}"),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._device import Device
+from .._device.vendor import VendorCost
 from .._diagnostics import Diagnostic, UsageError
 from .._engine.gm import Traffic
 from .._engine.run import Timing
@@ -88,14 +89,16 @@ class Record:
     schedule: dict[str, bool | int | float | str] = field(default_factory=dict)  # the keys that a model chose
     handovers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HANDOVER))
     listing: Listing = field(default_factory=dict)
+    vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
 
     @property
     def time_us(self) -> float:
-        return self.cycles / self.device.clock_mhz + self.device.launch_overhead_us(len(self.active_cores))
+        simulated_us = self.cycles / self.device.clock_mhz
+        return self.launch_us + (self.vendor.time_us(simulated_us) if self.vendor else simulated_us)
 
     @property
     def launch_us(self) -> float:
-        return self.time_us - self.cycles / self.device.clock_mhz
+        return self.device.launch_overhead_us(len(self.active_cores))
 
     @property
     def active_cores(self) -> list[int]:

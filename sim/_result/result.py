@@ -16,7 +16,7 @@ from .._isa.machine import Pipe
 from .._isa.placeholder import Placeholder
 from .._record import store
 from .._record.record import Record
-from .._views import html, perfetto, verdict
+from .._views import html, perfetto, trust, verdict
 from .tensors import to_numpy
 from .what_if import Variant
 
@@ -58,8 +58,13 @@ class Result:
 
     @property
     def time_us(self) -> float:
-        """`cycles` at the device's clock, plus its launch overhead."""
+        """`cycles` at the device's clock, plus its launch overhead, and any fitted costs of a vendor's operator."""
         return self._record.time_us
+
+    @property
+    def time_range_us(self) -> tuple[float, float]:
+        """(low, high) around `time_us`. Four measurements in five should fall within it."""
+        return trust.time_range_us(self._record)
 
     @property
     def simulated_fraction(self) -> float:
@@ -166,7 +171,7 @@ class Result:
         if faster is not None:
             variant = variant.sped_up(faster.value if isinstance(faster, Pipe) else faster, factor)
         answer = rerun(variant)
-        answer.schedule = self.schedule
+        answer._record = replace(answer._record, schedule=self.schedule, vendor=self._record.vendor)
         return answer
 
     def plot_timeline(

@@ -162,6 +162,7 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
         "mode": result.mode,
         "cycles": result.cycles,
         "time_us": result.time_us,
+        **dict(zip(("low_us", "high_us"), result.time_range_us, strict=True)),
         "tflops": tflops,
         "share_of_peak": tflops / peak if record.flops else None,
         "bound": result.verdict().bound,
@@ -182,7 +183,7 @@ def refusal(device: Device, error: KernelError | UsageError) -> dict[str, Any]:
     found = error.diagnostics if isinstance(error, KernelError) else []
     errors = [d for d in found if d.severity == "error"] or found
     reasons = [f"{d.code}: {d.message.splitlines()[0].rstrip(':')}" for d in errors]
-    blank = dict.fromkeys(("cycles", "time_us", "tflops", "schedule"))
+    blank = dict.fromkeys(("cycles", "time_us", "low_us", "high_us", "tflops", "schedule"))
     reason = "; ".join(dict.fromkeys(reasons)) or str(error)
     return {"device": device.name, **blank, "diagnostics": [diagnostic_json(d) for d in found], "reason": reason}
 

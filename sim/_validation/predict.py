@@ -9,12 +9,14 @@ from joblib import Parallel, cpu_count, delayed
 
 from .. import models
 from .._device import Device, load_device
+from .._device.vendor import vendor_cost
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
 from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
 from .._result.result import Result
 from .._tools.finder import ModelRef, using
 from .._tools.user_files import UserFile
+from .._views.ranges import Traits, measured_runs
 from .methods import is_host_timed, l2_state
 from .own_models import run_function
 from .rows import FAMILIES, Launch
@@ -33,11 +35,27 @@ class Prediction:
     cycles: int
     cores: int
     ratios: Mapping[str, float]  # of the pipes of the units that did work
+    traits: Traits
+
+    @property
+    def range_us(self) -> tuple[float, float]:
+        return measured_runs().range_us(self.traits, self.time_us)
+
+
+def operator_of(launch: Launch) -> str:
+    return FAMILIES.get(launch.family, launch.family)
+
+
+def overhead_us(launch: Launch, device: Device, cores: int) -> float:
+    return device.launch_overhead_us(cores, host_timed=is_host_timed(launch.method))
 
 
 def time_us(launch: Launch, device: Device, cycles: float, cores: int) -> float:
     """What the row's timer would show for a run of this length."""
-    return cycles / device.clock_mhz + device.launch_overhead_us(cores, host_timed=is_host_timed(launch.method))
+    kernel_us = cycles / device.clock_mhz
+    if launch.is_vendor:
+        kernel_us = vendor_cost(operator_of(launch), device.arch).time_us(kernel_us)
+    return kernel_us + overhead_us(launch, device, cores)
 
 
 def device_for(launch: Launch, chosen: Device | None, overrides: Mapping[str, Any]) -> Device:
@@ -57,7 +75,7 @@ def _model_of(launch: Launch) -> ModelRef | UserFile:
     """A table is data: whatever it says, it never causes a file to be run."""
     if launch.model is not None:
         return launch.model
-    if (name := FAMILIES.get(launch.family, launch.family)) in models.__all__:
+    if (name := operator_of(launch)) in models.__all__:
         return name
     if ".py:" in launch.family:
         raise UsageError(f"a table alone never runs a file. Add --model {launch.family.rpartition(':')[0]}")
@@ -78,15 +96,18 @@ def predict(launch: Launch, device: Device) -> Prediction:
             raise UsageError(f"{key} is given as both {value} and {params[key]}")
     with warnings.catch_warnings(action="ignore", category=KernelWarning):
         given = params, device, l2_state(launch.method)
-        result = run_function(ref, *given) if isinstance(ref, UserFile) else _run_model(ref, *given)
-    cycles, cores = result.cycles, result._record.cores
-    return Prediction(time_us(launch, device, cycles, cores), cycles, cores, pipe_ratios(result._record))
+        result = run_function(ref, *given) if isinstance(ref, UserFile) else _run_model(ref, *given, launch.is_vendor)
+    record = result._record
+    predicted_us = time_us(launch, device, record.cycles, record.cores)
+    return Prediction(predicted_us, record.cycles, record.cores, pipe_ratios(record), Traits.of(record))
 
 
-def _run_model(ref: ModelRef, params: Mapping[str, str], device: Device, l2: str) -> Result:
+def _run_model(ref: ModelRef, params: Mapping[str, str], device: Device, l2: str, vendor: bool) -> Result:
     with using(ref) as model:
         if missing := [size for size in _SIZES if size in model.problem.model_fields and size.lower() not in params]:
             raise UsageError(f"its shape lacks {', '.join(missing)}")
+        if vendor and "implementation" in model.schedule.model_fields:
+            params = {**params, "implementation": "vendor"}
         return model.evaluate(params, device, "estimate", trace=False, l2=l2).result
 
 

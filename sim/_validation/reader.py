@@ -18,7 +18,8 @@ from .sheet import BLANKS, FULL_WIDTH, Header, Sheet, letters, quoted, tidy
 
 FORMAT_VERSION = 1
 _REQUIRED = ("family", "shape", "time_us")
-_STEERING = ("device", "dtype", "schedule", "method", "cube_cores", "clock_mhz")  # a typo here would change the result
+# A typo in one of these would change the result.
+_STEERING = ("device", "dtype", "schedule", "method", "cube_cores", "clock_mhz", "implementation")
 _RATIO_COLUMNS = tuple(f"{name}_ratio" for name in RATIOS)
 _COLUMNS = ("id", "scored", "source", *_REQUIRED, *_STEERING, *_RATIO_COLUMNS)
 _REMARKS = ("note", "notes", "comment", "comments")  # plainly not meant to be read
@@ -160,6 +161,7 @@ class _RowReader:
             method=cells.get("method", "").lower(),
             cube_cores=self._cell("cube_cores", self._count),
             clock_mhz=self._cell("clock_mhz", self._clock),
+            implementation=cells.get("implementation", "").lower(),
         )
         ratios = {name: self._cell(f"{name}_ratio", self._ratio) for name in RATIOS}
         return Row(

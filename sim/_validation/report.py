@@ -118,6 +118,7 @@ def _row_json(compared: Comparison) -> dict[str, Any]:
         "scored": row.scored,
         "measured_us": row.measured_us,
         "predicted_us": compared.prediction.time_us,
+        **dict(zip(("low_us", "high_us"), compared.prediction.range_us, strict=True)),
         "error": compared.error,
         "ratios": {name: {"measured": pair[0], "predicted": pair[1]} for name, pair in compared.ratios.items()},
         "source": row.source,

@@ -1,5 +1,6 @@
 """A measurement, split into what a prediction may see and what it is judged by."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,6 +25,17 @@ class Launch:
     cube_cores: int | None = None
     clock_mhz: float | None = None
     model: ModelRef | UserFile | None = None  # the user's own, in place of the family's
+    implementation: str = ""  # whose library it is, in lower case; empty for a kernel whose schedule is known
+
+    @property
+    def is_vendor(self) -> bool:
+        """Whether it takes the vendor's tiling rules and fitted costs."""
+        named = dict(self.schedule).get("implementation", self.implementation)
+        return bool(re.search(r"^vendor|\bprobably vendor$", named))
+
+    @property
+    def is_library(self) -> bool:
+        return self.is_vendor or bool(self.implementation)
 
 
 @dataclass(frozen=True)

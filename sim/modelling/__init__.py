@@ -11,12 +11,14 @@ from ._host import as_float64, epsilon, reshaped, split_options, tensor_spec, us
 from ._model import Evaluation, Model, OutputError
 from ._params import DTypeName, Params, Positive
 from ._tiling import Pool, Size, ceil_div, ladder, round_up, spans
+from ._vendor import Implementation
 
 __all__ = [
     "DType",
     "DTypeName",
     "DeviceLike",
     "Evaluation",
+    "Implementation",
     "Model",
     "OutputError",
     "Params",

@@ -45,7 +45,7 @@ def test_errors_are_relative_to_the_measured_time(table):
 
 def test_a_prediction_sees_only_the_launch():
     seen = {"family", "device", "dtype", "shape", "schedule", "method", "cube_cores", "clock_mhz", "model"}
-    assert {field.name for field in fields(Launch)} == seen
+    assert {field.name for field in fields(Launch)} == seen | {"implementation"}
 
 
 def test_method_and_clock_reach_the_run(table):

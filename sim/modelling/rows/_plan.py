@@ -12,6 +12,7 @@ from ...a2 import GetVecIdx, GetVecNum, If, Min, range
 from .._host import usable_cores
 from .._params import Params, Positive
 from .._tiling import Size, ceil_div, ladder, round_up
+from .._vendor import Implementation
 
 LANES = 64  # floats in a repeat, and in a register
 _MOST_ROWS = 248  # the most repeats of one instruction that make whole blocks of statistics
@@ -23,7 +24,7 @@ _STEPS = 8  # V instructions in a tile, roughly
 _TILES_IN_A_SHARE = 6  # so that loads, arithmetic and stores overlap for most of it
 
 
-class RowSchedule(Params):
+class RowSchedule(Implementation):
     """The schedule keys of every operator along rows."""
 
     blocks: Positive | None = Field(None, description="shares of the rows, dealt to the vec sub-blocks")

@@ -1,0 +1,88 @@
+"""The range around a predicted time, from the cross-validated errors of the measured runs that are most like it."""
+
+import csv
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._device.vendor import fitted_folder
+from .._record.record import Record
+
+COVERAGE = 0.8
+# Each of these makes a distance of 1 between two runs.
+_TIME_FACTOR = 4.0
+_BUSY_SHARE = 0.4
+_NEIGHBOURS = 24  # the weights fall off so that about this many runs count
+
+
+class Traits(NamedTuple):
+    """What runs are compared by, beside their time. Any kernel has them, with or without a trace."""
+
+    arch: str
+    operator: str  # the vendor's, or empty for a kernel that is simulated as it is written
+    cube_dtype: str  # empty if it does not use the cube
+    cube: float  # the share of the run for which M is busy, as a mean over the whole chip
+    vector: float  # the same for V
+    hbm: float  # and for HBM
+
+    @classmethod
+    def of(cls, record: Record) -> "Traits":
+        device, cycles = record.device, max(record.cycles, 1)
+        cube, vector = (
+            sum(total.busy_cycles for total in record.pipes if total.pipe == pipe) / units / cycles
+            for pipe, units in (("M", device.cube_cores), ("V", 2 * device.cube_cores))
+        )
+        hbm_us = (record.traffic.hbm_read_bytes + record.traffic.hbm_write_bytes) / device.gm.hbm_read_tbps / 1e6
+        operator, dtype = record.vendor.operator if record.vendor else "", record.cube_dtype if record.flops else ""
+        return cls(device.arch, operator, dtype, cube, vector, hbm_us * device.clock_mhz / cycles)
+
+
+class MeasuredRun(NamedTuple):
+    id: str
+    device: str
+    measured_us: float
+    predicted_us: float  # by a fit that did not see it
+    traits: Traits
+
+
+class MeasuredRuns:
+    def __init__(self, runs: Sequence[MeasuredRun]) -> None:
+        self.runs = sorted(runs, key=lambda run: run.measured_us / run.predicted_us)
+        self._times_us = np.array([run.predicted_us for run in self.runs])
+        self._ratios = np.array([run.measured_us for run in self.runs]) / self._times_us
+        self._archs, self._operators, _, *shares = map(np.array, zip(*(run.traits for run in self.runs), strict=True))
+        self._shares = np.array(shares).T
+
+    def distances(self, traits: Traits, time_us: float) -> NDArray[np.float64]:
+        """From each of `runs`. Another architecture counts 1, and so does another operator."""
+        squares = (np.log(self._times_us / max(time_us, 1e-3)) / np.log(_TIME_FACTOR)) ** 2
+        squares += (((self._shares - (traits.cube, traits.vector, traits.hbm)) / _BUSY_SHARE) ** 2).sum(axis=1)
+        squares += 1.0 * (self._archs != traits.arch) + (self._operators != traits.operator)
+        # A known schedule errs for other reasons than a guess at a library's does.
+        squares += 3.0 * ((self._operators == "") != (traits.operator == ""))
+        return np.asarray(np.sqrt(squares))
+
+    def range_us(self, traits: Traits, time_us: float) -> tuple[float, float]:
+        """Between two weighted quantiles of measured over predicted. It always holds `time_us`."""
+        distances = self.distances(traits, time_us)
+        reach = max(float(np.sort(distances)[:_NEIGHBOURS][-1]), 1e-6)
+        weights = np.exp(-((distances / reach) ** 4))
+        # The run itself is one more draw, which may fall beyond all the others.
+        ranks = (np.cumsum(weights) - weights / 2 + 0.5) / (weights.sum() + 1)
+        low, high = np.interp([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], ranks, self._ratios).tolist()
+        return time_us * min(low, 1), time_us * max(high, 1)
+
+
+@functools.cache
+def measured_runs() -> MeasuredRuns:
+    lines = (fitted_folder() / "errors.csv").read_text("utf-8").splitlines()
+    _, *rows = csv.reader(line for line in lines if not line.startswith("#"))
+    return MeasuredRuns(
+        [
+            MeasuredRun(name, device, float(measured), float(predicted), Traits(*words, *map(float, (m, v, hbm))))  # type: ignore[arg-type]
+            for name, device, measured, predicted, *words, m, v, hbm in rows
+        ]
+    )
