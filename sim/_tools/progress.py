@@ -1,11 +1,14 @@
-"""Progress on stderr. Bars show on a terminal or in a notebook, and vanish when the work is done."""
+"""Progress on stderr. A terminal gets a bar, which vanishes when the work is done; a log gets a line now and then."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+_LOG_SECONDS = 5
 
 
 def _terminal() -> Console:
@@ -13,11 +16,28 @@ def _terminal() -> Console:
     return Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
 
 
+def _log(clock: Callable[[], float]) -> Callable[[str], None]:
+    """Prints a line if one is due. Quick work prints none, and the lines of long work grow rarer."""
+    start, due = clock(), float(_LOG_SECONDS)
+
+    def line(text: str) -> None:
+        nonlocal due
+        if (seconds := clock() - start) >= due:
+            due = seconds + min(max(_LOG_SECONDS, seconds / 4), 60)
+            print(text, file=sys.stderr, flush=True)
+
+    return line
+
+
 @contextmanager
 def counting_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of (done, total). Off a terminal it shows nothing."""
+    """Yields a function of (done, total)."""
     console, columns = _terminal(), (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    if not console.is_terminal:
+        log = _log(time.monotonic)  # other processes may do the work
+        yield lambda done, total: log(f"{label}: {done}/{total}")
+        return
+    with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
@@ -45,13 +65,14 @@ def points_bar(total: int, done: int) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def run_spinner(name: str) -> Iterator[Callable[[str, int], None] | None]:
-    """Yields a `progress` option for `simulate`, or None if nobody would see it."""
-    console = _terminal()
+def run_spinner(name: str) -> Iterator[Callable[[str, int], None]]:
+    """Yields a `progress` option for `simulate`."""
+    console, text = _terminal(), "{}: {}, {:,} instructions".format
     if not console.is_terminal:
-        yield None
+        log = _log(time.process_time)  # so a short run stays silent on a busy machine too
+        yield lambda stage, count: log(text(name, stage, count))
         return
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(name)
-        yield lambda stage, count: bar.update(task, description=f"{name}: {stage}, {count:,} instructions")
+        yield lambda stage, count: bar.update(task, description=text(name, stage, count))

@@ -21,16 +21,10 @@ from .._workload.protocol import Launchable
 from ..modelling import Evaluation, Model, split_options
 from .finder import ModelLike, find_model, locate, using
 from .host import call_host
+from .modes import run_by_size
 from .user_files import ModelFile, UserFile
 
 TargetLike = ModelLike | Launchable | Callable[..., Result]
-
-# What `auto` can afford in ten to twenty seconds.
-_FULL_INSTRUCTIONS = 450_000
-_FULL_FLOPS = 1.5e11
-_FULL_GM_BYTES = 4 << 30
-_FULL_INPUT_BYTES = 128 << 20
-_TIMING_INSTRUCTIONS = 1_500_000
 
 SEQUENCE_OPTIONS = ("trace_cores", "trace_window")  # several numbers are one value
 _DEVICE_TABLES = {
@@ -117,18 +111,13 @@ class Target:
             return self.run(params, device, "estimate" if blank else "full")
         with using(self.subject) as model:
             input_bytes = model.input_bytes(model.parse(split_options(params)[1])[0])
-        sized = self.run({**params, "strict": False}, device, "estimate")
-        record = sized.result._record
-        if (
-            record.instructions <= _FULL_INSTRUCTIONS
-            and sized.flops <= _FULL_FLOPS
-            and record.traffic.read_bytes + record.traffic.write_bytes <= _FULL_GM_BYTES
-            and input_bytes <= _FULL_INPUT_BYTES
-        ):
-            return self.run(params, device, "full")
-        if record.instructions <= _TIMING_INSTRUCTIONS:
-            return self.run(params, device, "timing")
-        return self.run(params, device, "estimate") if params.get("strict") else sized
+        # The estimate that only sizes the run must not refuse it, since `full` may find more.
+        lenient = {**params, "strict": False}
+        found = run_by_size(lambda mode: self.run(lenient if mode == "estimate" else params, device, mode), input_bytes)
+        warned = any(diagnostic.severity == "warning" for diagnostic in found.result.diagnostics)
+        if warned and params.get("strict"):
+            raise KernelError(found.result.diagnostics)
+        return found
 
 
 def evaluation_of(result: Result) -> Evaluation:
