@@ -172,7 +172,7 @@ def _best_splits(plan: Plan, tasks: _Tasks, device: Device, blocks: int) -> int:
         shared_cycles = np.arange(blocks, 0, -1) * hbm_cycles / max(loads.sum(), 1)
         tile_cycles = (shared_cycles**8 + float(plan.tile_kv * key_cycles) ** 8) ** (1 / 8)
         busy = float(np.diff(loads, prepend=0) @ tile_cycles)
-        launch = min(blocks, len(pieces)) * device.launch_per_core_us * device.clock_mhz
+        launch = device.launch_overhead_us(min(blocks, len(pieces))) * device.clock_mhz
         return busy + launch + (merge_cycles + partials * partial_cycles if partials else 0)
 
     best, least, worth_it = 1, np.inf, _WORTH_IT if plan.stack.rows > 32 else _WORTH_IT_IN_DECODE

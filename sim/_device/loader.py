@@ -90,6 +90,8 @@ def _read(path: Path, children: tuple[Path, ...]) -> _Flat:
     own: _Flat = {"name": (path.stem, None)} | dict(_flatten(table, path.name))
     if parent is None:
         return own
+    if "launch_per_core_us" in own:  # before launch_cold_us existed, this key covered it
+        own.setdefault("launch_cold_us", (0, own["launch_per_core_us"][1]))
     if shipped := _shipped_name(str(parent)):
         return flatten_device(_load_shipped(shipped)) | own
     try:

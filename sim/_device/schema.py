@@ -172,6 +172,7 @@ class Device(Section):
     clock_mhz: Annotated[float, Field(ge=10, le=100_000, strict=True)]  # which catches GHz and Hz
     launch_us: Cycles
     launch_per_core_us: Cycles  # for each core after the first
+    launch_cold_us: Cycles = 0  # the most that cores lose queueing for code and page tables that are not cached
     launch_host_us: Cycles  # what a timer on the host sees on top
     l1_bytes: Capacity
     l0a_bytes: Capacity
@@ -209,9 +210,11 @@ class Device(Section):
         """One cube core's rate for the type; 0 if it has none."""
         return float(self.cube.macs_per_cycle.get(dtype, 0))  # type: ignore[call-overload]
 
-    def launch_overhead_us(self, cores: int, *, host_timed: bool = False) -> float:
-        """What a launch on so many cube cores adds to the time of its instructions."""
-        return self.launch_us + self.launch_per_core_us * max(cores - 1, 0) + self.launch_host_us * host_timed
+    def launch_overhead_us(self, cores: int, *, host_timed: bool = False, warm: bool = False) -> float:
+        """What a launch on so many cube cores adds to the time of its instructions. `warm`: it has just run."""
+        others = max(cores - 1, 0)
+        cold_us = 0 if warm else self.launch_cold_us * others / (others + 1)
+        return self.launch_us + self.launch_per_core_us * others + cold_us + self.launch_host_us * host_timed
 
     def peak_tflops(self, dtype: str = "half") -> float:
         """The whole chip's cube rate for the type, at two operations for each multiply-add."""

@@ -161,7 +161,7 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     # A what-if needs the inputs again only if their values steer the kernel.
     kept = tensors if workload.facts.steering or looked_up else [describe(tensor, "") for tensor in tensors]
-    record = make_record(workload, timing, options.mode, options.trace_filter)
+    record = make_record(workload, timing, options.mode, options.trace_filter, options.l2 == "warm")
     return Result(record, outputs, (variant, partial(_run, kept, again)))
 
 

@@ -89,6 +89,7 @@ class Record:
     schedule: dict[str, bool | int | float | str] = field(default_factory=dict)  # the keys that a model chose
     handovers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HANDOVER))
     listing: Listing = field(default_factory=dict)
+    warm: bool = False  # as after an identical launch
     vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
 
     @property
@@ -98,7 +99,7 @@ class Record:
 
     @property
     def launch_us(self) -> float:
-        return self.device.launch_overhead_us(len(self.active_cores))
+        return self.device.launch_overhead_us(len(self.active_cores), warm=self.warm)
 
     @property
     def active_cores(self) -> list[int]:
@@ -163,7 +164,7 @@ def _describe(instr: Instr) -> InstrInfo:
     )
 
 
-def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter) -> Record:
+def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter, warm: bool) -> Record:
     device = workload.device
     return Record(
         kernel=workload.name.lstrip("_"),
@@ -202,5 +203,6 @@ def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter
         traffic=timing.traffic,
         diagnostics=workload.findings.collect(),
         handovers=timing.handovers,
+        warm=warm,
         listing=list_around(instr.location for instr in workload.instrs) if len(timing.rows) else {},
     )

@@ -15,6 +15,7 @@ _CUBE, _MIXED = ("mac",), ("mac", "vec")
 
 FIT_BOUNDS = {
     "launch_us": Bound(0.3, 25),  # one core starts in 0.5 us, and the vendor's guide gives 21 for all
+    "launch_cold_us": Bound(0.1, 20),
     "launch_host_us": Bound(0.5, 20),
     "launch_per_core_us": Bound(0.001, 0.5),
     "gm.requests_in_flight": Bound(16, 512),

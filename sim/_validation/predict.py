@@ -47,7 +47,8 @@ def operator_of(launch: Launch) -> str:
 
 
 def overhead_us(launch: Launch, device: Device, cores: int) -> float:
-    return device.launch_overhead_us(cores, host_timed=is_host_timed(launch.method))
+    warm = l2_state(launch.method) == "warm"
+    return device.launch_overhead_us(cores, host_timed=is_host_timed(launch.method), warm=warm)
 
 
 def time_us(launch: Launch, device: Device, cycles: float, cores: int) -> float:

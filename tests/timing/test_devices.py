@@ -149,3 +149,8 @@ def test_the_docs_name_every_key():
     named = {name.rpartition(".")[2].strip("[]") for name in re.findall(r"`([\w.\[\]]+)`", page)}
     keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
     assert keys - named == {"paths", "provenance"}
+
+
+def test_a_file_that_fitted_the_launch_as_one_line_keeps_it(tmp_path):
+    (tmp_path / "old.toml").write_text('extends = "a2"\nlaunch_us = 1.0\nlaunch_per_core_us = 0.3')
+    assert load_device(tmp_path / "old.toml").launch_overhead_us(11) == pytest.approx(4)

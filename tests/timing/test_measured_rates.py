@@ -46,3 +46,21 @@ def test_read_rates(device, copy_bytes, copies, units, l2, measured_gbps):
 def test_the_l2_knee_of_n0077(working_set_mb, hit_rate):
     fetched = run("910B2", 128 * KB, working_set_mb * 8, 1, "cold", passes=2).traffic()["hbm_read_bytes"]
     assert 2 - fetched / (working_set_mb * MB) == pytest.approx(hit_rate, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("device", "blocks", "least_us", "most_us"),
+    [
+        pytest.param("910B3", 40, 1.82, 2.9, id="PROFILES: between the time outside the cores and the shortest task"),
+        pytest.param("910B1", 48, 1.96, 3.6, id="PROFILES: the same on 24 cores"),
+        pytest.param("351x", 1, 1.15, 1.46, id="GRID: one block"),
+        pytest.param("351x", 64, 2.05, 2.25, id="GRID: all cores"),
+    ],
+)
+def test_an_empty_kernel(device, blocks, least_us, most_us):
+    assert least_us < load_device(device).launch_overhead_us((blocks + 1) // 2, warm=True) < most_us
+
+
+def test_more_cores_pay_little_more_than_their_dispatch():
+    small, large = (load_device("a2", cube_cores=cores).launch_overhead_us(cores) for cores in (20, 80))
+    assert large - small == pytest.approx(120 * (1.96 - 0.51) / 47, rel=0.15)

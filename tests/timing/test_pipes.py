@@ -134,3 +134,10 @@ def test_launch_overhead_grows_with_the_cores():
     chip = round_chip(launch_us=1.0, launch_per_core_us=0.25)
     times = [timed(mmads, DT.half, 128, 128, 128, 1, device=chip, cores=cores).time_us for cores in (1, 5)]
     assert times == pytest.approx([0.54 + 1, 0.54 + 2])
+
+
+@pytest.mark.parametrize(("cores", "launch_us"), [(1, 1), (4, 1 + 0.75 + 3)])
+def test_a_cold_start_costs_every_core_but_the_first(cores, launch_us):
+    chip = round_chip(launch_us=1.0, launch_per_core_us=0.25, launch_cold_us=4.0)
+    result = timed(mmads, DT.half, 128, 128, 128, 1, device=chip, cores=cores, l2="cold")
+    assert result.time_us == pytest.approx(0.54 + launch_us)
