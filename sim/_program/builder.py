@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,15 +24,37 @@ _CONTEXTLIB = contextmanager.__code__.co_filename
 _ASSIGNED_NAME = re.compile(r"(?:self\.)?(\w+)\s*(?::[^=]+)?=[^=]")
 
 
+def _is_users(file: str) -> bool:
+    """The shipped models count as user code."""
+    return file != _CONTEXTLIB and (not file.startswith(_PACKAGE) or file.startswith(_MODELS))
+
+
 def user_location() -> Location:
-    """The innermost line on the stack that is not ours. The shipped models count as user code."""
+    """The innermost line on the stack that is not ours."""
     frame = sys._getframe(1)
-    while frame.f_back is not None:
-        file = frame.f_code.co_filename
-        if file != _CONTEXTLIB and (not file.startswith(_PACKAGE) or file.startswith(_MODELS)):
-            break
+    while frame.f_back is not None and not _is_users(frame.f_code.co_filename):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextmanager
+def explaining_numpy() -> Iterator[None]:
+    """Operands opt out of numpy's ufuncs so that `np.float32(2) * tile` works, and numpy's refusal names no mend."""
+    try:
+        yield
+    except TypeError as error:
+        if "__array_ufunc__" not in str(error):
+            raise
+        lines = [
+            Location(frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if _is_users(frame.f_code.co_filename) and not frame.f_globals.get("__name__", "").startswith("numpy.")
+        ]
+        message = (
+            "numpy cannot compute on a kernel's tensors and scalars, which have no values while it is recorded. "
+            "Use the language's own operation, such as `exp` for `np.exp`, or do this on the host"
+        )
+        raise kernel_error("operand", message, *lines[-1:]) from None
 
 
 def error_here(code: str, message: str) -> KernelError:

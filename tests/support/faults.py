@@ -551,6 +551,7 @@ def cores_share_a_cache_line(mended):
     @kernel(mode="vec", block_dim=16)
     def body(out):
         Var(GetVecIdx()).SetValueTo(out[GetVecIdx(), 0:1])
+        return out
 
     return run(body, zeros(16, 16 if mended else 1, dtype=np.int32))
 
@@ -813,3 +814,21 @@ def ub_watch_on_351x(mended):
         watch_ub(tile, read=False)
 
     return on_tile(noise(1, 64), work, device="a2" if mended else "351x")
+
+
+@fault("operand")
+def numpy_on_a_tile(mended):
+    return on_tile(noise(1, 64), lambda tile: exp(tile, tile) if mended else np.exp(tile))
+
+
+@fault("no-output")
+def result_is_not_returned(mended):
+    @kernel(mode="vec", block_dim=1)
+    def copy(x, y):
+        tile = Tensor(DT.float, [1, 64], UB)
+        with auto_sync():
+            tile <<= x
+            y <<= tile
+        return y if mended else None
+
+    return ascendsim.simulate(copy, noise(1, 64), noise(1, 64))

@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, Protocol, overload
 
 from ..._device import Device
-from ..._diagnostics import Location, UsageError, kernel_error
+from ..._diagnostics import Diagnostic, Location, UsageError, kernel_error
 from ..._isa.machine import Side, ceil_div
+from ..._isa.operands import operands
 from ..._isa.placeholder import Placeholder, as_dtype
+from ..._program.builder import explaining_numpy
 from ..._program.nodes import CORE, IS_CUBE, LANE, Assign, Branch, Program, Variable, calls
 from ..._streams.workload import ProgramRecording
 from ..._workload.protocol import Launchable
@@ -73,7 +75,8 @@ class Kernel(Launchable):
         with recording(Recorder(self.__name__, device, ceil_div(vec_count, 2), self._language, assign)) as rec:
             rec.vec_count = vec_count
             values = [self._argument(rec, name, arg) for name, arg in zip(names, args, strict=False)]
-            returned = self._function(*values, **{k: self._argument(rec, k, v) for k, v in kwargs.items()})
+            with explaining_numpy():
+                returned = self._function(*values, **{k: self._argument(rec, k, v) for k, v in kwargs.items()})
             if rec.abandoned:
                 raise kernel_error(
                     "unsupported",
@@ -89,9 +92,20 @@ class Kernel(Launchable):
         rec.program.outputs = [output._buffer for output in outputs]
         self._returned = tuple if isinstance(returned, tuple) else type(returned)
         program = rec.finish()
+        if returned is None:
+            self._note_lost_results(program)
         if self._mode != "mix":
             self._keep_one_side(program, vec_count)
         return ProgramRecording(program)
+
+    def _note_lost_results(self, program: Program) -> None:
+        for call in calls(program.body):
+            for target in operands(*map(call.args.get, call.op.targets)):
+                if target.buffer.argument is not None:
+                    name = target.buffer.name
+                    message = f"the kernel writes `{name}`, but has no outputs. Add `return {name}`"
+                    program.diagnostics.append(Diagnostic("no-output", "note", message, (call.location,)))
+                    return
 
     def _keep_one_side(self, program: Program, vec_count: int) -> None:
         own, where = Side(self._mode), self._location

@@ -16,6 +16,7 @@ from ..._isa.machine import Space
 from ..._isa.placeholder import Placeholder, as_dtype
 from ..._launch.options import OPTION_NAMES, Options
 from ..._launch.simulate import launch
+from ..._program.builder import explaining_numpy
 from ..._result.result import Result
 from ..._result.tensors import TorchScalar, is_tensor
 from ..._streams.workload import ProgramRecording
@@ -114,7 +115,7 @@ class JitFunction(Launchable):
             names = ", ".join(self._signature.parameters)
             raise type_error(f"{self.__name__} takes ({names}): {error}", self._location) from None
         parameters = list(self._signature.parameters.values())
-        with tracing(graph):
+        with tracing(graph), explaining_numpy():
             values = [self._argument(graph, parameters[min(i, len(parameters) - 1)], v) for i, v in enumerate(args)]
             named = {
                 name: self._argument(graph, self._signature.parameters.get(name, parameters[-1]), value)
