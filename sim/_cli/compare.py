@@ -35,6 +35,7 @@ def compare(
     include: Include = None,
 ) -> None:
     """Run one kernel on several devices (a2 and 351x by default), side by side."""
+    from .._result.outputs import file_name
     from .._tools.compare import compare as compare_target
     from .._tools.progress import run_spinner
     from .._views.csv import write_csv
@@ -62,7 +63,7 @@ def compare(
             written.append(out / "compare.png")
             comparison.plot_timeline(written[-1])
         for number, result in enumerate(ran, 1):
-            written.append(out / f"{number}-{Path(result.device.name).name}.ascendsim")
+            written.append(out / f"{number}-{file_name(result.device.name)}.ascendsim")
             result.save(written[-1])
         show.print_written(written)
     raise typer.Exit(exit_status(comparison._rows))

@@ -7,8 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from .._diagnostics import UsageError
+from .leftovers import watch_folder
 
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures, traces and tables here.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", callback=watch_folder, help="Write pictures, traces and tables here.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Keys = Annotated[
     list[str] | None,

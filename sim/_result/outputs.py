@@ -1,5 +1,7 @@
 """The files that `--out` writes."""
 
+import re
+import sys
 from pathlib import Path
 
 from .._files import StrPath
@@ -8,6 +10,14 @@ from .._views.html import cores_within
 from .result import Result
 
 _PERFETTO_ROWS = 300_000  # about 100 MB of JSON
+_MOST_NAME_BYTES = 150
+
+
+def file_name(name: str) -> str:
+    """A kernel's or a device's name as part of a file's, in letters that this system's file names can have."""
+    encoding = sys.getfilesystemencoding()
+    spelled = name.encode(encoding, "backslashreplace")[:_MOST_NAME_BYTES].decode(encoding, "ignore")
+    return re.sub(r'[\x00-\x1f\\/:*?"<>|]', "_", spelled)
 
 
 def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool = True) -> list[Path]:
@@ -15,7 +25,7 @@ def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool
     record, written = result._record, []
 
     def path(name: str) -> Path:
-        written.append(Path(folder) / (f"{stem}.{name}" if stem else name))
+        written.append(Path(folder) / (f"{file_name(stem)}.{name}" if stem else name))
         return written[-1]
 
     if save:

@@ -16,4 +16,4 @@ def _as_text(cell: Any) -> Any:
 def write_csv(table: "pd.DataFrame", path: StrPath) -> None:
     text = table.astype(object).map(_as_text).rename(columns=_as_text).to_csv(index=False)
     with atomic_write(path) as stream:
-        stream.write(text.encode())
+        stream.write(text.encode(errors="backslashreplace"))
