@@ -90,6 +90,7 @@ class Record:
     handovers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HANDOVER))
     listing: Listing = field(default_factory=dict)
     warm: bool = False  # as after an identical launch
+    useful_flops: float | None = None  # as a model counts them
     vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
 
     @property

@@ -17,6 +17,7 @@ from .._isa.placeholder import Placeholder
 from .._record import store
 from .._record.record import Record
 from .._views import html, perfetto, trust, verdict
+from .._views.traffic import gm_traffic
 from .tensors import to_numpy
 from .what_if import Variant
 
@@ -142,7 +143,7 @@ class Result:
 
     def traffic(self) -> dict[str, float]:
         """Bytes to and from GM and HBM, their rates, and the share of reads that hit L2."""
-        return verdict.gm_traffic(self._record)
+        return gm_traffic(self._record)
 
     def verdict(self) -> verdict.Verdict:
         """What bounds the kernel, and the three lines that cost most. Print it."""

@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
+from .._views.fonts import make_legible
 from .report import Validation
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")  # distinct to colour-blind readers too
@@ -48,6 +49,7 @@ def plot_validation(report: Validation, path: StrPath | None) -> Figure:
         listed = "\n".join(f"{row.row.id}  {row.error:+.0%}" for row in worst)
         times.text(0.98, 0.03, f"Worst rows\n{listed}", transform=times.transAxes, ha="right", size=9, parse_math=False)
 
+    make_legible(figure)
     if path is not None:
         kind = Path(path).suffix.lstrip(".").lower() or "png"
         if kind not in figure.canvas.get_supported_filetypes():

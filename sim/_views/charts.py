@@ -12,6 +12,7 @@ from .figures import axes_for, finish, plain
 from .focus import full_window
 from .lanes import ITERATION_COLOURS, PIPE_COLOURS, title
 from .timeline import WIDTH, Style
+from .traffic import least_us
 
 _MAX_BINS = 10_000
 _STRIP = 0.85  # of a lane, for a pipe that is always busy
@@ -79,30 +80,43 @@ def plot_memory(record: Record, path: StrPath | None, ax: Axes | None) -> Figure
     return finish(ax, path)
 
 
+def _always_busy_tflops(record: Record, flops: float, pipe: str, units: int) -> float | None:
+    """The rate if this pipe did the run's work without a pause, on every core of the chip."""
+    cycles = sum(total.busy_cycles for total in record.pipes if total.pipe == pipe) / (units * record.device.cube_cores)
+    return flops * record.device.clock_mhz / cycles / 1e6 if cycles else None
+
+
 def plot_roofline(record: Record, path: StrPath | None, ax: Axes | None) -> Figure:
-    if not record.flops:
-        raise UsageError("the roofline is the cube's, and this kernel runs no mmad. `traffic()` gives its bandwidth")
-    ax, device, traffic = axes_for(ax, 6.5, 4.2), record.device, record.traffic
-    tflops, peak = record.flops / record.time_us / 1e6, device.peak_tflops(record.cube_dtype)
-    levels = {
-        "L2": (device.gm.l2_tbps, traffic.read_bytes + traffic.write_bytes, "#2f7ed8"),
-        "HBM": (device.gm.hbm_read_tbps, traffic.hbm_read_bytes + traffic.hbm_write_bytes, "#d9480f"),
-    }
-    intensities = [record.flops / size for _, size, _ in levels.values() if size]
-    x = np.geomspace(min([10, *intensities]) / 2, max([1000, *intensities]) * 2, 400)
-    for name, (tbps, size_bytes, colour) in levels.items():
-        ax.plot(x, np.minimum(peak, tbps * x), color=colour, label=f"{name} roof, {tbps:.3g} TB/s")
-        if size_bytes:
-            ax.plot(record.flops / size_bytes, tflops, "o", color=colour, label=f"this run, per {name} byte")
-    ax.annotate(
-        f"peak for {record.cube_dtype} operands: {peak:.0f} TFLOPS",
-        (x[-1], peak),
-        (0, 4),
-        textcoords="offset points",
-        ha="right",
+    flops = record.flops or record.useful_flops
+    if not flops:
+        raise UsageError("the roofline needs FLOPs, and this kernel runs no mmad. `traffic()` gives its bandwidth")
+    ax, device, traffic, needs = axes_for(ax, 7.5, 4.8), record.device, record.traffic, least_us(record)
+    tflops, tops = flops / record.time_us / 1e6, []
+    if record.flops:
+        # A kernel that mixes types can beat the peak of its first.
+        peak = max(device.peak_tflops(record.cube_dtype), _always_busy_tflops(record, flops, "M", 1) or 0)
+        tops.append((peak, f"cube roof, {peak:.0f} TFLOPS on {record.cube_dtype}", "#343a40"))
+    if vector := _always_busy_tflops(record, flops, "V", 2):
+        tops.append((vector, f"vector roof, {vector:,.4g} TFLOPS if V never paused", PIPE_COLOURS["V"]))
+    top = tops[0][0] if tops else tflops
+    levels = (
+        ("L2", traffic.read_bytes + traffic.write_bytes, max(needs["L2 reads"], needs["L2 writes"]), "#2f7ed8"),
+        ("HBM", traffic.hbm_read_bytes + traffic.hbm_write_bytes, needs["HBM"], "#d9480f"),
     )
-    ax.set(xscale="log", yscale="log", xlabel="cube FLOPs per byte", ylabel="TFLOPS", ylim=(None, peak * 1.8))
-    ax.set_title(plain(f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS issued"), loc="left", size=11)
+    # Reads and writes have rates of their own, so a roof is that of the run's mix.
+    roofs = [(name, flops / size, size / us / 1e6, colour) for name, size, us, colour in levels if size]
+    marks = [x for _, intensity, tbps, _ in roofs for x in (intensity, top / tbps)] or [1.0]
+    left, right = min(marks) / 4, max(marks) * 4
+    for name, intensity, tbps, colour in roofs:
+        ax.plot([left, top / tbps, right], [left * tbps, top, top], color=colour, label=f"{name} roof, {tbps:.3g} TB/s")
+        ax.plot(intensity, tflops, "o", color=colour, label=f"this run, per {name} byte", zorder=3)
+    for height, label, colour in tops:
+        ax.axhline(height, color=colour, linestyle="--", label=label)
+    ax.set(xscale="log", yscale="log", xlim=(left, right), ylabel="TFLOPS")
+    ax.set(xlabel=f"{'cube ' * bool(record.flops)}FLOPs per byte, read or written")
+    ax.set_ylim(top=1.5 * max([top, *(height for height, _, _ in tops if height < 10 * top)]))
+    heading = f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS{' issued' * bool(record.flops)}"
+    ax.set_title(plain(heading), loc="left", size=11)
     ax.grid(alpha=0.3)
     ax.legend(loc="best", fontsize=9)
     return finish(ax, path)

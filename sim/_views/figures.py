@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
+from .fonts import make_legible
 
 DPI = 110
 
@@ -38,6 +39,7 @@ def finish(ax: Axes, path: StrPath | None) -> Figure:
     """The figure of `ax`, also written to `path` if there is one."""
     figure = ax.get_figure(root=True)
     assert figure is not None
+    make_legible(figure if isinstance(figure, Picture) else ax)
     if path is not None:
         kind = Path(path).suffix.lower().lstrip(".") or "png"
         if kind not in figure.canvas.get_supported_filetypes():

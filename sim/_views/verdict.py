@@ -20,6 +20,7 @@ from .._engine import trace
 from .._isa.flags import Role
 from .._isa.machine import UNIT_NAMES, Pipe
 from .._record.record import PIPE_NAMES, InstrInfo, PipeTotal, Record
+from .traffic import gm_traffic
 from .waits import Path, critical_rows
 
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
@@ -57,19 +58,6 @@ class Verdict:
         return "\n".join([self.summary, *["Lines that cost most on the critical path:"] * bool(lines), *lines])
 
     __repr__ = __str__
-
-
-def gm_traffic(record: Record) -> dict[str, float]:
-    traffic, seconds = record.traffic, max(record.cycles, 1) / record.device.clock_mhz / 1e6
-    return {
-        "read_bytes": traffic.read_bytes,
-        "write_bytes": traffic.write_bytes,
-        "hbm_read_bytes": traffic.hbm_read_bytes,
-        "hbm_write_bytes": traffic.hbm_write_bytes,
-        "l2_hit_rate": max(0.0, 1 - traffic.hbm_read_bytes / traffic.read_bytes) if traffic.read_bytes else 0.0,
-        "gm_tbps": (traffic.read_bytes + traffic.write_bytes) / seconds / 1e12,
-        "hbm_tbps": (traffic.hbm_read_bytes + traffic.hbm_write_bytes) / seconds / 1e12,
-    }
 
 
 def judge(record: Record) -> Verdict:

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.image import imread
 from support.bound_kernels import multiply, stream
 
-from ascendsim import Placeholder, UsageError
+from ascendsim import Placeholder, UsageError, load_device
 from ascendsim._result.outputs import write_outputs
 from ascendsim.models import flash_attention
 
@@ -71,6 +71,19 @@ def test_the_roofline_point_by_hand():
     point = next(line for line in result.plot_roofline().axes[0].lines if line.get_label() == "this run, per L2 byte")
     flops = 64 * 2 * 128**3
     assert point.get_xydata()[0] == pytest.approx([flops / (128 * 128 * 6), flops / result.time_us / 1e6])
+
+
+def test_the_roofs_follow_the_mix_of_reads_and_writes_and_the_vector_work():
+    def lines(result):
+        return {line.get_label().partition(",")[0]: line.get_xydata() for line in result.plot_roofline().axes[0].lines}
+
+    chip = load_device("a2", gm={"l2_tbps": 1.0, "l2_write_tbps": 4.0})
+    x, y = lines(multiply(device=chip))["L2 roof"][0]
+    assert y / x == pytest.approx(3.0)  # a third of the bytes are read, and the writes hide behind those
+    q = Placeholder((1, 1, 128, 128), "fp16")
+    result = flash_attention.run(q, q, q, mode="timing", cores=1)
+    busy_us = result.utilisation["busy_cycles"].xs("V", level="pipe").sum() / 40 / 1800
+    assert lines(result)["vector roof"][0, 1] == pytest.approx(4 * 128**3 / busy_us / 1e6)
 
 
 @pytest.mark.parametrize(
