@@ -232,6 +232,7 @@ def test_a_call_of_many_lengths_is_still_judged_to_the_byte(longest, races):
         out[:] <<= tile[:, 32:]
         for count in a5.range(1, longest + 1):
             a5.dup(tile, 1.0, count=count)
+        return []
 
     found = ascendsim.simulate(body, np.zeros(32, np.float32)).diagnostics
     assert sum(diagnostic.count for diagnostic in found) == races

@@ -551,7 +551,7 @@ def cores_share_a_cache_line(mended):
     @kernel(mode="vec", block_dim=16)
     def body(out):
         Var(GetVecIdx()).SetValueTo(out[GetVecIdx(), 0:1])
-        return out
+        return []
 
     return run(body, zeros(16, 16 if mended else 1, dtype=np.int32))
 
