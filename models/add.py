@@ -45,6 +45,7 @@ from ascendsim.modelling import (
     round_up,
     spans,
     split_options,
+    takes_device_keys,
     tensor_spec,
     usable_cores,
 )
@@ -145,6 +146,7 @@ def _plan(total: int, dtype: DType, blocks: int, schedule: _Schedule, device: De
     return _Plan(share, tile_bytes // dtype.size, pitch, schedule.bufs, schedule.l2_bypass)
 
 
+@takes_device_keys
 def run(x: Any, y: Any, *, device: DeviceLike = "a2", mode: str = "full", op: str = "add", **keywords: Any) -> Result:
     """Adds two tensors of one shape. `keywords` are the schedule (docs/models.md) and `simulate`'s options."""
     options, keys = split_options(keywords)

@@ -54,6 +54,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     split_options,
+    takes_device_keys,
     tensor_spec,
 )
 
@@ -137,6 +138,7 @@ def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, schedule: _Schedu
     return out
 
 
+@takes_device_keys
 def run(q: Any, k: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """q is [B, H, Sq, D] and k is [B, H, Skv, D]; `outputs[0]` is [B, H, Sq, Skv].
 

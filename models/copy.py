@@ -41,6 +41,7 @@ from ascendsim.modelling import (
     round_up,
     spans,
     split_options,
+    takes_device_keys,
     tensor_spec,
     usable_cores,
 )
@@ -130,6 +131,7 @@ def _copy_through_l1(x: GMTensor, identity: GMTensor, out: GMTensor, plan: _Plan
     return out
 
 
+@takes_device_keys
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Loads the matrix `x`. `keywords` are the schedule (docs/models.md) and `simulate`'s options."""
     options, keys = split_options(keywords)

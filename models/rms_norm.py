@@ -39,6 +39,7 @@ from ascendsim.modelling import (
     epsilon,
     reshaped,
     split_options,
+    takes_device_keys,
     tensor_spec,
 )
 from ascendsim.modelling.rows import (
@@ -183,6 +184,7 @@ class _Problem(Params):
     eps: float = Field(1e-6, ge=0, le=1e30, description="added to the mean square")
 
 
+@takes_device_keys
 def run(
     x: Any, gamma: Any, eps: float = 1e-6, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any
 ) -> Result:

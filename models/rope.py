@@ -25,6 +25,7 @@ from ascendsim.modelling import (
     epsilon,
     reshaped,
     split_options,
+    takes_device_keys,
     tensor_spec,
 )
 from ascendsim.modelling.rows import (
@@ -128,6 +129,7 @@ class _Problem(Params):
     dtype: DTypeName = Field("fp16", description="the type of x, cos, sin and the result")
 
 
+@takes_device_keys
 def run(x: Any, cos: Any, sin: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Rotates x [..., H, D] by each token's angles. cos and sin are [..., D/2], in x's type or in float32.
 

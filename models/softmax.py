@@ -46,6 +46,7 @@ from ascendsim.modelling import (
     epsilon,
     reshaped,
     split_options,
+    takes_device_keys,
     tensor_spec,
 )
 from ascendsim.modelling.rows import (
@@ -196,6 +197,7 @@ class _Problem(Params):
     dtype: DTypeName = Field("fp32", description="the type of x and of the result")
 
 
+@takes_device_keys
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Softmax along the last axis. `keywords` are the schedule (docs/row-operators.md) and `simulate`'s options."""
     options, keys = split_options(keywords)

@@ -23,6 +23,7 @@ from ascendsim.modelling import (
     epsilon,
     reshaped,
     split_options,
+    takes_device_keys,
     tensor_spec,
 )
 from ascendsim.modelling.rows import (
@@ -93,6 +94,7 @@ class _Problem(Params):
     dtype: DTypeName = Field("fp16", description="the type of x and of the result")
 
 
+@takes_device_keys
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """silu(a) * b, where x [..., 2n] is a and then b along its last axis. The result is [..., n].
 

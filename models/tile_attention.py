@@ -14,6 +14,7 @@ from ascendsim.modelling import (
     Positive,
     empty_like,
     split_options,
+    takes_device_keys,
     tensor_spec,
     usable_cores,
 )
@@ -121,6 +122,7 @@ def _tile_attention(
         tile.copy_out((state.total / tile.maximum(state.weight, 1)).to(out.dtype), out, [head, first, 0])
 
 
+@takes_device_keys
 def run(
     q: Any, k: Any, v: Any, causal: bool = False, device: DeviceLike = "351x", mode: str = "full", **keywords: Any
 ) -> Result:

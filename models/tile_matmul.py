@@ -17,6 +17,7 @@ from ascendsim.modelling import (
     as_float64,
     empty_like,
     split_options,
+    takes_device_keys,
     tensor_spec,
     usable_cores,
 )
@@ -85,6 +86,7 @@ def _tile_matmul(
             tile.copy_out(_activate(sums, epilogue).to(c.dtype), c, [row, column])
 
 
+@takes_device_keys
 def run(
     a: Any,
     b: Any,

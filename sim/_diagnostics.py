@@ -76,7 +76,7 @@ def kernel_error(code: str, message: str, *locations: Location) -> KernelError:
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
     """The error for a name outside `known`, with the nearest match or the whole list."""
     by_case = {choice.lower(): choice for choice in known}
-    close = difflib.get_close_matches(str(name).lower(), by_case, n=1)
+    close = difflib.get_close_matches(str(name).lower(), by_case, n=1, cutoff=0.75)  # a slip, not another word
     hint = f" Did you mean {by_case[close[0]]!r}?" if close else ""
     return UsageError(f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(by_case.values())}")
 

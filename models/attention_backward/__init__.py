@@ -18,6 +18,7 @@ from ascendsim.modelling import (
     as_float64,
     epsilon,
     split_options,
+    takes_device_keys,
     usable_cores,
 )
 from ascendsim.modelling.sequences import Batch
@@ -32,6 +33,7 @@ from ._tiles import make_tables
 __all__ = ["MODEL", "reference", "run"]
 
 
+@takes_device_keys
 def run(
     q: Any,
     k: Any,

@@ -7,7 +7,7 @@ from typing import Any
 
 from ascendsim import KernelError, Result, load_device, simulate
 from ascendsim.a2 import DT
-from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, usable_cores
+from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, takes_device_keys, usable_cores
 from ascendsim.modelling.sequences import from_gm, shape_in_gm, to_gm
 
 from ._choices import choices
@@ -24,6 +24,7 @@ from ._work import Work, divide
 __all__ = ["MODEL", "Sequences", "choices", "reference", "run"]
 
 
+@takes_device_keys
 def run(
     q: Any,
     k: Any,

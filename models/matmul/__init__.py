@@ -27,6 +27,7 @@ from ascendsim.modelling import (
     epsilon,
     reshaped,
     split_options,
+    takes_device_keys,
     tensor_spec,
     usable_cores,
 )
@@ -72,6 +73,7 @@ def _matmul(
     return c
 
 
+@takes_device_keys
 def run(
     a: Any,
     b: Any,

@@ -1,34 +1,62 @@
 """`key=value` words from the command line."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from .._diagnostics import UsageError
 from .._launch.options import OPTION_NAMES, Options
-from .._tools.host import typed
 from .._tools.targets import SEQUENCE_OPTIONS
+from .._words import typed
+
+_NOT_KEYS = "device", "devices", "mode", "progress", "jobs", "scheduler", "store", "budget", "tune", "tie", "check_on"
 
 
 def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]:
-    """With `lists`, a value may be several, separated by commas."""
+    """With `lists`, a value may be several, separated by commas. `Sq=Skv=4k` gives both keys the value."""
     params: dict[str, Any] = {}
     for word in words:
-        key, equals, text = word.partition("=")
-        if not (key and equals and text):
-            raise UsageError(f"{word!r} is not of the form key=value. Write it without spaces, such as Sq=2048")
-        if key.lower() in map(str.lower, params):
-            raise UsageError(f"{key} is given twice")
-        if key.lower() in ("device", "devices", "mode", "progress", "jobs", "scheduler", "store"):
-            raise UsageError(f"{key} is not a key. See --help for the options, such as --device and --mode")
-        values = [typed(part) for part in text.strip("[]()").split(",") if part.strip()]
-        if key.lower() in OPTION_NAMES:
-            key = key.lower()
-            if isinstance(getattr(Options, key), bool) and not set(values) <= {0, 1}:
-                raise UsageError(f"{word}: {key} takes 0 or 1")
-        if lists or key in SEQUENCE_OPTIONS:
-            params[key] = values
-        elif len(values) > 1:
-            raise UsageError(f"{word} has several values. To try each, use `ascendsim sweep`")
-        else:
-            params[key] = values[0] if values else text
+        keys, text = _split(word)
+        for key in keys:
+            if key.lower() in map(str.lower, params):
+                raise UsageError(f"{key} is given twice")
+            if key.lower() in _NOT_KEYS:
+                raise UsageError(f"{key} is not a key. See --help for the options, such as --device and --mode")
+            key = key.lower() if key.lower() in OPTION_NAMES else key
+            params[key] = _value(word, key, text, lists)
     return params
+
+
+def parse_choices(words: Iterable[str]) -> dict[str, Any]:
+    """A list for each key that has several values, and the value of any other."""
+    return {
+        key: values[0] if len(values) == 1 and key not in SEQUENCE_OPTIONS else values
+        for key, values in parse_params(words, lists=True).items()
+    }
+
+
+def tied_keys(words: Iterable[str]) -> list[list[str]]:
+    """The groups of keys that share one word."""
+    return [keys for keys, _ in map(_split, words) if len(keys) > 1]
+
+
+def _split(word: str) -> tuple[list[str], str]:
+    *keys, text = (part.strip() for part in word.split("="))
+    if keys and not all(key.replace(".", "_").isidentifier() for key in keys[1:]):  # the value has a = of its own
+        keys, text = keys[:1], word.partition("=")[2]
+    if not (keys and keys[0] and text):
+        raise UsageError(f"{word!r} is not of the form key=value. Write it without spaces, such as Sq=2048")
+    return keys, text
+
+
+def _value(word: str, key: str, text: str, lists: bool) -> Any:
+    if re.search(r"(^|,)[0-9]{1,3},0[0-9][0-9](,|$)", text):
+        raise UsageError(f"{word}: a comma separates values. Write a number without one, such as 4096 or 4k")
+    values = [typed(part) for part in re.split("[,\uff0c]", text.strip("[]()")) if part.strip()]
+    if key in OPTION_NAMES and isinstance(getattr(Options, key), bool) and not (values and set(values) <= {0, 1}):
+        raise UsageError(f"{word}: {key} takes 0 or 1")
+    if lists or key in SEQUENCE_OPTIONS:
+        return values
+    if len(values) > 1:
+        raise UsageError(f"{word} has several values. To try each, use `ascendsim sweep`")
+    return values[0] if values else text

@@ -39,9 +39,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Simulate a model and report its time, throughput, utilisation and what bounds it."""
-    from .._device import load_device
+    from .._device import load_device, split_config
     from .._tools.progress import run_spinner
-    from .._tools.targets import Target, checked_mode, figures, refusal, split_config
+    from .._tools.targets import Target, checked_mode, figures, refusal
     from .._tools.user_files import UserFile
     from .params import parse_params
 

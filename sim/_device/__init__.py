@@ -1,6 +1,7 @@
 """Chips as data: the schema, and the TOML files that fill it."""
 
+from .keys import split_config
 from .loader import DeviceLike, device_names, load_device
 from .schema import DataPath, Device
 
-__all__ = ["DataPath", "Device", "DeviceLike", "device_names", "load_device"]
+__all__ = ["DataPath", "Device", "DeviceLike", "device_names", "load_device", "split_config"]

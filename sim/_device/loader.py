@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from .._diagnostics import UsageError, unknown_name
 from .._files import StrPath, read_text
+from .._words import sized
 from .schema import PATH_NAMES, DataPath, Device
 
 DeviceLike = Device | StrPath
@@ -107,12 +108,12 @@ def _flatten(table: Mapping[str, Any], origin: str, prefix: str = "") -> Iterato
         note = {"source": origin, "grade": "user"}
         if isinstance(entry, Mapping) and "value" in (fields := {k.lower(): v for k, v in entry.items()}):
             value = fields.pop("value")
-            yield key, (value, note | fields)
+            yield key, (sized(value), note | fields)
         elif isinstance(entry, Mapping):
             yield from _flatten(entry, origin, key + ".")
         else:
             value = entry.item() if isinstance(entry, np.generic) else entry
-            yield key, (value, None if key in ("name", "arch") else note)
+            yield key, (value, None) if key in ("name", "arch") else (sized(value), note)
 
 
 def flatten_device(device: Device) -> _Flat:

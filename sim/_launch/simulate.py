@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._device import DeviceLike, load_device
+from .._device import DeviceLike, load_device, split_config
 from .._diagnostics import (
     Diagnostic,
     Findings,
@@ -56,7 +56,7 @@ def simulate(
     cores: launch fewer cube cores than the chip has.
     strict: raise `KernelError` on warnings too.
 
-    Further options:
+    Other keywords are the kernel's arguments by name, device keys such as `cube_cores`, or further options:
 
     l2: "cold", or "warm" as after an identical launch.
     trace, trace_cores, trace_window: keep no trace, or only these cores or this (start, end) in cycles.
@@ -66,10 +66,16 @@ def simulate(
     max_iterations, max_memory_bytes: refuse a run with more loop passes, or more tensor data, than this.
     progress: called now and then with the name of the pass and the instructions it has run.
     """
-    for name in options:
-        if name not in OPTION_NAMES:
-            raise unknown_name("option", name, ("device", *OPTION_NAMES))
-    return launch(kernel, args, {}, device, Options(mode=mode, cores=cores, strict=strict, **options))
+    own = {name: options.pop(name) for name in list(options) if name not in OPTION_NAMES}
+    if own and isinstance(kernel, Launchable):
+        parameters = kernel._signature.parameters if kernel._signature else {}
+        if config := split_config({name: value for name, value in own.items() if name not in parameters})[0]:
+            device = load_device(device or current_hooks().device or kernel._defaults()[0], **config)
+            own = {name: value for name, value in own.items() if name not in config}
+        if kernel._signature and not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            for name in (name for name in own if name not in parameters):
+                raise unknown_name("option or argument", name, (*parameters, "device", *OPTION_NAMES))
+    return launch(kernel, args, own, device, Options(mode=mode, cores=cores, strict=strict, **options))
 
 
 def launch(

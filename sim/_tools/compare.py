@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._device import Device, DeviceLike, load_device
+from .._device import Device, DeviceLike, load_device, split_config
 from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
 from .._isa.placeholder import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
 from ..modelling import Evaluation
-from .targets import Target, TargetLike, checked_mode, figures, refusal, split_config
+from .targets import Target, TargetLike, checked_mode, figures, refusal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

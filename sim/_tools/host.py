@@ -11,18 +11,6 @@ from .._result.result import Result
 
 # The tools add these options themselves and no figure depends on them, so a function need not take them.
 HINTS = ("progress", "trace_cores")
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-
-
-def typed(text: str) -> Any:
-    """The value of a `key=value` word: a number, a truth or the text."""
-    text = text.strip()
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            pass
-    return _TRUTHS.get(text.lower(), text)
 
 
 class BadCall(UsageError):

@@ -12,13 +12,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from .._device import Device, DeviceLike, load_device
+from .._device import Device, DeviceLike, load_device, split_config
 from .._diagnostics import KernelError, KernelWarning, UsageError
 from .._files import StrPath, noting_sources
 from .host import BadCall
 from .journal import Journal, cached_journal, fingerprint
 from .progress import points_bar
-from .targets import SEQUENCE_OPTIONS, Target, TargetLike, checked_mode, figures, refusal, split_config
+from .targets import SEQUENCE_OPTIONS, Target, TargetLike, checked_mode, figures, refusal
 from .workers import worker_pool
 
 MAX_POINTS = 100_000

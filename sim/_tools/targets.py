@@ -5,9 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_args
-
-from pydantic import BaseModel
+from typing import Any
 
 from .._device import Device, load_device
 from .._device.loader import flatten_device
@@ -27,12 +25,6 @@ from .user_files import ModelFile, UserFile
 TargetLike = ModelLike | Launchable | Callable[..., Result]
 
 SEQUENCE_OPTIONS = ("trace_cores", "trace_window")  # several numbers are one value
-_DEVICE_TABLES = {
-    name
-    for name, field in Device.model_fields.items()
-    for kind in (field.annotation, *get_args(field.annotation))
-    if isinstance(kind, type) and issubclass(kind, BaseModel)
-}
 
 
 def checked_mode(mode: Any) -> str:
@@ -123,19 +115,6 @@ class Target:
 def evaluation_of(result: Result) -> Evaluation:
     """For a kernel that is not a model, the FLOPs are those that its mmads perform."""
     return Evaluation(result, result._record.flops)
-
-
-def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys that belong to the device, such as `clock_mhz` or `gm.l2_tbps`, and the rest."""
-
-    def of_device(key: str, value: Any) -> bool:
-        head, dot, _ = key.replace("__", ".").lower().partition(".")
-        if head in _DEVICE_TABLES:  # `vector.min_cycles` is the device's, but `vector="ub"` is a model's
-            return bool(dot) or isinstance(value, Mapping | BaseModel)
-        return head in Device.model_fields.keys() - {"name", "arch"}
-
-    config = {key: value for key, value in params.items() if of_device(key, value)}
-    return config, {key: value for key, value in params.items() if key not in config}
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from .._diagnostics import UsageError
 from .._launch.hooks import forced_options
 from .._result.result import Result
 from .._tools.finder import ModelRef, find_model, locate, locate_model
-from .._tools.host import typed
 from .._tools.user_files import ModelFile, UserFile, user_target
+from .._words import typed
 from .rows import FAMILIES, Row
 
 _Own = ModelRef | UserFile

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from inspect import Signature
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -94,6 +95,7 @@ class Launchable(ABC):
     """A kernel of any front end."""
 
     _wording: Wording = MappingProxyType({})
+    _signature: Signature | None = None  # if it is known before the launch
 
     @abstractmethod
     def _defaults(self) -> tuple[str, int | None]:

@@ -7,7 +7,7 @@ from .._device import DeviceLike
 from .._isa.machine import DType
 from .._isa.placeholder import as_dtype
 from .._result.tensors import empty_like
-from ._host import as_float64, epsilon, reshaped, split_options, tensor_spec, usable_cores
+from ._host import as_float64, epsilon, reshaped, split_options, takes_device_keys, tensor_spec, usable_cores
 from ._model import Evaluation, Model, OutputError
 from ._params import DTypeName, Params, Positive
 from ._tiling import Pool, Size, ceil_div, ladder, round_up, spans
@@ -35,6 +35,7 @@ __all__ = [
     "round_up",
     "spans",
     "split_options",
+    "takes_device_keys",
     "tensor_spec",
     "usable_cores",
 ]

@@ -1,22 +1,43 @@
 """Helpers for a model's host code: its arguments, its outputs and its reference."""
 
-from collections.abc import Mapping
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
 
 import ml_dtypes
 
-from .._device import Device
+from .._device import Device, load_device, split_config
 from .._diagnostics import UsageError
 from .._isa.machine import DType
 from .._isa.placeholder import Placeholder, as_dtype
 from .._launch.options import OPTION_NAMES, Options
 from .._result.tensors import describe
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords of a model's `run` that are for `simulate`, and the rest, which are its schedule."""
     options = {key: value for key, value in keywords.items() if key in OPTION_NAMES}
     return options, {key: value for key, value in keywords.items() if key not in options}
+
+
+def takes_device_keys(run: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Lets a model's `run` take keywords such as `cube_cores=16`, which then change its `device`."""
+    signature = inspect.signature(run)
+
+    @functools.wraps(run)
+    def with_keys(*args: Any, **keywords: Any) -> _R:
+        config, rest = split_config(keywords)
+        call = signature.bind(*args, **rest)
+        if config:
+            device = call.arguments.get("device", signature.parameters["device"].default)
+            call.arguments["device"] = load_device(device, **config)
+        return run(*call.args, **call.kwargs)
+
+    return with_keys
 
 
 def tensor_spec(tensor: Any, name: str, axes: str | None, *dtypes: DType) -> tuple[tuple[int, ...], DType]:

@@ -1,14 +1,16 @@
 """The keys of a model: typed, described, and read from `key=value` pairs."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 
+from .._device import split_config
 from .._diagnostics import UsageError, unknown_name
 from .._isa.machine import DT
 from .._isa.placeholder import as_dtype
+from .._words import sized
 
 _SHORT_NAMES = {DT.half: "fp16", DT.bfloat16: "bf16", DT.float: "fp32"}
 
@@ -16,6 +18,10 @@ _SHORT_NAMES = {DT.half: "fp16", DT.bfloat16: "bf16", DT.float: "fp32"}
 def _short_name(value: Any) -> str:
     dtype = as_dtype(value)
     return _SHORT_NAMES.get(dtype, dtype.name)
+
+
+def _takes_number(annotation: Any) -> bool:
+    return annotation in (int, float) or any(map(_takes_number, get_args(annotation)))
 
 
 Positive = Annotated[int, Field(gt=0)]
@@ -26,7 +32,8 @@ DTypeName = Annotated[str, BeforeValidator(_short_name), WithJsonSchema({"type":
 class Params(BaseModel):
     """A model's problem or schedule, as a pydantic class. A field's `description` says what its key means.
 
-    Keys and words may come in any letter case, and numbers as text. "auto" stands for a default of None.
+    Keys and words may come in any letter case, and numbers as text, such as "4k".
+    "auto" stands for a default of None.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -38,11 +45,14 @@ class Params(BaseModel):
         cleaned = {}
         for key, value in values.items():
             if key.lower() not in by_case:
+                if split_config({key: value})[0]:
+                    raise UsageError(f"{key} is a device key. Pass device=ascendsim.load_device(name, {key}=...)")
                 raise unknown_name("key", key, cls.model_fields)
             plain = value.item() if isinstance(value, np.generic) else value
             name, word = by_case[key.lower()], plain.strip().lower() if isinstance(plain, str) else None
             if word != "auto" or cls.model_fields[name].default is not None:
-                cleaned[name] = plain if word is None else word
+                is_number = _takes_number(cls.model_fields[name].annotation)
+                cleaned[name] = plain if word is None else sized(word) if is_number else word
         try:
             return cls.model_validate(cleaned)
         except ValidationError as error:

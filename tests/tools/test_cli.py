@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import ascendsim
-from ascendsim._tools.targets import split_config
+from ascendsim._device import split_config
 from ascendsim.models import __all__ as MODELS
 
 SMALL = ["flash_attention", "H=1", "Sq=128", "Skv=256"]

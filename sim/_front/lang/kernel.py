@@ -35,7 +35,7 @@ class Kernel(Launchable):
         if not inspect.isfunction(inspect.unwrap(function)):
             raise UsageError(f"@kernel goes on a function, not on {function!r}")
         self.__name__, self.__doc__ = function.__name__, function.__doc__
-        self._signature = inspect.signature(function)
+        self._signature: inspect.Signature = inspect.signature(function)
         code = inspect.unwrap(function).__code__
         self._location = Location(code.co_filename, code.co_firstlineno)
         self._function = rewrite(function)

@@ -55,7 +55,7 @@ class JitFunction(Launchable):
     def __init__(self, function: types.FunctionType, options: JitOptions) -> None:
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__wrapped__ = function
-        self._signature = inspect.signature(function)
+        self._signature: inspect.Signature = inspect.signature(function)
         self._location = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._options = options
 

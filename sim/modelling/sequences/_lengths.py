@@ -7,12 +7,15 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from ..._diagnostics import UsageError
 from ..._isa.placeholder import Placeholder
+from ..._words import sized
 from .._model import Array
 from .._params import Params, Positive
 
 
 def _split(lengths: Any) -> Any:
-    return lengths.split(":") if isinstance(lengths, str) else [lengths] if isinstance(lengths, int) else lengths
+    if isinstance(lengths, str):
+        return [sized(length) for length in lengths.split(":")]
+    return [lengths] if isinstance(lengths, int) else lengths
 
 
 _Lengths = Annotated[
