@@ -139,7 +139,7 @@ def _plan(total: int, dtype: DType, blocks: int, schedule: _Schedule, device: De
     share = round_up(ceil_div(total, blocks), _LINE_BYTES // dtype.size)
     tile_bytes = min(schedule.tile or _DEFAULT_TILE_BYTES // dtype.size, share) * dtype.size
     room_bytes = device.usable_ub_bytes // (3 * schedule.bufs + 4 * (dtype is DT.bfloat16))
-    tile_bytes = min(tile_bytes, round_up(room_bytes, _REPEAT_BYTES))
+    tile_bytes = min(tile_bytes, round_up(max(room_bytes, 1), _REPEAT_BYTES))
     while tile_bytes > _REPEAT_BYTES and _pitch_bytes(tile_bytes, schedule.bank_conflict) > room_bytes:
         tile_bytes = round_up(tile_bytes, _REPEAT_BYTES) - _REPEAT_BYTES
     pitch = _pitch_bytes(tile_bytes, schedule.bank_conflict) // dtype.size

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from ascendsim import Placeholder, UsageError
+from ascendsim import KernelError, Placeholder, UsageError
 from ascendsim.models import add
 
 
@@ -44,6 +44,12 @@ def test_a_bank_conflict_costs_a_cycle_for_each_repeat():
 
 def test_two_buffers_beat_one():
     assert timed(8 * 4096, tile=4096, bufs=2).cycles < timed(8 * 4096, tile=4096, bufs=1).cycles
+
+
+@pytest.mark.parametrize("bufs", [300, 100_000])
+def test_too_many_buffers_do_not_fit(bufs):
+    with pytest.raises(KernelError, match="UB needs"):
+        timed(4096, bufs=bufs)
 
 
 def test_shapes_must_agree():
