@@ -7,20 +7,27 @@ keeping Python's meaning, or a run-time one. Line numbers, globals and closure c
 import __future__
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
+import os
 import sys
 import types
 from typing import Any
 
+from .._diagnostics import Location, kernel_error
+from .._files import read_text
 from .._program.builder import error_here
 
 FLOW = "_ascendsim_flow"
+_MOST_BRANCHES = 80  # in one chain. Each is recorded inside the last, and Python compiles 100 levels
 
 
 class Flow:
     """What rewritten code calls. Each front end adds the methods that its `Rewriter` names."""
+
+    stack = contextlib.ExitStack
 
     def depth(self) -> int:
         """How many run-time blocks are open."""
@@ -65,10 +72,23 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self) -> None:
         self._count = 0
         self._loops: list[str] = []  # the names that hold the enclosing loops
+        self._chains: dict[ast.stmt, str] = {}  # for each statement directly under an `else`, its chain's first `if`
 
     def _fresh(self) -> str:
         self._count += 1
         return f"_ascendsim_{self._count}"
+
+    def _else_arm(self, node: ast.If, arms: str) -> str:
+        """The template that runs OTHERWISE. Call it before visiting the node's statements.
+
+        Python nests only 20 `with` blocks, so all the `else` arms of a chain of `elif`s share one.
+        """
+        first = self._chains.get(node, arms)
+        self._chains |= dict.fromkeys(node.orelse, first)
+        arm = f"if {arms}_open.enter_context({arms}.arm(False)): OTHERWISE"
+        if first == arms:
+            return f"\nwith FLOW.stack() as {arms}_open:\n {arm}"
+        return f"\n{arms}_open = {first}_open.enter_context(FLOW.stack())\n{arm}\n{arms}_open.close()"
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         self.generic_visit(node)
@@ -110,9 +130,28 @@ def _remember_command(function: types.FunctionType) -> None:
             linecache.cache[name] = len(command), None, f"{command}\n".splitlines(keepends=True), name
 
 
+def _remember_file(name: str) -> None:
+    """Python runs a file whose comments are not UTF-8, such as one saved as GBK, but `inspect` cannot read it."""
+    linecache.checkcache(name)
+    if not linecache.getlines(name) and os.path.isfile(name):
+        lines, status = [f"{line}\n" for line in read_text(name).split("\n")], os.stat(name)
+        linecache.cache[name] = status.st_size, status.st_mtime, lines, name
+
+
+def _limit_chains(definition: ast.FunctionDef, file: str) -> None:
+    counts: dict[ast.AST, int] = {}
+    for node in ast.walk(definition):
+        if isinstance(node, ast.If):
+            if (count := counts.get(node, 0) + 1) > _MOST_BRANCHES:
+                message = f"an `if` has more than {_MOST_BRANCHES} branches. Split it, or look the values up in a table"
+                raise kernel_error("limit", message, Location(file, node.lineno))
+            counts |= dict.fromkeys(node.orelse, count)
+
+
 def parse_function(function: types.FunctionType) -> ast.FunctionDef | None:
     """The function's definition at its true lines, bare of decorators, defaults and annotations."""
     _remember_command(function)
+    _remember_file(function.__code__.co_filename)
     try:
         lines, first = inspect.getsourcelines(function.__code__)
         indented = lines[0][:1].isspace()
@@ -123,6 +162,7 @@ def parse_function(function: types.FunctionType) -> ast.FunctionDef | None:
     definition = tree.body[0].body[0] if isinstance(tree.body[0], ast.If) else tree.body[0]
     if not isinstance(definition, ast.FunctionDef) or definition.name != function.__code__.co_name:
         return None
+    _limit_chains(definition, function.__code__.co_filename)
     definition.decorator_list, definition.returns = [], None
     definition.args.defaults, definition.args.kw_defaults = [], [None] * len(definition.args.kwonlyargs)
     for argument in ast.walk(definition.args):
@@ -138,12 +178,14 @@ def rebuild(function: types.FunctionType, definition: ast.FunctionDef, extra: di
     cells |= {name: types.CellType(value) for name, value in extra.items()}
     definition.name = "_ascendsim_function"  # so that its own name still means the global
     outer = fill(f"def outer({', '.join(cells)}): BODY", definition, BODY=[definition])
-    compiled = compile(
-        ast.fix_missing_locations(ast.Module(outer, [])),
-        code.co_filename,
-        "exec",
-        code.co_flags & __future__.annotations.compiler_flag,
-    )
+    module, flags = ast.Module(outer, []), code.co_flags & __future__.annotations.compiler_flag
+    try:
+        compiled = compile(ast.fix_missing_locations(module), code.co_filename, "exec", flags)
+    except SyntaxError as error:
+        if "nested" not in error.msg:
+            raise
+        where = Location(code.co_filename, error.lineno or code.co_firstlineno)
+        raise kernel_error("limit", "loops or branches are nested too deeply. Flatten some", where) from None
     for _ in range(2):
         compiled = next(const for const in compiled.co_consts if isinstance(const, types.CodeType))
     compiled = compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)

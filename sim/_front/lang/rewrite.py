@@ -118,11 +118,11 @@ class _KernelRewriter(Rewriter):
     def visit_If(self, node: ast.If) -> Any:
         if isinstance(node.body[0], ast.Raise):  # a guard on the arguments, which is an assert by another name
             node.test = expression("FLOW.holds(TEST)", node, TEST=node.test)
-        self.generic_visit(node)
         arms = self._fresh()
         template = f"{arms} = FLOW.arms(TEST)\nwith {arms}.arm(True) as {arms}_on:\n if {arms}_on: THEN"
         if node.orelse:
-            template += f"\nwith {arms}.arm(False) as {arms}_on:\n if {arms}_on: OTHERWISE"
+            template += self._else_arm(node, arms)
+        self.generic_visit(node)
         return fill(template, node, TEST=node.test, THEN=node.body, OTHERWISE=node.orelse)
 
     def visit_For(self, node: ast.For) -> Any:

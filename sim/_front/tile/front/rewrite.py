@@ -100,9 +100,8 @@ class _TileRewriter(Rewriter):
     def visit_If(self, node: ast.If) -> Any:
         names, arms = self._names(node.body + node.orelse), self._fresh()
         template = f"{arms} = FLOW.branch(TEST, {names!r}, locals())"
-        for first, body in ((True, "THEN"), (False, "OTHERWISE")):
-            template += f"\nwith {arms}.arm({first}) as {arms}_on:\n if {arms}_on: {body}"
-            template += self._rebind(names, f"{arms}.at_end(locals())")
+        for arm in (f"\nwith {arms}.arm(True) as {arms}_on:\n if {arms}_on: THEN", self._else_arm(node, arms)):
+            template += arm + self._rebind(names, f"{arms}.at_end(locals())")
         then, otherwise = self._statements(node.body), self._statements(node.orelse)
         return fill(template, node, TEST=self.visit(node.test), THEN=then, OTHERWISE=otherwise)
 
