@@ -15,15 +15,16 @@ from pydantic import TypeAdapter
 
 from .._device import Device
 from .._diagnostics import UsageError
-from .._engine.trace import CAUSES, HANDOVER, ROW, TraceFilter
+from .._engine.trace import HANDOVER, ROW, TraceFilter
 from .._files import StrPath, atomic_write
 from .._isa.flags import Role
-from .._isa.machine import UNIT_NAMES
 from .._isa.placeholder import Placeholder
-from .record import PIPE_NAMES, Record
+from .consistency import check_record
+from .record import Record
 
 FORMAT = "ascendsim run"
 VERSION = 2
+_BAD_VALUES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _OWN_FORM = ("device", "rows", "kept", "handovers")
 _FIELDS: dict[str, Any] = {
     field.name: field.type for field in dataclasses.fields(Record) if field.name not in _OWN_FORM
@@ -97,10 +98,11 @@ def load_run(path: StrPath) -> tuple[Record, tuple[Any, ...]]:
         raise
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, *_BAD_VALUES) as error:
         with open(path, "rb") as stream:
             ours = b"run.json" in stream.read(64)
-        cause = f"is damaged or cut short ({str(error).splitlines()[0]})" if ours else "is not a run saved by ascendsim"
+        detail = str(error).partition("\n")[0]
+        cause = f"is damaged or cut short ({detail})" if ours else "is not a run saved by ascendsim"
         raise UsageError(f"{path} {cause}") from None
 
 
@@ -133,21 +135,7 @@ def _record(archive: zipfile.ZipFile, document: dict[str, Any]) -> Record:
     if "handovers/giver" in archive.namelist():
         fields["handovers"] = _table(archive, "handovers", HANDOVER)
     record = Record(device=Device.model_validate(document["device"]), rows=rows, kept=kept, **fields)
-    limits = {
-        "instr": (0, len(record.instrs)),
-        "via": (-1, len(record.instrs)),
-        "pred": (-1, np.arange(len(rows))),  # an earlier row, so following it always ends
-        "cause": (0, len(CAUSES)),
-        "unit": (0, record.cores * len(UNIT_NAMES)),
-        "giver": (0, len(rows)),
-        "pipe": (0, len(PIPE_NAMES)),
-    }
-    for table in (rows, record.handovers):
-        for name, (low, high) in limits.items():
-            if name in (table.dtype.names or ()) and ((table[name] < low) | (table[name] >= high)).any():
-                raise ValueError(f"the trace's `{name}` column is out of range")
-    if any(instr.pipe not in PIPE_NAMES for instr in record.instrs):
-        raise ValueError("an instruction names an unknown pipe")
+    check_record(record)
     return record
 
 

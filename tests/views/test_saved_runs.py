@@ -86,6 +86,22 @@ def test_a_trace_whose_links_would_loop(saved):
         ascendsim.load(saved)
 
 
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"cycles": 0}, "`cycles` is 0"),
+        ({"cycles": 1}, "a unit's time is"),
+        ({"cores": 10**9}, "`cores` is 1000000000"),
+        ({"simulated_fraction": float("nan")}, "`simulated_fraction` is nan"),
+        ({"mode": "quick"}, "the mode 'quick' is unknown"),
+        ({"unit_cycles": {"-1": 5}}, "a unit's number is -1"),
+    ],
+)
+def test_impossible_values(saved, values, cause):
+    with pytest.raises(UsageError, match=f"is damaged.*{cause}"):
+        ascendsim.load(rewritten(saved, "run.json", lambda data: json.dumps(json.loads(data) | values)))
+
+
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     before, result = saved.read_bytes(), stream(4)
 
