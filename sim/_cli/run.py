@@ -99,9 +99,14 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Print the report of a saved run."""
+    import zipfile
+
     from .._result.result import load
     from .._tools.targets import evaluation_of, figures
+    from .validation import refuse_measurements
 
+    if saved_run.is_file() and not zipfile.is_zipfile(saved_run):
+        refuse_measurements(saved_run)
     evaluation = evaluation_of(load(_only_run_in(saved_run) if saved_run.is_dir() else saved_run))
     check_folder(out)
     if as_json:

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,7 @@ from .._files import StrPath
 from .methods import l2_state
 from .numbers import NumberStyle
 from .rows import RATIOS, Launch, Pairs, Row
-from .sheet import BLANKS, FULL_WIDTH, Header, Sheet, letters, quoted, tidy
+from .sheet import BLANKS, FULL_WIDTH, Header, Sheet, letters, listed, quoted, tidy
 
 FORMAT_VERSION = 1
 _REQUIRED = ("family", "shape", "time_us")
@@ -24,11 +24,11 @@ _RATIO_COLUMNS = tuple(f"{name}_ratio" for name in RATIOS)
 _COLUMNS = ("id", "scored", "source", *_REQUIRED, *_STEERING, *_RATIO_COLUMNS)
 _REMARKS = ("note", "notes", "comment", "comments")  # plainly not meant to be read
 _TRUTHS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
+TIME_UNITS = {"us": 1, "ms": 1e3, "ns": 1e-3, "s": 1e6}
 # For each column that has a unit, the others that its title or a cell may name, as multiples of it.
-_UNITS = {"time_us": {"us": 1, "ms": 1e3, "ns": 1e-3, "s": 1e6}, "clock_mhz": {"mhz": 1, "ghz": 1e3}}
-_SHORTEST_US, _LONGEST_US = 1e-3, 1e10
+_UNITS = {"time_us": TIME_UNITS, "clock_mhz": {"mhz": 1, "ghz": 1e3}}
+SHORTEST_US, LONGEST_US = 1e-3, 1e10
 _MOST_ROWS = 100_000
-_MOST_NAMED = 8  # in one note
 
 T = TypeVar("T")
 
@@ -64,17 +64,16 @@ def read_rows(path: StrPath | None = None) -> list[Row]:
     unread = (title for title, name in zip(header.titles, names, strict=True) if name not in (*_COLUMNS, *_REMARKS))
     methods = dict.fromkeys(row.launch.method for row in rows)
     sheet.notes = [
-        *_note("columns that were not read", map(quoted, filter(None, unread))),
-        *_note("rows taken for comments, since they start with #", comments),
-        *_note("methods taken to mean a warm L2", (quoted(text) for text in methods if l2_state(text) == "warm")),
+        *listed("columns that were not read", map(quoted, filter(None, unread))),
+        *listed("rows taken for comments, since they start with #", comments),
+        *listed("methods taken to mean a warm L2", (quoted(text) for text in methods if l2_state(text) == "warm")),
     ]
     return rows
 
 
-def _note(what: str, things: Iterable[str]) -> list[str]:
-    listed = list(things)
-    more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
-    return [f"{what}: {', '.join(listed[:_MOST_NAMED])}{more}"] if listed else []
+def has_table_header(sheet: Sheet) -> bool:
+    header = sheet.header(_column_name, _COLUMNS)
+    return header is not None and "family" in map(_column_name, header.titles)
 
 
 def _column(title: str) -> tuple[str, float]:
@@ -201,8 +200,8 @@ class _RowReader:
     def _time(self, text: str) -> float:
         if (time_us := self._quantity("time_us", text)) <= 0:
             raise ValueError("must be above zero")
-        if not _SHORTEST_US <= time_us <= _LONGEST_US:
-            raise ValueError(f"must be from a nanosecond to {_LONGEST_US / 1e6:,.0f} seconds. Check its unit")
+        if not SHORTEST_US <= time_us <= LONGEST_US:
+            raise ValueError(f"must be from a nanosecond to {LONGEST_US / 1e6:,.0f} seconds. Check its unit")
         return time_us
 
     def _count(self, text: str) -> int:

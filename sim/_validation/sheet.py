@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ _MOST_BYTES = 512 << 20
 _LONGEST_LINE = 1_000_000
 _HEADER_LINES = 100  # it is among the first so many
 _LONGEST_HEADER = 10_000
+_MOST_NAMED = 8  # in one note
 
 
 class Header(NamedTuple):
@@ -40,6 +41,13 @@ def letters(title: str) -> str:
 def quoted(cell: str) -> str:
     """For a message, which a long cell must not swamp."""
     return repr(cell if len(cell) <= 60 else f"{cell[:57]}...")
+
+
+def listed(what: str, things: Iterable[str]) -> list[str]:
+    """A note that names the first few, or no note."""
+    every = list(things)
+    more = f" and {len(every) - _MOST_NAMED:,} more" if len(every) > _MOST_NAMED else ""
+    return [f"{what}: {', '.join(every[:_MOST_NAMED])}{more}"] if every else []
 
 
 class Sheet:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from .._device import Device, DeviceLike, load_device
 from .._diagnostics import UsageError
@@ -37,7 +37,17 @@ def validate(
     return compare(select(with_models(read_rows(path), models), ids), chosen, overrides or {}, jobs, progress)
 
 
-def select(rows: list[Row], ids: Iterable[str] | str | None) -> list[Row]:
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def line(self) -> int: ...
+
+
+R = TypeVar("R", bound=_Named)
+
+
+def select(rows: list[R], ids: Iterable[str] | str | None) -> list[R]:
     if ids is None:
         return rows
     lines = set()

@@ -1,0 +1,1 @@
+"""The profiles that msprof exports, set beside predictions. docs/profiles.md describes them."""
