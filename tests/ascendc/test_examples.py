@@ -1,6 +1,7 @@
 """The examples: right on both chips, equal to their twins in Python, and in need of every flag."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,19 @@ def test_one_buffer_is_named_as_the_bound():
     _, (result,) = launches(FOLDER / "add.asc", defines=["BUFFERS=1"])
     assert (result.verdict().bound, result.verdict().subject) == ("slot", "inQueue")
     assert result.what_if(faster="MTE2").cycles < result.cycles
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["a2", "351x"])
+def test_flash_attention_is_right_from_python(device):
+    run = runpy.run_path(FOLDER / "attention.py")["run"]
+    for heads, queries, keys, dim, plan in [(1, 128, 256, 128, {}), (3, 37, 203, 80, {"tile_q": 16, "cores": 2})]:
+        rng = np.random.default_rng(keys)
+        q, k, v = (rng.normal(0, 1.5, (heads, n, dim)).astype(np.float16) for n in (queries, keys, keys))
+        weights = np.exp(np.einsum("hqd,hkd->hqk", q, k, dtype=np.float64) / dim**0.5)
+        result = run(q, k, v, device=device, strict=True, **plan)
+        np.testing.assert_allclose(result.outputs[0], weights / weights.sum(-1, keepdims=True) @ v, 1e-3, 2e-3)
+    (tiling,) = (found.message for found in result.diagnostics if found.code == "tiling")
+    assert "object 0 runs with singleCoreM=16, singleCoreN=128" in tiling and "Object 1 runs with" in tiling
+    shapes = (ascendsim.Placeholder(x.shape, "half") for x in (q, k, v))
+    assert run(*shapes, device=device, mode="timing", **plan).cycles == result.cycles

@@ -23,11 +23,14 @@ _SHOWN = (
 
 
 @api("Matmul/tiling")
-def show_tiling(call: Call, number: int, values: tuple[int, ...], was_cut: bool, ignored: str) -> None:
+def show_tiling(call: Call, number: int, peers: int, values: tuple[int, ...], was_cut: bool, ignored: str) -> None:
+    """A line has one note, so the last of the objects that it starts speaks for all."""
     fields = ", ".join(f"{name}={value}" for name, value in zip(_SHOWN.split(), values, strict=True))
-    sentences = [f"object {number} runs with {fields}", "Change any with -D MATMUL_TILING=name=value,name=value"]
+    sentences = call.memo.setdefault(("tiling", call.location), [])
+    sentences.append(f"{'Object' if sentences else 'object'} {number} runs with {fields}")
     sentences += ["The depths were cut to fit L1"] * was_cut + [f"Its time is as without {ignored}"] * bool(ignored)
-    call.report("tiling", ". ".join(sentences), "note")
+    if peers == 1:
+        call.report("tiling", ". ".join([*sentences, "Change any with -D MATMUL_TILING=name=value,name=value"]), "note")
 
 
 @api("SetFlag/matmul", "WaitFlag/matmul")

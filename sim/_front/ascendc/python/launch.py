@@ -19,18 +19,18 @@ from ..recording import Launch
 
 
 class PythonLaunch(Launch):
-    """`given` has a tensor for each of the request's allocations."""
+    """`given` has a tensor for each of the request's last allocations. Any before those is `Matmul`'s workspace."""
 
     def __init__(
         self, child: Child, request: Request, device: Device, given: Sequence[Any], needs_values: bool
     ) -> None:
-        self._given = given
+        self._given = dict(zip(reversed(request.allocations), reversed(given), strict=False))
         self._needs_values = needs_values
         self._seen = 0  # of the uses
         self._blanks: set[Buffer] = set()
         self._written: set[Buffer] = set()
         self._blank_input: Buffer | None = None
-        for allocation, tensor in zip(request.allocations, given, strict=True):
+        for allocation, tensor in self._given.items():
             if not isinstance(tensor, Placeholder) and (data := to_bytes(tensor)).size:
                 child.bytes_of(allocation, data.size)[:] = data
         super().__init__(child, request, device)
@@ -39,7 +39,9 @@ class PythonLaunch(Launch):
         memories = self.memories
         self.gm = list(memories.gm.values())
         self._shared = {}
-        for buffer, tensor in zip(self.gm, self._given, strict=True):
+        for buffer in self.gm:
+            if (tensor := self._given.get(memories.allocations[buffer])) is None:
+                continue
             memories.used[buffer] = None
             buffer.dtype, buffer.shape = as_dtype(tensor.dtype), tuple(tensor.shape)
             if not isinstance(tensor, Placeholder):

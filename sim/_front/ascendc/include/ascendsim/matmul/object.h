@@ -209,7 +209,7 @@ class Object {
                           : config.doIBShareNorm                               ? "the IBShare template"
                                                                                : "";
     if (!block.index && !block.sub_block)
-      record("Matmul/tiling", at, number_, shown, now.depthA1 < t.depthA1 || now.depthB1 < t.depthB1, ignored);
+      record("Matmul/tiling", at, number_, peers, shown, now.depthA1 < t.depthA1 || now.depthB1 < t.depthB1, ignored);
   }
 
   void restart(At at) {
