@@ -15,6 +15,7 @@ from .options import (
     Json,
     Keys,
     Mode,
+    Others,
     Out,
     check_folder,
     exit_status,
@@ -33,6 +34,7 @@ def compare(
     as_json: Json = False,
     defines: Defines = None,
     include: Include = None,
+    others: Others = None,
 ) -> None:
     """Run one kernel on several devices (a2 and 351x by default), side by side."""
     from .._result.outputs import file_name
@@ -46,9 +48,9 @@ def compare(
         from .._front.ascendc.program import Program
         from .._tools.programs import ProgramFile
 
-        subject = ProgramFile(Program(Path(target), (), defines or (), include or ()))
-    elif defines or include:
-        raise UsageError("-D and -I are for Ascend C files. Pass sizes as KEY=VALUE")
+        subject = ProgramFile(Program(Path(target), (), defines or (), include or (), others or ()))
+    elif defines or include or others:
+        raise UsageError("-D, -I and --with are for Ascend C files. Pass sizes as KEY=VALUE")
     params = parse_params(keys or ())
     check_folder(out)
     with run_spinner(target) as progress:

@@ -25,6 +25,9 @@ Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choo
 Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="For Ascend C: define a macro.")]
 Include = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="For Ascend C: look for headers here.")]
+Others = Annotated[
+    list[Path] | None, typer.Option("--with", metavar="FILE", help="For Ascend C: another source file of the program.")
+]
 
 
 def split_devices(names: list[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from .._front.ascendc import SUFFIXES
 from .options import (
     Defines,
     Include,
+    Others,
     Out,
     Strict,
     check_folder,
@@ -18,11 +19,11 @@ from .options import (
 
 
 class ExecCommand(TyperCommand):
-    """Leaves -D and -I to a Python script, which may have options of those names."""
+    """Leaves -D, -I and --with to a Python script, which may have options of those names."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not any(arg.lower().endswith(SUFFIXES) or arg in ctx.help_option_names for arg in args):
-            self.params = [param for param in self.params if param.name not in ("defines", "include")]
+            self.params = [param for param in self.params if param.name not in ("defines", "include", "others")]
         return super().parse_args(ctx, args)
 
 
@@ -35,6 +36,7 @@ def exec_(
     strict: Strict = False,
     defines: Defines = None,
     include: Include = None,
+    others: Others = None,
 ) -> None:
     """Run an Ascend C program, or an easyasc or asctile script, unchanged, with a summary of each launch."""
 
@@ -45,7 +47,7 @@ def exec_(
         from .._compat.program import run_program
         from .._front.ascendc.program import Program
 
-        program = Program(script, args or (), defines or (), include or ())
+        program = Program(script, args or (), defines or (), include or (), others or ())
         raise typer.Exit(run_program(program, device=device, out=out, mode=mode, strict=strict))
     from .._compat import run_script
 

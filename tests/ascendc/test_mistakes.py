@@ -78,7 +78,7 @@ __global__ __vector__ void spins(GM_ADDR x) {
   while (!*(volatile uint8_t*)x) continue;  // spins limit: has computed for 1 s
 }
 __global__ __vector__ void calls_for_ever(GM_ADDR x) {
-  for (;;) PipeBarrier<PIPE_V>();  // calls_for_ever limit: A unit may make 2,000,000
+  for (;;) PipeBarrier<PIPE_V>();  // calls_for_ever limit: A unit may make 50,000, and a launch 500,000
 }
 __global__ __vector__ void polls_for_ever(GM_ADDR x) {
   while (!ReadGmByPassDCache(x)) continue;  // polls_for_ever deadlock: keeps reading the same value
@@ -107,6 +107,7 @@ def processes_left():
 @pytest.mark.parametrize(("name", "code", "piece"), re.findall(r"// (\w+) ([\w-]+): (.*)", TEXT))
 def test_a_kernels_mistake_is_placed_and_explained(name, code, piece, monkeypatch):
     monkeypatch.setenv("ASCENDSIM_KERNEL_SECONDS", "1")
+    monkeypatch.setenv("ASCENDSIM_CALLS", "5e4")
     monkeypatch.setattr("ascendsim._front.ascendc.workload._MOST_REPEATS", 500)
     with pytest.raises(KernelError) as caught:
         run(name, np.zeros(64, np.float32))
@@ -114,6 +115,13 @@ def test_a_kernels_mistake_is_placed_and_explained(name, code, piece, monkeypatc
     assert found.code == code and piece in found.message
     assert f"// {name} " in found.locations[0].text
     assert not processes_left()
+
+
+@pytest.mark.parametrize("text", ["many", "0", "inf"])
+def test_a_bad_limit_on_calls_is_refused(text, monkeypatch):
+    monkeypatch.setenv("ASCENDSIM_CALLS", text)
+    with pytest.raises(UsageError, match=f"ASCENDSIM_CALLS .* not '{text}'"):
+        run("junk_steers", np.zeros(8, np.int32))
 
 
 def test_junk_that_steers_a_kernel_to_another_output_is_reported():

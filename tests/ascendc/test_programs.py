@@ -1,6 +1,7 @@
 """Whole programs through the command line: options, output, builds and `compare`."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -86,6 +87,35 @@ def test_a_file_that_asks_for_its_side_is_built_for_each(capfd):
     int main() { offset = 2; both<10><<<1>>>(offset); ACLRT_LAUNCH_KERNEL(old)(1, nullptr, (void*)0, 7); }"""
     assert launches(saved(text))[0] == 0
     assert capfd.readouterr().out.splitlines() == ["[AIC Block 0/1] 21", "[AIV Block 0/1] 2", "[AIC Block 0/1] 7"]
+
+
+SOURCES = {
+    "main.cpp": """#include "acl/acl.h"
+    #include "aclrtlaunch_first.h"
+    void second_do(uint8_t*);
+    int main() {
+      auto* x = (int32_t*)AscendC::GmAlloc(32);
+      ACLRT_LAUNCH_KERNEL(first)(1, nullptr, x);
+      second_do((uint8_t*)x);
+      return x[0];
+    }""",
+    "first.cpp": """#include "kernel_operator.h"
+    constexpr int N = 6;
+    extern "C" __global__ __aicore__ void first(GM_ADDR x) { WriteGmByPassDCache((int32_t*)x, N); }""",
+    "second.asc": """#include "kernel_operator.h"
+    constexpr int N = 7;
+    __global__ __vector__ void second(int32_t* x) { WriteGmByPassDCache(x, N * ReadGmByPassDCache(x)); }
+    void second_do(uint8_t* x) { second<<<1>>>((int32_t*)x); }""",
+}
+
+
+@pytest.mark.slow
+def test_a_program_may_have_several_source_files(tmp_path):
+    for name, text in SOURCES.items():
+        (tmp_path / name).write_text(re.sub(r"\w+ByPassDCache", r"AscendC::\g<0>", text))
+    assert "Add the file with --with" in command(tmp_path, "exec", "main.cpp").stderr
+    done = command(tmp_path, "exec", "main.cpp", "--with", "first.cpp", "--with", "second.asc")
+    assert done.returncode == 6 * 7, done.stderr
 
 
 ONLY_351X = """#include "kernel_operator.h"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..._device import Device
 from ..._diagnostics import UsageError
+from ..._files import read_text
 from .compile_errors import explain
 from .rewrite import plain_cpp
 from .sources import HEADERS, RUNTIME, users_texts
@@ -40,6 +41,7 @@ _CLANG_FLAGS = (
     "-gline-tables-only",
     "-gdwarf-4",
 )
+_KERNEL = re.compile(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(")
 _BY_SIDE = re.compile(r"\b(?:g_coreType|__DAV_(?:C\d+_)?(?:CUBE|VEC)__)\b")
 
 
@@ -73,12 +75,14 @@ def build(
     defines: Sequence[str] = (),
     include: Sequence[Path] = (),
     amend: Callable[[str], str] = str,
+    others: Sequence[Path] = (),
 ) -> Built:
-    """Raises `KernelError` for the compiler's errors. `amend` may change the preprocessed text."""
-    if not source.is_file():
-        raise UsageError(f"{source} {'is not a file' if source.exists() else 'does not exist'}")
-    if b"\0" in source.read_bytes()[:100]:
-        raise UsageError(f"{source} is UTF-16 or not text, and no C++ compiler reads that. Save it as UTF-8")
+    """Raises `KernelError` for the compiler's errors. `amend` may change the preprocessed text of `source`."""
+    for file in (source, *others):
+        if not file.is_file():
+            raise UsageError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
+        if b"\0" in file.read_bytes()[:100]:
+            raise UsageError(f"{file} is UTF-16 or not text, and no C++ compiler reads that. Save it as UTF-8")
     if absent := [folder for folder in include if not folder.is_dir()]:
         raise UsageError(f"-I names {absent[0]}, which is not a folder")
     if bad := [define for define in defines if not re.match(r"[A-Za-z_]\w*($|[=(])", define)]:
@@ -90,15 +94,16 @@ def build(
         common = cached([compiler, flags, _ALIASES, *map(Path.read_bytes, parts)], partial(_common, compiler, flags))
         macros = [f"__NPU_ARCH__={dialect.npu_arch}", f"__CCE_AICORE__={dialect.core}", f"__DAV_C{dialect.core}__"]
         options = [*flags, *(f"-D{macro}" for macro in (*macros, *defines))]
-        options += [f"-I{folder}" for folder in (HEADERS, common / "include", *include)]
+        options += [f"-I{folder}" for folder in (HEADERS, common / "include", *_launchers(others), *include)]
         options += ["-include", str(common / "standard.h"), "-include", str(HEADERS / "ascendsim" / "language.h")]
 
-        def preprocessed(side: str, *more: str) -> str:
+        def preprocessed(file: Path, side: str, *more: str) -> str:
             macros = [f"-D__DAV_{side}__", f"-D__DAV_C{dialect.core}_{side}__"] if side else []
             macros += [*more, *["-fpch-preprocess"] * compiler.is_gcc]
-            return amend(compiler.run(*options, *macros, "-E", "-xc++", source))
+            text = compiler.run(*options, *macros, "-E", "-xc++", file)
+            return amend(text) if file is source else text
 
-        def compiled(side: str, text: str, *linking: str | Path) -> Path:
+        def compiled(file: Path, side: str, text: str, *linking: str | Path) -> Path:
             def attempt(folder: Path, text: str, *more: str) -> None:
                 plain = folder / ("program.ii" if compiler.is_gcc else "program.cpp")  # zig knows no .ii
                 plain.write_text(plain_cpp(text), "utf-8", "surrogateescape")
@@ -110,18 +115,46 @@ def build(
                 try:
                     attempt(folder, text, "-Wfatal-errors")
                 except CompilerFailed:  # see library.h
-                    attempt(folder, preprocessed(side, "-DASC_WITH_LIBRARY"))
+                    attempt(folder, preprocessed(file, side, "-DASC_WITH_LIBRARY"))
 
             unseen = [Path(__file__).with_name("rewrite.py"), *sorted(_LIBRARY.iterdir())]
             return cached([common, text, linking, *map(Path.read_bytes, unseen)], make) / "program"
 
-        text, runtime = preprocessed(""), (common / "runtime.o", "-ldl", "-pthread")
-        if not any(map(_BY_SIDE.search, users_texts(text))):
-            return Built(compiled("", text, *runtime), None)
-        library = compiled("CUBE", preprocessed("CUBE"), "-shared", "-Wl,-Bsymbolic")
-        return Built(compiled("VEC", preprocessed("VEC"), *runtime, "-rdynamic"), library)
+        texts: dict[Path, str] = {}
+        read: dict[Path, str] = {}
+        for file in (source, *others):
+            if file.resolve() not in read:  # or an earlier one has included it
+                texts[file] = preprocessed(file, "")
+                read |= users_texts(texts[file])
+
+        def linked(side: str, *linking: str | Path) -> Path:
+            own = {file: preprocessed(file, side) for file in texts} if side else texts
+            objects = [compiled(file, side, text, "-c") for file, text in own.items() if file is not source]
+            return compiled(source, side, own[source], *objects, *linking)
+
+        runtime = common / "runtime.o", "-ldl", "-pthread"
+        if not any(map(_BY_SIDE.search, read.values())):
+            return Built(linked("", *runtime), None)
+        library = linked("CUBE", "-shared", "-Wl,-Bsymbolic")
+        return Built(linked("VEC", *runtime, "-rdynamic"), library)
     except CompilerFailed as failure:
         raise explain(str(failure), source) from None
+
+
+def _launchers(files: Sequence[Path]) -> list[Path]:
+    """A folder of aclrtlaunch_NAME.h, which the vendor's build makes for each kernel. Ours include its file."""
+    headers = {
+        f"aclrtlaunch_{name}.h": f'#ifndef ASC_FILE_{i}\n#define ASC_FILE_{i}\n#include "{file.resolve()}"\n#endif\n'
+        for i, file in enumerate(files)
+        for name in _KERNEL.findall(read_text(file))
+    }
+
+    def make(folder: Path) -> None:
+        (folder / "include").mkdir()
+        for name, text in headers.items():
+            (folder / "include" / name).write_bytes(os.fsencode(text))
+
+    return [cached([headers], make) / "include"] if headers else []
 
 
 def _common(compiler: Compiler, flags: Sequence[str], folder: Path) -> None:

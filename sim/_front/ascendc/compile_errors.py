@@ -18,6 +18,7 @@ _UNKNOWN = re.compile(
 )
 _MISSING_FILE = re.compile(r"(\S+): No such file|'(\S+)' file not found")
 _UNLINKED = re.compile(r"undefined (?:reference to `|symbol: )([^'\n]+)")
+_TWICE = re.compile(r"(?:multiple definition of `|duplicate symbol: )([^'\n]+)")
 # By a name or a header that belongs to each.
 _LEFT_OUT = {
     r"[Ss]imt\w*|simt_api/.*|__simt\w+|threadIdx|blockDim|dim3|__launch_bounds__": "SIMT",
@@ -27,6 +28,7 @@ _LEFT_OUT = {
     r"torch(_npu)?/.*|pybind11/.*|graph/.*|register/.*": "frameworks",
 }
 _MOST_SHOWN = 20
+_WITH = "If another source file has it, add that with --with"
 _COVERED = "docs/ascend-c.md lists what it has"
 
 
@@ -43,10 +45,10 @@ def explain(output: str, source: Path) -> KernelError:
         elif not (unknown and text.startswith("expected")):  # which would only follow from the unknown name
             findings.report("compile", "error", _plain(text), *places)
     for name in dict.fromkeys(_UNLINKED.findall(output)):
-        mend = (
-            "A program starts there; a kernel alone cannot be run" if name == "main" else "Include the file that does"
-        )
-        findings.report("compile", "error", f"{source} does not define `{name}`. {mend}")
+        alone = "A program starts there; launch a kernel alone from Python, with ascendc.load. " * (name == "main")
+        findings.report("compile", "error", f"{source} does not define `{name}`. {alone}{_WITH}")
+    for name in dict.fromkeys(_TWICE.findall(output)):
+        findings.report("compile", "error", f"two source files define `{name}`. Leave one out, or make it inline")
     return KernelError(findings.collect()[:_MOST_SHOWN] or [Diagnostic("compile", "error", output.strip()[-2000:])])
 
 
@@ -66,6 +68,8 @@ def _errors(output: str) -> Iterator[tuple[str, list[Location]]]:
 def _unknown(name: str, text: str, is_file: bool) -> tuple[str, Severity, str]:
     if part := next((part for pattern, part in _LEFT_OUT.items() if re.fullmatch(pattern, name)), None):
         return "unsupported", "error", f"`{name}` belongs to {part}, which ascendsim does not simulate"
+    if is_file and name.startswith("aclrtlaunch_"):
+        return "compile", "error", f"`{name}` is made from the source file of that kernel. Add the file with --with"
     if is_file:
         return "compile", "error", f"there is no header `{name}`. If it is yours, pass its folder with -I"
     guess = re.search(r"did you mean '([\w:]+)'", text)

@@ -22,10 +22,12 @@ class Program:
     args: Sequence[str] = ()
     defines: Sequence[str] = ()  # each NAME or NAME=VALUE
     include: Sequence[Path] = ()
+    others: Sequence[Path] = ()  # its other source files
 
     def run(self, device: Device, options: Options, stdout: int | None = None, *, goes_on: bool = False) -> int:
         """The program's exit status. Its results go to the launch hooks."""
-        with started(build(self.source, device, self.defines, self.include), self.args, device, stdout) as child:
+        built = build(self.source, device, self.defines, self.include, others=self.others)
+        with started(built, self.args, device, stdout) as child:
             return simulate_launches(child, device, options, goes_on=goes_on)
 
 

@@ -4,6 +4,7 @@ Every unit first runs until it ends or wants a value. If all end, the tape is wh
 during the first value pass, which answers the reads.
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._device import Device
-from ..._diagnostics import Diagnostic, KernelError, kernel_error
+from ..._diagnostics import Diagnostic, KernelError, UsageError, kernel_error
 from ..._isa.flags import Scope
 from ..._isa.instr import Trait, Use
 from ..._isa.machine import UNIT_NAMES, Unit, ceil_div
@@ -24,8 +25,16 @@ from .memories import Memories
 from .translate import Translator
 
 _MOST_BLOCKS = 65535
-_MOST_CALLS, _MOST_CALLS_OF_A_UNIT = 20_000_000, 2_000_000
+_CALLS_KEY, _MOST_CALLS = "ASCENDSIM_CALLS", "2000000"  # of a unit. A launch may make ten times as many
 _SURVEYED_READS = 2000
+
+
+def _most_calls() -> int:
+    text = os.environ.get(_CALLS_KEY) or _MOST_CALLS
+    with suppress(ValueError, OverflowError):
+        if (calls := int(float(text))) > 0:
+            return calls
+    raise UsageError(f"${_CALLS_KEY} is the most calls that a unit may make, such as 5e7, not {text!r}")
 
 
 class Stretch(NamedTuple):
@@ -43,7 +52,7 @@ class Run:
         self._launch = launch
         self._states = {unit: launch.translator.state(unit.side, {}) for unit in launch.units}
         self._calls = dict.fromkeys(launch.units, 0)
-        self._all_calls = 0
+        self._all_calls, self._most = 0, _most_calls()
 
     def next_stretch(self, unit: Unit, answer: int = 0) -> Stretch:
         track, status, translator = Track(), Message.UNIT_GOES_ON, self._launch.translator
@@ -62,12 +71,13 @@ class Run:
     def _count(self, unit: Unit, calls: int, track: Track) -> None:
         self._calls[unit] += calls
         self._all_calls += calls
-        if self._calls[unit] > _MOST_CALLS_OF_A_UNIT or self._all_calls > _MOST_CALLS:
+        if self._calls[unit] > self._most or self._all_calls > 10 * self._most:
             uses = self._launch.translator.uses
             raise kernel_error(
                 "limit",
                 f"{unit} has made {self._calls[unit]:,} calls and not ended. A unit may make "
-                f"{_MOST_CALLS_OF_A_UNIT:,}, and a launch {_MOST_CALLS:,}. Check the loop around this line",
+                f"{self._most:,}, and a launch {10 * self._most:,}. Check the loop around this line. If it really is "
+                f"so long, raise ${_CALLS_KEY}, and use timing mode",
                 uses[track.numbers[-1]].source.location if track.numbers else self._launch.request.kernel_at,
             )
 

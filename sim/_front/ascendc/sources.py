@@ -17,11 +17,11 @@ def is_users(file: str) -> bool:
     return not file.startswith((str(HEADERS), str(RUNTIME))) and not _OTHERS.search(file)
 
 
-def users_texts(preprocessed: str) -> list[str]:
+def users_texts(preprocessed: str) -> dict[Path, str]:
     """Also lets `Location.text` find their lines, whatever their encoding."""
     files = (file for file in set(re.findall(r'(?m)^# 1 "([^"]+)"', preprocessed)) if is_users(file))
     texts = {file: read_text(file) for file in files if Path(file).is_file()}
     for file, text in texts.items():
         note_source(file)
         linecache.cache[file] = len(text), None, [line + "\n" for line in text.split("\n")], file
-    return list(texts.values())
+    return {Path(file).resolve(): text for file, text in texts.items()}
