@@ -33,7 +33,7 @@ def check_record(record: Record) -> None:
     _within("`cycles`", [record.cycles], int(bool(record.pipes or len(record.rows))), _MOST_CYCLES)
     _within("`simulated_fraction`", [record.simulated_fraction], 1e-30, 1)
     _within("a count of work or bytes", [record.flops, record.instructions, *astuple(record.traffic)], 0)
-    _within("the trace's window", [record.kept.start_cycle], -_MOST_COUNTED, record.kept.end_cycle)
+    _within("the trace's window", [record.kept.start_cycle], -_MOST_CYCLES, _MOST_CYCLES)
     _within("a vendor's cost", record.vendor[1:] if record.vendor else (), 0, 1e6)
     _among("the mode", [record.mode], ("full", "timing", "estimate"))
     _among("the cube's type", [record.cube_dtype], (*DTYPES, "hf32"))

@@ -27,9 +27,10 @@ class Header(NamedTuple):
 
 
 def tidy(cell: str) -> str:
-    """Without invisible characters, full-width forms and spare spaces."""
-    if not cell.isascii():
-        cell = "".join(char for char in unicodedata.normalize("NFKC", cell) if unicodedata.category(char) != "Cf")
+    """Without invisible characters, a terminal's colour codes, full-width forms and spare spaces."""
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*m", "", cell))
+        cell = "".join(char for char in cell if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
     return " ".join(cell.split())
 
 

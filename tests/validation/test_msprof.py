@@ -92,6 +92,8 @@ FORMS = {
     "milliseconds": text_of([[*r[:3], r[3] / 1000, *r[4:]] for r in ROWS], TITLES.replace("n(us)", "n(ms)")),
     "other order": text_of([r[::-1] for r in ROWS], ",".join(TITLES.split(",")[::-1])),
     "decimal commas": text_of(delimiter=";").replace(".", ","),
+    "a row of totals": text_of([*ROWS, ["Total", "", "", 1037]]),
+    "colour codes and letter case": text_of().replace(",Add,", ",\x1b[32mAdd\x1b[0m,").replace("DT_BF16", "dt_bf16", 1),
     "joined files": text_of(ROWS[:2]) + text_of(ROWS[2:]),
     "tabs after times and a comma after lines": text_of([[*r[:3], f"{r[3]}\t", *r[4:], ""] for r in ROWS]),
     "no types": text_of([[r[0], "N/A", *r[2:]] for r in ROWS[:5]] + ROWS[5:]),

@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 
 from ascendsim import UsageError
+from ascendsim._validation.methods import l2_state
 from ascendsim._validation.reader import read_rows
 from ascendsim._validation.rows import Launch, Row
+from ascendsim._validation.sheet import Sheet
 
 PLAIN = """\
 id,family,device,shape,schedule,time_us,mac_ratio,clock_mhz
@@ -93,3 +95,53 @@ def test_published_rows_credit_their_sources():
     rows = read_rows()
     assert len({row.id for row in rows}) == len(rows) == 79
     assert all(row.source and row.scored for row in rows)
+
+
+@pytest.mark.parametrize(("title", "cell"), [("Time (ms)", "0.0025"), ("time_ns", "2500"), ("time_s", "2.5 µs")])
+def test_times_in_other_units_are_converted(tmp_path, title, cell):
+    (row,) = read(tmp_path, f"family,shape,{title},Clock (GHz)\nadd,rows=1 cols=1,{cell},1.65\n")
+    assert (row.measured_us, row.launch.clock_mhz) == pytest.approx((2.5, 1650))
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+@pytest.mark.parametrize("comma", [",", "\uff0c"])
+def test_a_table_typed_in_chinese(tmp_path, encoding, comma):
+    text = "id,family,shape,time_us\n加法一,add,rows=8 cols=128,2.5\n".replace(",", comma)
+    (row,) = read(tmp_path, text, encoding)
+    assert (row.id, row.launch.shape, row.measured_us) == ("加法一", (("rows", "8"), ("cols", "128")), 2.5)
+
+
+@pytest.mark.parametrize(
+    ("method", "state"),
+    [
+        *((text, "cold") for text in ("msprof no warm-up", "without any warmup", "warmup=0", "not warm", "lukewarm")),
+        *((text, "cold") for text in ("host timer, l2 flushed", "no host timer", "msprof, warm-up: none")),
+        *((text, "warm") for text in ("warm l2", "host", "host timer, no flush", "warm, not cold")),
+    ],
+)
+def test_a_method_may_deny_a_word(method, state):
+    assert l2_state(method) == state
+
+
+def test_what_was_passed_over_is_named(tmp_path):
+    path = tmp_path / "times.csv"
+    path.write_text("id,family,shape,time_us,Freq (MHz),method\n#a1,add,rows=1,2,,\n#2,add,rows=1,2,1650,warm\n")
+    sheet = Sheet(path)
+    assert [row.id for row in read_rows(sheet)] == ["#2"]
+    assert [note.partition(": ")[2] for note in sheet.notes] == ["'Freq (MHz)'", "line 2 (#a1)", "'warm'"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PLAIN.replace("1234.5", "1e308"), "line 2 .* from a nanosecond"),
+        (PLAIN.replace("1234.5", "1e-320"), "line 2 .* from a nanosecond"),
+        (PLAIN.replace("time_us", "Time"), "'Time'. Rename it by its unit"),
+        (PLAIN.replace("two,copy,a2,", "two\uff0ccopy\uff0ca2\uff0c"), "line 3"),
+        ("x," * 600_000, "line 1: it has 1,200,000 characters"),
+    ],
+    ids=range(5),
+)
+def test_what_cannot_be_a_measurement_is_refused(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, text)

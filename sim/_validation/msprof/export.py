@@ -137,9 +137,10 @@ def read_operators(sheet: Sheet, header: Header) -> list[Operator]:
     launches: dict[Signature, list[tuple[float, int, tuple[str, ...]]]] = defaultdict(list)
     untimed = []
     for key, group in written.items():
-        signature = Signature(*map(tidy, key))
+        signature = Signature(tidy(key[0]), *(tidy(cell).upper() for cell in key[1:]))
+        is_launch = signature.type.lower() not in (*BLANKS, "total", "sum")
         for line, figures in group:
-            if time_us := _duration(sheet, line, figures[1], style) * scales["duration"]:
+            if time_us := is_launch and _duration(sheet, line, figures[1], style) * scales["duration"]:
                 if not SHORTEST_US <= time_us <= LONGEST_US:
                     raise sheet.fault(line, f"the duration {quoted(figures[1])} is impossible. Check its unit")
                 launches[signature].append((time_us, line, figures))
@@ -147,7 +148,7 @@ def read_operators(sheet: Sheet, header: Header) -> list[Operator]:
                 untimed.append(line)
     if not launches:
         raise UsageError(f"{sheet.path} is an msprof export, but it has no launch with a duration")
-    sheet.notes = listed("lines with no duration, which were left out", map(str, sorted(untimed)))
+    sheet.notes = listed("lines with no operator or no duration, which were left out", map(str, sorted(untimed)))
 
     operators, counts = [], Counter[str]()
     for signature, timed in launches.items():

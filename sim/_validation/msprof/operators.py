@@ -13,6 +13,7 @@ from .tensors import Tensor, Unknown
 
 Tensors = Sequence[Tensor]
 _COPY_ROW_BYTES = 1024
+_LONGEST_SIDE = 1 << 26
 
 
 def _matmul(inputs: Tensors, outputs: Tensors, grouped: bool = False) -> Problem:
@@ -45,6 +46,8 @@ def _matmul(inputs: Tensors, outputs: Tensors, grouped: bool = False) -> Problem
         problem.shape["M"] *= batch
     elif batch > 1:
         problem.shape["batch"] = batch
+    if max(problem.shape.values()) > _LONGEST_SIDE:
+        raise Unknown(f"a side of its matrices is longer than {_LONGEST_SIDE:,}")
     if not b.is_nz and any(other[3] == a_is_transposed for other in fits[1:]):
         problem.assumed.append("that B lies as [N, K], since its shape fits either way")
     if a_is_transposed:

@@ -133,6 +133,8 @@ def _board_device(board: Board, chosen: Device | None, notes: list[str]) -> Devi
         notes.append(f"the export shows {board}. All else, such as the speed of its memory, is {chosen.name}'s")
     elif board.cube_cores:
         notes.append(f"the export shows {board}, which no {chosen.arch} chip has. Is {chosen.name} the right device?")
+    else:
+        notes.append(f"the export does not show the count of cores or the clock, so they are {chosen.name}'s")
     return load_device(chosen, **{key: value for key, value in changes.items() if value != getattr(chosen, key)})
 
 
