@@ -20,6 +20,7 @@ from .own_models import with_models
 from .predict import Prediction, Progress, predict_all, time_us
 from .reader import published_path, read_rows
 from .report import JSON_FORMAT, Comparison, Skipped
+from .rows import Row
 from .validate import compare, require_rows, select
 
 _FOLDS = 5
@@ -81,8 +82,8 @@ def calibrate(
     parent = "" if out is None else _parent_for(Path(out), device, source)
     if not (start := _free_values(base)):
         raise UsageError(f"{base.name} has no value graded guess or fitted, so there is nothing to fit")
-    before = compare([row for row in rows if row.scored], base, {}, jobs, progress)
-    skipped = before.skipped + [Skipped(row, "it is not scored") for row in rows if not row.scored]
+    before = compare([row for row in rows if not _unfit(row)], base, {}, jobs, progress)
+    skipped = before.skipped + [Skipped(row, reason) for row in rows if (reason := _unfit(row))]
     require_rows(before.rows, skipped)
 
     bounds = [FIT_BOUNDS[key] for key in start]
@@ -107,6 +108,13 @@ def calibrate(
     errors = mean_error(start_us, measured_us), mean_error(fitted_us, measured_us), held_out
     written = None if out is None else Path(out)
     return Calibration(load_device(base, **entries), keys, len(before.rows), *errors, skipped, written)
+
+
+def _unfit(row: Row) -> str:
+    """Why no value may be fitted to the row, if that is so."""
+    if row.launch.is_vendor or row.launch.implementation not in ("", "default"):
+        return "a library's tiling is a guess, so no hardware value is fitted to it"
+    return "" if row.scored else "it is not scored"
 
 
 def _free_values(device: Device) -> dict[str, float]:

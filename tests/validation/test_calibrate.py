@@ -59,6 +59,18 @@ def test_it_finds_the_values_behind_the_measurements(board, tmp_path):
     assert [key["rows"] for key in fit.to_json()["keys"]] == [6, 6, 0]
 
 
+def test_it_never_fits_to_a_librarys_operator(board, tmp_path):
+    rows = (
+        "add,rows=1 cols=64,,vendor Add,9",
+        "add,rows=2 cols=64,implementation=vendor,,9",
+        "add,rows=3 cols=64,,lib,9",
+    )
+    (tmp_path / "t.csv").write_text("\n".join(["family,shape,schedule,implementation,time_us", *rows]))
+    with pytest.raises(UsageError, match="no row can be used") as refusal:
+        calibrate(tmp_path / "t.csv", board, jobs=1)
+    assert str(refusal.value).count("a library's tiling is a guess") == 3
+
+
 def test_values_stay_within_their_bounds(board, tmp_path):
     fit = calibrate(measure(tmp_path, load_device(board, launch_us=500.0)), board, jobs=1)
     assert fit.device.launch_us == FIT_BOUNDS["launch_us"].high
