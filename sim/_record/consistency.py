@@ -13,7 +13,7 @@ from .record import PIPE_NAMES, Record
 _MOST_CORES = 1024
 _MOST_CYCLES = 1 << 60
 _MOST_COUNTED = 1e30
-_SLACK = 2  # `estimate` extrapolates each total alone, so one may pass the run's length a little
+_SLACK = 2  # only what is far beyond the run's length is refused, since `estimate` extrapolates that
 
 
 def _within(what: str, values: Iterable[float], low: float, high: float = _MOST_COUNTED) -> None:
@@ -30,7 +30,7 @@ def _among(what: str, values: Iterable[object], known: Iterable[object]) -> None
 def check_record(record: Record) -> None:
     """Raises ValueError with the first value that no run has."""
     _within("`cores`", [record.cores], 1, _MOST_CORES)
-    _within("`cycles`", [record.cycles], int(bool(record.pipes or len(record.rows))), _MOST_CYCLES)
+    _within("`cycles`", [record.cycles], int(bool(record.unit_cycles or len(record.rows))), _MOST_CYCLES)
     _within("`simulated_fraction`", [record.simulated_fraction], 1e-30, 1)
     _within("a count of work or bytes", [record.flops, record.instructions, *astuple(record.traffic)], 0)
     _within("the trace's window", [record.kept.start_cycle], -_MOST_CYCLES, _MOST_CYCLES)
@@ -53,6 +53,9 @@ def _check_totals(record: Record) -> None:
     longest = _SLACK * record.cycles
     units = *record.unit_cycles, *(total.unit for total in record.pipes), *(it.unit for it in record.scalar_stalls)
     _within("a unit's number", units, 0, record.cores * len(UNIT_NAMES) - 1)
+    active, listed = {*record.active_cores}, {total.unit // len(UNIT_NAMES) for total in record.pipes}
+    if active - listed or (record.cycles and not active):
+        raise ValueError("the totals of a core that worked are missing")
     _within("a unit's time", record.unit_cycles.values(), 0, longest)
     for total in record.pipes:
         own = PIPES[Unit(*divmod(total.unit, len(UNIT_NAMES))).side]

@@ -93,6 +93,7 @@ def test_a_trace_whose_links_would_loop(saved):
         ({"cycles": 1}, "a unit's time is"),
         ({"cores": 10**9}, "`cores` is 1000000000"),
         ({"simulated_fraction": float("nan")}, "`simulated_fraction` is nan"),
+        ({"pipes": []}, "the totals of a core that worked are missing"),
         ({"mode": "quick"}, "the mode 'quick' is unknown"),
         ({"unit_cycles": {"-1": 5}}, "a unit's number is -1"),
     ],
@@ -100,6 +101,19 @@ def test_a_trace_whose_links_would_loop(saved):
 def test_impossible_values(saved, values, cause):
     with pytest.raises(UsageError, match=f"is damaged.*{cause}"):
         ascendsim.load(rewritten(saved, "run.json", lambda data: json.dumps(json.loads(data) | values)))
+
+
+def test_a_run_with_idle_cores_or_no_work_is_possible(tmp_path):
+    @kernel
+    def first_cores(x: GMTensor, working: Var):
+        if GetCubeIdx() < working:
+            tile = Tensor(DT.float, [8, 8], Position.UB)
+            tile <<= x[:, :]
+
+    for working in (0, 1):
+        result = ascendsim.simulate(first_cores, np.ones((8, 8), np.float32), working, cores=3)
+        result.save(tmp_path / "run")
+        assert ascendsim.load(tmp_path / "run").cycles == result.cycles
 
 
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
