@@ -74,7 +74,7 @@ def _signaller(
 
 
 def _queued_signal(pipe: QueuedPipe, flag: Flag) -> Entry | None:
-    return next((e for e in pipe.queue if e.instr.kind == SIGNAL and e.instr.flag == flag), None)
+    return next((e for e, *_ in pipe.queue if e.instr.kind == SIGNAL and e.instr.flag == flag), None)
 
 
 def _may_signal(use: Use, unit: Unit, flag: Flag) -> bool:

@@ -6,9 +6,9 @@ clock up to a GM transfer, because those compete with other cores. A run of back
 therefore costs no event at all.
 """
 
-from collections import deque
-from collections.abc import Collection, Generator, Iterable
-from typing import Any, NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Collection, Generator, Sequence
+from typing import Any
 
 import simpy
 
@@ -24,7 +24,6 @@ from . import trace
 from .gm import SharedMemory, Window
 from .trace import (
     BUFFER,
-    DEPENDENCE,
     FLAG,
     ISSUE,
     MUTEX,
@@ -40,39 +39,27 @@ from .wiring import UnitWiring, Wire, Wiring
 UNKNOWN = 1 << 62
 Process = Generator[simpy.Event, Any, None]
 
-
-class Delay(NamedTuple):
-    """Until which cycle something was held up, and the trace's columns for that."""
-
-    until: int
-    cause: int
-    pred: int
-    via: int
-
-
-NO_DELAY = Delay(0, ISSUE, -1, -1)
+# Until which cycle something was held up, and the trace's cause, pred and via for that.
+Delay = tuple[int, int, int, int]
+NO_DELAY: Delay = 0, ISSUE, -1, -1
 
 
 class Entry:
-    """One execution of an instruction. `end` is UNKNOWN until its pipe has reached it."""
+    """One execution of an instruction. S fills in the first three, since a constructor would cost as much again."""
 
-    __slots__ = ("after", "delay", "end", "instr", "issued", "iteration", "known", "launch", "payload", "row")
+    __slots__ = ("end", "instr", "known", "launch", "row")
+    instr: Instr
+    end: int  # UNKNOWN until its pipe has reached it
+    known: simpy.Event | None
     launch: int
     row: int
 
-    def __init__(self, instr: Instr, payload: Any, issued: int, delay: Delay, iteration: int, after: Any) -> None:
-        self.instr = instr
-        self.payload = payload
-        self.issued = issued
-        self.delay = delay  # what last held S up
-        self.iteration = iteration
-        self.after = after  # the entries that it must wait for
-        self.end = UNKNOWN
-        self.known: simpy.Event | None = None
 
+# In a queue: the entry, its payload, when it was issued, what last held S up, the iteration, and whom it waits for.
+Issued = tuple[Entry, Any, int, Delay, int, Sequence[Entry]]
 
-LONG_DONE = Entry(Instr(Pipe.S), None, 0, NO_DELAY, 0, ())
-LONG_DONE.end = -(10**9)
+LONG_DONE = Entry()
+LONG_DONE.instr, LONG_DONE.end = Instr(Pipe.S), -(10**9)
 
 
 class Counter:
@@ -103,7 +90,7 @@ class Chip:
         self.wiring = Wiring(cores, lambda wire: Counter(wire, device), left_out)
         self.keep = keep
         self.rows = bytearray()
-        self.handovers: list[tuple[Entry, int, int, int, Pipe]] = []  # as `HANDOVER`, once each entry's end is known
+        self.counter_limit = device.sync.counter_limit
 
     def until_known(self, entry: Entry) -> simpy.Event:
         if entry.known is None:
@@ -131,6 +118,8 @@ class PipeModel:
         self.end = 0  # of its last work
         self.untraced_end = -1  # of the work before its first traced row, if known
         self.blocked: tuple[Instr, Counter | Entry] | None = None
+        # For each wait that holds it: its last entry that does not follow the wait, the giver's row, and the wait.
+        self.handovers: list[tuple[Entry, int, int]] = []
         self.traced = chip.keep.cores is None or unit.core in chip.keep.cores
 
     def signal(self, instr: Instr, time: int, row: int, giver: int) -> None:
@@ -142,15 +131,9 @@ class PipeModel:
                 counter.arrival.succeed()
                 counter.arrival = None
 
-    def note_handover(self, wait: Instr, giver: int, guarded: Iterable[tuple[Pipe, Entry]]) -> None:
-        """`guarded` has each pipe that the wait holds, with its last entry that does not follow the wait."""
-        if giver >= 0:
-            unit = self.unit.number
-            self.chip.handovers += [(entry, giver, wait.number, unit, pipe) for pipe, entry in guarded]
-
     def take(self, instr: Instr, counter: Counter, reached: int) -> Delay:
         """The next token, for a wait that its pipe reached at `reached`."""
-        tokens, limit = counter.tokens, self.chip.device.sync.counter_limit
+        tokens, limit = counter.tokens, self.chip.counter_limit
         if len(tokens) > limit and counter.cause == MUTEX and tokens[limit][0] < reached:
             assert counter.last_signal is not None
             unconsumed = sum(time < reached for time, _ in tokens)
@@ -162,7 +145,7 @@ class PipeModel:
                 instr.location,
             )
         time, row = tokens.popleft()
-        return Delay(time, counter.cause, row, instr.number)
+        return time, counter.cause, row, instr.number
 
 
 class QueuedPipe(PipeModel):
@@ -171,7 +154,7 @@ class QueuedPipe(PipeModel):
     def __init__(self, chip: Chip, unit: Unit, pipe: Pipe, counters: UnitWiring[Counter]) -> None:
         super().__init__(chip, unit, pipe, counters)
         depth = chip.device.scalar.queue_depth
-        self.queue: deque[Entry] = deque()
+        self.queue: deque[Issued] = deque()
         self.recent: deque[Entry] = deque([LONG_DONE] * depth, depth)  # the oldest frees the next queue slot
         self.wake: simpy.Event | None = None
 
@@ -184,34 +167,39 @@ class QueuedPipe(PipeModel):
         row_bytes, window = ROW.itemsize, Window()
         free = 0  # when the next instruction may launch
         last_end, last_row = 0, -1
-        gate = NO_DELAY  # the latest wait or barrier on this pipe
+        gate, opens = NO_DELAY, 0  # the latest wait or barrier on this pipe, and when it ends
         # One long loop on local variables: a call or an attribute here costs every instruction of every run.
         while True:
             if not queue:
                 self.wake = simpy.Event(env)
                 yield self.wake
-            entry = queue.popleft()
-            instr, launch = entry.instr, entry.issued
+            entry, payload, launch, delay, iteration, after = queue.popleft()
+            instr = entry.instr
             if not instr.is_work:
-                gate = yield from self._keep_place(entry, gate, free, last_row)
+                if instr.kind == WAIT:
+                    gate = yield from self._wait(entry, max(launch, free), gate)
+                gate = self._keep_place(entry, launch, delay, gate, last_row)
+                opens = gate[0]
                 continue
-            why: tuple[int, int, int, int] | None = None  # as a `Delay`, which takes longer to make
+            why = None
             if free > launch:
                 launch = free
-            if gate.until > launch:
-                launch, why = gate.until, gate
+            if opens > launch:
+                launch, why = opens, gate
             floor = 0  # under the unit flag it cannot end before the one it follows
             settled = launch - flag_cycles
-            for other in entry.after:
+            for other in after:
                 if other.end > settled:
-                    if other.end == UNKNOWN:
+                    earlier = other.instr
+                    if earlier.pipe is pipe:  # so the trace gives the pipe as the cause
+                        if other.end > launch:
+                            launch = other.end
+                        continue
+                    if other.end is UNKNOWN:
                         self.blocked = instr, other
                         yield chip.until_known(other)
                         self.blocked = None
-                    earlier = other.instr
-                    if earlier.pipe is pipe:
-                        ready, cause = other.end, DEPENDENCE
-                    elif instr.streams and earlier.streams:
+                    if instr.streams and earlier.streams:
                         ready, cause = other.launch + step_cycles, UNIT_FLAG
                         floor = max(floor, other.end + step_cycles)
                     else:
@@ -226,7 +214,7 @@ class QueuedPipe(PipeModel):
             else:
                 if (ahead := launch - env.now) > 0:
                     yield timeout(ahead)
-                free, miss_cycles = transfer(launch, instr.gm, entry.payload, hold_cycles, window)
+                free, miss_cycles = transfer(launch, instr.gm, payload, hold_cycles, window)
                 end, shared = free + latency_cycles + miss_cycles, free - launch - hold_cycles
             if floor > end:
                 free, end = free + floor - end, floor
@@ -236,53 +224,57 @@ class QueuedPipe(PipeModel):
             if shared:
                 shared = min(shared, end - start)
                 self.shared_cycles += shared
-            row = -1
             if traced and end > keep_from and start < keep_to:
                 if launch <= last_end and last_end:
                     cause, pred, via = PIPE, last_row, -1
                 elif why is not None:
                     _, cause, pred, via = why
-                elif entry.delay.until > last_end:
-                    _, cause, pred, via = entry.delay
+                elif delay[0] > last_end:
+                    _, cause, pred, via = delay
                 else:
-                    cause, pred, via = ISSUE, entry.delay.pred, -1
+                    cause, pred, via = ISSUE, delay[2], -1
                 if last_row < 0:
                     self.untraced_end = last_end
-                row = len(rows) // row_bytes
-                rows += pack_row(start, end, instr.number, pred, via, entry.iteration, shared, unit_number, cause)
+                last_row = len(rows) // row_bytes
+                rows += pack_row(start, end, instr.number, pred, via, iteration, shared, unit_number, cause)
+            else:
+                last_row = -1
             self.busy_cycles += end - start
             if instr.flops:
                 self.flops += instr.flops
             self.count += 1
-            self.end = last_end = end
-            last_row, entry.launch = row, launch
-            # Without letting go of `after`, every entry would keep the whole history alive.
-            entry.end, entry.row, entry.after = end, row, None
+            entry.end = self.end = last_end = end
+            entry.row = last_row
+            entry.launch = launch
             if entry.known is not None:
                 entry.known.succeed()
 
-    def _keep_place(self, entry: Entry, gate: Delay, free: int, last_row: int) -> Generator[simpy.Event, Any, Delay]:
-        """A flag or a barrier takes no time, but keeps its place in the queue. Returns the gate after it."""
+    def _wait(self, entry: Entry, reached: int, gate: Delay) -> Generator[simpy.Event, Any, Delay]:
+        """Takes the tokens of a wait, and returns the gate after it."""
         instr = entry.instr
-        if instr.kind == WAIT:
-            for counter in self.counters[instr]:
-                while not counter.tokens:
-                    self.blocked = instr, counter
-                    yield self.chip.until_token(counter)
-                    self.blocked = None
-                token = self.take(instr, counter, max(entry.issued, gate.until, free))
-                if token.until > gate.until:
-                    gate = token
-                if counter.givers:
-                    self.note_handover(instr, counter.givers.popleft(), [(self.pipe, entry)])
-        end, row = (gate.until, gate.pred) if gate.until > self.end else (self.end, last_row)
-        if entry.issued > end:
-            end, row = entry.issued, entry.delay.pred
+        for counter in self.counters[instr]:
+            while not counter.tokens:
+                self.blocked = instr, counter
+                yield self.chip.until_token(counter)
+                self.blocked = None
+            token = self.take(instr, counter, max(reached, gate[0]))
+            if token[0] > gate[0]:
+                gate = token
+            if counter.givers and (giver := counter.givers.popleft()) >= 0:
+                self.handovers.append((entry, giver, instr.number))
+        return gate
+
+    def _keep_place(self, entry: Entry, issued: int, delay: Delay, gate: Delay, last_row: int) -> Delay:
+        """A flag or a barrier takes no time, but keeps its place in the queue. Returns the gate after it."""
+        instr, (opens, _, opener, _) = entry.instr, gate
+        end, row = (opens, opener) if opens > self.end else (self.end, last_row)
+        if issued > end:
+            end, row = issued, delay[2]
         if instr.kind == SIGNAL:
             self.signal(instr, end, row, last_row)
-        elif instr.kind == BARRIER and self.end > gate.until:
-            gate = Delay(self.end, trace.BARRIER, last_row, instr.number)
-        entry.end, entry.row, entry.after = end, row, None
+        elif instr.kind == BARRIER and self.end > opens:
+            gate = self.end, trace.BARRIER, last_row, instr.number
+        entry.end, entry.row = end, row
         if entry.known is not None:
             entry.known.succeed()
         return gate
@@ -294,7 +286,7 @@ class ScalarPipe(PipeModel):
     def __init__(self, chip: Chip, unit: Unit, hazards: Hazards) -> None:
         super().__init__(chip, unit, Pipe.S, UnitWiring(chip.wiring, unit))
         self.pipes = {pipe: QueuedPipe(chip, unit, pipe, self.counters) for pipe in PIPES[unit.side][1:]}
-        self.stalls: dict[tuple[int, int], int] = {}  # (cause, via) -> cycles
+        self.stalls: defaultdict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))  # cause, via: cycles
         self.time = 0.0
         self.finished = False
         self._latest = hazards.new_table(LONG_DONE)
@@ -309,6 +301,7 @@ class ScalarPipe(PipeModel):
         chip, pipes, latest = self.chip, self.pipes, self._latest
         issue_cycles, op_cycles = chip.device.scalar.issue_cycles, chip.device.scalar.op_cycles
         time, delay, iteration = 0.0, NO_DELAY, -1
+        queue_stalls = self.stalls[QUEUE]
         for instr, payload in stream:
             if kind := instr.kind:  # anything but WORK
                 if kind == SCALARS:
@@ -326,30 +319,30 @@ class ScalarPipe(PipeModel):
                 yield from self._execute(instr, iteration)
                 time, delay = self.time, self._delay
                 continue
-            recent, issued = pipe.recent, int(time)
+            recent = pipe.recent
             oldest = recent[0]
+            if oldest.end is UNKNOWN:
+                self.blocked = instr, oldest
+                yield chip.until_known(oldest)
+                self.blocked = None
+            issued = int(time)
             if oldest.end > issued:
-                if oldest.end == UNKNOWN:
-                    self.blocked = instr, oldest
-                    yield chip.until_known(oldest)
-                    self.blocked = None
-                if oldest.end > issued:
-                    delay = Delay(oldest.end, QUEUE, oldest.row, oldest.instr.number)
-                    key = QUEUE, delay.via
-                    self.stalls[key] = self.stalls.get(key, 0) + oldest.end - issued
-                    issued = oldest.end
-                    time = float(issued)
+                via = oldest.instr.number
+                queue_stalls[via] += oldest.end - issued
+                issued = oldest.end
+                time, delay = float(issued), (issued, QUEUE, oldest.row, via)
+            entry = Entry()
+            entry.instr, entry.end, entry.known = instr, UNKNOWN, None
             waits_for = instr.waits_for
-            entry = Entry(instr, payload, issued, delay, iteration, waits_for(latest) if waits_for else ())
+            pipe.queue.append((entry, payload, issued, delay, iteration, waits_for(latest) if waits_for else ()))
             for slot in instr.marks:
                 latest[slot] = entry
             recent.append(entry)
-            pipe.queue.append(entry)
             if pipe.wake is not None:
                 pipe.wake.succeed()
                 pipe.wake = None
         self.time, self.finished = time, True
-        self.busy_cycles = int(time) - sum(self.stalls.values())
+        self.busy_cycles = int(time) - sum(sum(held.values()) for held in self.stalls.values())
 
     def _count_tokens(self, instr: Instr) -> None:
         """A flag inside a unit is one bit per id, so it must not be set again before its wait is issued."""
@@ -372,19 +365,19 @@ class ScalarPipe(PipeModel):
             counter.last_signal = instr
 
     def _hold(self, delay: Delay) -> None:
-        if delay.until > self.time:
-            key = delay.cause, delay.via
-            self.stalls[key] = self.stalls.get(key, 0) + delay.until - int(self.time)
-            self.time, self._delay = float(delay.until), delay
+        until, cause, _, via = delay
+        if until > self.time:
+            self.stalls[cause][via] += until - int(self.time)
+            self.time, self._delay = float(until), delay
 
     def _after(self, instr: Instr, other: Entry, cause: int, latency_cycles: float) -> Process:
-        if other.end == UNKNOWN:
+        if other.end is UNKNOWN:
             self.blocked = instr, other
             yield self.chip.until_known(other)
             self.blocked = None
         if other is not LONG_DONE:
             via = instr if cause == trace.BARRIER else other.instr
-            self._hold(Delay(other.end + round(latency_cycles), cause, other.row, via.number))
+            self._hold((other.end + round(latency_cycles), cause, other.row, via.number))
 
     def _execute(self, instr: Instr, iteration: int) -> Process:
         """An instruction of S itself. Nothing else issues until it is over."""
@@ -396,15 +389,15 @@ class ScalarPipe(PipeModel):
                     yield chip.until_token(counter)
                     self.blocked = None
                 self._hold(self.take(instr, counter, int(self.time)))
-                if counter.givers:
-                    guarded = ((pipe, model.recent[-1]) for pipe, model in self.pipes.items())
-                    self.note_handover(instr, counter.givers.popleft(), guarded)
+                if counter.givers and (giver := counter.givers.popleft()) >= 0:
+                    for pipe in self.pipes.values():
+                        pipe.handovers.append((pipe.recent[-1], giver, instr.number))
             return
         if instr.pipe is Pipe.ALL:
             for pipe in self.pipes.values():
                 yield from self._after(instr, pipe.recent[-1], trace.BARRIER, 0)
         if instr.kind == SIGNAL:
-            self.signal(instr, int(self.time), self._delay.pred, self._delay.pred)
+            self.signal(instr, int(self.time), self._delay[2], self._delay[2])
         elif instr.kind == WORK and instr.is_work:
             for other in instr.waits_for(self._latest) if instr.waits_for else ():
                 yield from self._after(instr, other, BUFFER, chip.device.sync.flag_cycles)
@@ -413,7 +406,8 @@ class ScalarPipe(PipeModel):
     def _work(self, instr: Instr, iteration: int) -> None:
         keep, rows = self.chip.keep, self.chip.rows
         start = int(self.time)
-        entry = Entry(instr, None, start, self._delay, iteration, None)
+        entry = Entry()
+        entry.instr, entry.known = instr, None
         entry.launch, entry.end, entry.row = start, start + int(instr.hold_cycles), -1
         if self.traced and entry.end > keep.start_cycle and start < keep.end_cycle:
             entry.row = len(rows) // ROW.itemsize
@@ -423,4 +417,4 @@ class ScalarPipe(PipeModel):
             self._latest[slot] = entry
         self.count += 1
         self.time = self.end = entry.end
-        self._delay = Delay(entry.end, ISSUE, entry.row, -1)
+        self._delay = entry.end, ISSUE, entry.row, -1

@@ -79,7 +79,11 @@ class TimedRun:
                 unit_cycles[pipe.unit] = max(unit_cycles.get(pipe.unit, 0), pipe.end)
         cycles = max(unit_cycles.values(), default=0)
         codes = {pipe: code for code, pipe in enumerate(Pipe)}
-        handovers = [(e.end, giver, via, unit, codes[pipe]) for e, giver, via, unit, pipe in self.chip.handovers]
+        handovers = [
+            (entry.end, giver, via, unit, code)
+            for pipe, unit, code in ((pipe, pipe.unit.number, codes[pipe.pipe]) for pipe in pipes)
+            for entry, giver, via in pipe.handovers
+        ]
         return Timing(
             cycles=cycles,
             rows=np.frombuffer(self.chip.rows, ROW),
@@ -87,7 +91,12 @@ class TimedRun:
             busy_cycles={(pipe.unit, pipe.pipe): min(pipe.busy_cycles, cycles) for pipe in pipes},
             shared_cycles={(pipe.unit, pipe.pipe): pipe.shared_cycles for pipe in pipes},
             unit_cycles=unit_cycles,
-            scalar_stalls={(u, *key): held for u, unit in self.units.items() for key, held in unit.stalls.items()},
+            scalar_stalls={
+                (unit, cause, via): cycles
+                for unit, scalar in self.units.items()
+                for cause, held in scalar.stalls.items()
+                for via, cycles in held.items()
+            },
             traffic=self.chip.memory.traffic,
             flops=sum(pipe.flops for pipe in pipes),
             instructions=sum(pipe.count for pipe in pipes),
