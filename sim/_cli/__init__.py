@@ -1,5 +1,7 @@
 """The `ascendsim` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -10,6 +12,9 @@ from .._diagnostics import KernelError, KernelWarning, UsageError
 
 def main() -> None:
     """Exits with 0, with 1 for a kernel error or a wrong result, or with 2 for bad usage or a bad file."""
+    # Imports make many objects and no garbage. Scanning them, now and at exit, costs a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from .commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that the terminal lacks

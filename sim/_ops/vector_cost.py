@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,19 +32,29 @@ def _busiest_group(loads: Array, ports: int) -> Array:
     return -(-loads.sum(axis=2).max(axis=1) // ports)  # type: ignore[no-any-return]
 
 
+@lru_cache(4096)  # repeats go through a few patterns, so the arrays come as bytes
+def _after_a_cycle(wanted: bytes, shut: bytes | None, shape: tuple[int, ...], ports: int) -> bytes:
+    """The reads that each [group, bank] still owes; empty if there are none."""
+    loads = np.frombuffer(wanted, np.intp).reshape(shape)
+    ready = loads > 0
+    if shut:
+        ready &= ~np.frombuffer(shut, bool).reshape(shape)
+    left = loads - (ready & (ready.cumsum(axis=1) <= ports))
+    return left.tobytes() if left.any() else b""
+
+
 def _cycles_with_writes(reads: Array, writes: Array, least_cycles: list[int], ports: int, lag_cycles: int) -> int:
     """Steps through the cycles. A repeat's write follows its last read by the lag, and shuts reads out of its banks."""
-    cycle = 0
-    due: dict[int, Array] = {}
-    for wanted, written, least in zip(reads.copy(), writes > 0, least_cycles, strict=True):
+    cycle, shape = 0, reads.shape[1:]
+    due: dict[int, bytes] = {}
+    repeats = zip(reads, reads.any(axis=(1, 2)).tolist(), writes > 0, least_cycles, strict=True)
+    for loads, some, written, least in repeats:
         earliest_end = cycle + least
-        while wanted.any():
-            ready = wanted > 0
-            if cycle in due:
-                ready &= ~due[cycle]
-            wanted -= ready & (ready.cumsum(axis=1) <= ports)
+        wanted = loads.tobytes() if some else b""
+        while wanted:
+            wanted = _after_a_cycle(wanted, due.get(cycle), shape, ports)
             cycle += 1
-        due[cycle - 1 + lag_cycles] = written
+        due[cycle - 1 + lag_cycles] = written.tobytes()
         cycle = max(cycle, earliest_end)
     return cycle
 
@@ -51,7 +62,7 @@ def _cycles_with_writes(reads: Array, writes: Array, least_cycles: list[int], po
 def repeats_cycles(device: Device, rate_cycles: float, reads: Sequence[Array], write: Array | None) -> float:
     """The time for all repeats, given each operand's [repeat, block] addresses."""
     vector = device.vector
-    unused = np.zeros((len(reads[0] if write is None else write), vector.bank_groups, vector.banks_per_group), int)
+    unused = np.zeros((len(reads[0] if write is None else write), vector.bank_groups, vector.banks_per_group), np.intp)
     read_loads = _bank_loads(device, np.hstack(reads)) if reads else unused
     write_loads = unused if write is None else _bank_loads(device, write)
     cycles = np.maximum.reduce(

@@ -141,13 +141,14 @@ class Program:
 
 def walk(block: list[Statement]) -> Iterator[Statement]:
     """Every statement, nested ones too, in the order of the text."""
-    for statement in block:
+    pending = block[::-1]
+    while pending:
+        statement = pending.pop()
         yield statement
-        if isinstance(statement, Loop):
-            yield from walk(statement.body)
-        elif isinstance(statement, Branch):
-            yield from walk(statement.then)
-            yield from walk(statement.otherwise)
+        if type(statement) is Loop:
+            pending += statement.body[::-1]
+        elif type(statement) is Branch:
+            pending += statement.otherwise[::-1] + statement.then[::-1]
 
 
 def calls(block: list[Statement]) -> Iterator[Call]:

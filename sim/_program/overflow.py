@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from .._isa.machine import Space
@@ -54,7 +54,7 @@ class _Range(NamedTuple):
         return self if other.low <= self.low and self.high <= other.high else other
 
 
-_ANY = _Range(-(2**64), 2**64)
+_ZERO, _ANY = _Range(0, 0), _Range(-(2**64), 2**64)
 _LOADED = _Range(-(2**30), 2**30)  # assumed of a value from memory, so that a small step from it needs no wrap
 
 
@@ -62,6 +62,7 @@ def _around(*values: int) -> _Range:
     return _Range(min(values), max(values))
 
 
+@cache
 def _of_type(bits: int, signed: bool) -> _Range:
     low = -(1 << bits - 1) if signed else 0
     return _Range(low, low + (1 << bits) - 1)
@@ -76,6 +77,42 @@ def _in_loops(block: list[Statement], loops: tuple[Loop, ...] = ()) -> Iterator[
             yield from _in_loops(node.then + node.otherwise, loops)
 
 
+def _result(op: str, operands: list[_Range]) -> _Range:
+    if op in TESTS:
+        return _Range(0, 1)
+    if op in ("apply", "real_div", "sqrt", "to_float"):
+        return _ANY
+    a, b = operands[0], operands[-1]
+    match op:
+        case "copy":
+            return a
+        case "add":
+            return _Range(a.low + b.low, a.high + b.high)
+        case "sub":
+            return _Range(a.low - b.high, a.high - b.low)
+        case "mul":
+            return _around(*(x * y for x in a for y in b))
+        case "shift_left":
+            return _around(*(x << min(max(y, 0), 65) for x in a for y in b))
+        case "div" | "floor_div" | "ceil_div" if b.low > 0:
+            down = op == "floor_div" or (op == "div" and a.low >= 0)
+            return _Range(min(a.low // y for y in b), max(a.high // y if down else -(-a.high // y) for y in b))
+        case "mod":
+            return _Range(0 if a.low >= 0 else -b.size, b.size)
+        case "min":
+            return _Range(min(a.low, b.low), min(a.high, b.high))
+        case "max":
+            return _Range(max(a.low, b.low), max(a.high, b.high))
+        case "select":
+            return _around(*operands[1], *b)
+        case "to_int":
+            return a.within(_of_type(int(operands[1].low), bool(b.low)))
+        case "bit_and" if b.low >= 0:
+            return _Range(0, b.high)
+    size = a.size + b.size if op.startswith("bit_") else a.size
+    return _Range(0 if min(a.low, b.low) >= 0 else -size, size)
+
+
 class _Ranges:
     def __init__(self, program: Program, narrow: dict[Variable, bool]) -> None:
         self._narrow = narrow
@@ -83,6 +120,8 @@ class _Ranges:
         self._steps: dict[Variable, dict[Assign, _Range]] = defaultdict(dict)  # all that each `+=` can add
         self._declared: dict[Variable, tuple[Statement, int]] = {}  # by this statement, in so many loops
         self._once: dict[Variable, set[Assign]] = defaultdict(set)  # steps taken once after each declaration
+        self._wrapped: dict[Variable, _Range] = {}  # answers of `_of` that still hold
+        self._results: dict[Assign, tuple[list[_Range], _Range]] = {}  # with the operands' ranges that gave them
         statements, reached = list(_in_loops(program.body)), dict[Variable, _Range]()
         for sweep in itertools.count():
             for node, loops in statements:
@@ -92,19 +131,24 @@ class _Ranges:
                 break
             if sweep >= _EXACT_SWEEPS:
                 self._assigned |= {variable: _ANY for variable in reached if reached[variable] != before[variable]}
+                self._wrapped.clear()
 
     def may_overflow(self, variable: Variable) -> bool:
         return variable in self._narrow and self._unwrapped(variable) != self._of(variable)
 
     def _unwrapped(self, variable: Variable) -> _Range:
-        parts = self._assigned.get(variable, _Range(0, 0)), *self._steps[variable].values()
-        return _Range(sum(part.low for part in parts), sum(part.high for part in parts)).within(_ANY)
+        whole = self._assigned.get(variable, _ZERO)
+        if steps := self._steps.get(variable):
+            whole = _Range(*map(sum, zip(whole, *steps.values(), strict=True)))
+        return whole.within(_ANY)
 
     def _of(self, value: Scalar) -> _Range:
         if not isinstance(value, Variable):
             return _around(value) if isinstance(value, int) else _ANY
-        whole = self._unwrapped(value)
-        return whole.within(_of_type(32, self._narrow[value])) if value in self._narrow else whole
+        if value not in self._wrapped:
+            whole = self._unwrapped(value)
+            self._wrapped[value] = whole.within(_of_type(32, self._narrow[value])) if value in self._narrow else whole
+        return self._wrapped[value]
 
     def _follow(self, node: Statement, loops: tuple[Loop, ...]) -> None:
         if isinstance(node, Loop):
@@ -119,52 +163,24 @@ class _Ranges:
                 self._once[node.target].add(node)
             passes = min(math.prod(map(self._trips, loops)), _MOST_PASSES) * (1 if node.op == "add" else -1)
             self._steps[node.target][node] = _around(0, *(end * passes for end in self._of(node.operands[1])))
+            self._wrapped.pop(node.target, None)
             return
         else:
-            target, reach = node.target, self._result(node).within(_ANY)
+            target, operands = node.target, [*map(self._of, node.operands)]
+            seen, reach = self._results.get(node, ([], _ANY))
+            if seen != operands:
+                _, reach = self._results[node] = operands, _result(node.op, operands).within(_ANY)
         if self._declared.setdefault(target, (node, len(loops)))[0] is node:
             for step in self._once.pop(target, ()):
                 del self._steps[target][step]
-        self._assigned[target] = _around(*reach, *self._assigned.get(target, ()))
+                self._wrapped.pop(target, None)
+        if (before := self._assigned.get(target)) != reach:
+            self._assigned[target] = _around(*reach, *before) if before else reach
+            self._wrapped.pop(target, None)
 
     def _trips(self, loop: Loop) -> int:
         span, step = self._of(loop.index), self._of(loop.step)
         return (span.high - span.low) // max(step.low, -step.high, 1) + 1
-
-    def _result(self, node: Assign) -> _Range:
-        if node.op in TESTS:
-            return _Range(0, 1)
-        if node.op in ("apply", "real_div", "sqrt", "to_float"):
-            return _ANY
-        a, b = self._of(node.operands[0]), self._of(node.operands[-1])
-        match node.op:
-            case "copy":
-                return a
-            case "add":
-                return _Range(a.low + b.low, a.high + b.high)
-            case "sub":
-                return _Range(a.low - b.high, a.high - b.low)
-            case "mul":
-                return _around(*(x * y for x in a for y in b))
-            case "shift_left":
-                return _around(*(x << min(max(y, 0), 65) for x in a for y in b))
-            case "div" | "floor_div" | "ceil_div" if b.low > 0:
-                down = node.op == "floor_div" or (node.op == "div" and a.low >= 0)
-                return _Range(min(a.low // y for y in b), max(a.high // y if down else -(-a.high // y) for y in b))
-            case "mod":
-                return _Range(0 if a.low >= 0 else -b.size, b.size)
-            case "min":
-                return _Range(min(a.low, b.low), min(a.high, b.high))
-            case "max":
-                return _Range(max(a.low, b.low), max(a.high, b.high))
-            case "select":
-                return _around(*self._of(node.operands[1]), *b)
-            case "to_int":
-                return a.within(_of_type(int(self._of(node.operands[1]).low), bool(b.low)))
-            case "bit_and" if b.low >= 0:
-                return _Range(0, b.high)
-        size = a.size + b.size if node.op.startswith("bit_") else a.size
-        return _Range(0 if min(a.low, b.low) >= 0 else -size, size)
 
 
 def wrap_overflows(program: Program, narrow: dict[Variable, bool]) -> None:
