@@ -1,7 +1,7 @@
 """Chips as data: the schema, and the TOML files that fill it."""
 
-from .keys import split_config
+from .keys import apart_from_rates, split_config
 from .loader import DeviceLike, device_names, load_device
 from .schema import DataPath, Device
 
-__all__ = ["DataPath", "Device", "DeviceLike", "device_names", "load_device", "split_config"]
+__all__ = ["DataPath", "Device", "DeviceLike", "apart_from_rates", "device_names", "load_device", "split_config"]

@@ -1,5 +1,6 @@
-"""Tells a device's keys from the other keywords that they are given with."""
+"""Kinds of keys: a device's among other keywords, and its rates among the rest."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -26,3 +27,19 @@ def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
 
     config = {key: value for key, value in params.items() if of_device(key, value)}
     return config, {key: value for key, value in params.items() if key not in config}
+
+
+# The keys that no instruction depends on. Only the engine and the reports read them, and models as they plan.
+RATE_KEYS = re.compile(
+    r"clock_mhz|launch_\w+us|\w+_tbps|hbm_latency_cycles|hbm_\w*row_bytes|l2_knee_\w+|requests_in_flight"
+    r"|issue_cycles|op_cycles|flag_cycles|cross_core_cycles"
+)
+
+
+def apart_from_rates(device: Device) -> dict[str, Any]:
+    """Equal for two chips on which a kernel resolves to the same instructions."""
+
+    def kept(table: dict[str, Any]) -> dict[str, Any]:
+        return {k: kept(v) if isinstance(v, dict) else v for k, v in table.items() if not RATE_KEYS.fullmatch(k)}
+
+    return kept(device.model_dump(exclude={"name", "provenance"}))

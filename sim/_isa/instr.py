@@ -127,6 +127,7 @@ class Instr:
 
     # Filled in by the resolver.
     source: Source = field(init=False)
+    rated_cycles: float = 0  # `hold_cycles` before a what-if speeds its pipe up
     number: int = -1
     findings: tuple[Diagnostic, ...] = ()
     is_work: bool = False

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .._device import DeviceLike
 from .._result.result import Result
 from .options import Options
+from .repeats import Series
 
 
 class Hooks(NamedTuple):
@@ -16,6 +17,7 @@ class Hooks(NamedTuple):
     on_result: Callable[[Result], None] | None = None
     mode: str | None = None  # for every launch, whatever it asks for
     strict: bool = False
+    series: Series | None = None
 
     def steer(self, options: Options) -> Options:
         return replace(options, mode=self.mode or options.mode, strict=self.strict or options.strict)
@@ -38,6 +40,10 @@ def launch_hooks(
 def forced_options(mode: str | None, strict: bool) -> AbstractContextManager[None]:
     checked = None if mode is None else Options(mode=mode).mode
     return _using(current_hooks()._replace(mode=checked, strict=strict))
+
+
+def in_series(series: Series) -> AbstractContextManager[None]:
+    return _using(current_hooks()._replace(series=series))
 
 
 @contextmanager

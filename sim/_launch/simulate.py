@@ -37,6 +37,7 @@ from .._workload.protocol import Launchable, Reads, Workload, replaying
 from .._workload.resolver import Resolver
 from .hooks import current_hooks
 from .options import OPTION_NAMES, Options
+from .repeats import Spare
 from .staged import Staged
 
 
@@ -100,8 +101,13 @@ def launch(
     tensors = [value for value in (*args, *kwargs.values()) if is_tensor(value)]
     shapes = [describe(a, f"argument {i + 1}") if is_tensor(a) else a for i, a in enumerate(args)]
     named = {name: describe(a, name) if is_tensor(a) else a for name, a in kwargs.items()}
-    with worded(kernel._wording):
-        result = _run(tensors, options, Variant(kernel._record(chip, cores, shapes, named), chip, {}))
+    with worded(kernel._wording), _collector_paused():
+        record = partial(kernel._record, chip, cores, shapes, named)
+        if hooks.series and options.mode != "full":
+            recording, spare = hooks.series.recall(kernel, chip, (cores, options.max_iterations, args, kwargs), record)
+        else:
+            recording, spare = record(), Spare()
+        result = _run(tensors, options, spare, Variant(recording, chip, {}))
     found = [diagnostic for diagnostic in result.diagnostics if diagnostic.severity == "warning"]
     if found and options.strict:
         raise KernelError(result.diagnostics)
@@ -135,7 +141,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
+def _run(tensors: Sequence[Any], options: Options, spare: Spare, variant: Variant) -> Result:
     looked_up: dict[Buffer, Bytes] = {}
 
     def inputs(buffer: Buffer) -> Bytes | None:
@@ -145,8 +151,11 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
             looked_up[buffer] = to_bytes(tensors[buffer.argument])
         return looked_up[buffer]
 
-    resolver = Resolver(variant.device, variant.speedups)
-    workload = variant.recording.workload(resolver, inputs, options.max_iterations)
+    reused = spare.take(variant)
+    workload = reused or variant.recording.workload(
+        Resolver(variant.device, variant.speedups), inputs, options.max_iterations
+    )
+    resolver = workload.resolver
     preflight(workload)
     _raise_errors(resolver.findings)
     try:
@@ -166,9 +175,9 @@ def _run(tensors: Sequence[Any], options: Options, variant: Variant) -> Result:
         outputs = tuple(from_bytes(values.gm[b], b, like) for b, like in zip(workload.outputs, likes, strict=True))
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     # A what-if needs the inputs again only if their values steer the kernel.
-    kept = tensors if workload.facts.steering or looked_up else [describe(tensor, "") for tensor in tensors]
+    kept = tensors if workload.facts.steering or looked_up or reused else [describe(tensor, "") for tensor in tensors]
     record = make_record(workload, timing, options.mode, options.trace_filter, options.l2 == "warm")
-    return Result(record, outputs, (variant, partial(_run, kept, again)))
+    return Result(record, outputs, (variant, partial(_run, kept, again, spare.holding(variant, workload))))
 
 
 def _raise_errors(findings: Findings) -> None:

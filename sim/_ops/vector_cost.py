@@ -47,7 +47,7 @@ def _cycles_with_writes(reads: Array, writes: Array, least_cycles: list[int], po
     """Steps through the cycles. A repeat's write follows its last read by the lag, and shuts reads out of its banks."""
     cycle, shape = 0, reads.shape[1:]
     due: dict[int, bytes] = {}
-    repeats = zip(reads, reads.any(axis=(1, 2)).tolist(), writes > 0, least_cycles, strict=True)
+    repeats = zip(reads, reads.sum(axis=(1, 2)).tolist(), writes > 0, least_cycles, strict=True)
     for loads, some, written, least in repeats:
         earliest_end = cycle + least
         wanted = loads.tobytes() if some else b""

@@ -12,7 +12,7 @@ from .._program.nodes import Loop, Program, calls, walk
 from .._program.specialise import specialise, steering_reads
 from .._workload.facts import SteeringRead, facts_of
 from .._workload.protocol import Inputs, Reader, Recording, ScalarTrail, Stream, Workload
-from .._workload.resolver import Resolver
+from .._workload.resolver import Resolver, Speedups
 from .codegen import StreamEmitter, can_break
 from .extra_slot import with_extra_slot
 from .host import Host, IterationBudget
@@ -67,6 +67,11 @@ class ProgramWorkload(Workload):
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         budget = IterationBudget(self.max_iterations)
         return {u: self._functions[u.side](u, Host(u, self.open_loops, budget, read, self.warn)) for u in self.units}
+
+    def start_again(self, device: Device, speedups: Speedups) -> bool:
+        self._warned.clear()
+        self.resolver.start_again(device, speedups)
+        return True
 
     def scalar_trail(self, source: Source) -> ScalarTrail:
         return scalar_trail(self._program.body, source)

@@ -13,7 +13,7 @@ from .._isa.instr import Instr, Source, Use
 from .._isa.machine import Space, Unit
 from .._isa.memory import Buffer, Bytes
 from .facts import Facts
-from .resolver import Resolver
+from .resolver import Resolver, Speedups
 
 # Instructions in program order, each with its payload: the GM offset of a move, the scalars that change only
 # its values as a tuple, or both in one tuple with the offset first.
@@ -68,6 +68,10 @@ class Workload(ABC):
     @abstractmethod
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         """Fresh streams for one pass. A stream may raise `KernelError`."""
+
+    def start_again(self, device: Device, speedups: Speedups) -> bool:
+        """Becomes as if newly made, for a chip that differs only in its rates. False if it cannot."""
+        return False
 
     def scalar_trail(self, source: Source) -> ScalarTrail | None:
         """None if the workload keeps no account of its scalars."""

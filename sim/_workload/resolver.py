@@ -60,7 +60,8 @@ class Resolver:
         site = Site(self.device, source)
         instr = source.op.resolve(site, **args)
         instr.source, instr.findings = source, tuple(site.findings)
-        instr.hold_cycles = math.ceil(instr.hold_cycles / self._speedups.get(instr.pipe, 1))
+        instr.rated_cycles = instr.hold_cycles
+        self._speed_up(instr)
         instr.latency_cycles = math.ceil(instr.latency_cycles)
         instr.is_work = instr.kind == WORK and bool(instr.hold_cycles or instr.latency_cycles)
         return instr
@@ -78,9 +79,22 @@ class Resolver:
                 )
                 self.findings.report("capacity", "warning", message, instr.location, top.location)
 
+    def start_again(self, device: Device, speedups: Speedups) -> None:
+        """Keeps the instructions for a chip that differs only in its rates, and forgets what the passes found."""
+        self.device, self._speedups = device, speedups
+        self.findings, self._objections = Findings(), set()
+        for instr, use in zip(self.instrs, self.uses, strict=True):
+            self.vet(*use)
+            self._speed_up(instr)
+            for finding in instr.findings:
+                self.findings.add(finding)
+
     def end_pass(self) -> None:
         for hazards in self.hazards.values():
             hazards.release()
+
+    def _speed_up(self, instr: Instr) -> None:
+        instr.hold_cycles = math.ceil(instr.rated_cycles / self._speedups.get(instr.pipe, 1))
 
     def _add(self, source: Source, args: Args) -> Instr:
         if not self.vet(source, args):
