@@ -6,6 +6,7 @@ import numpy as np
 
 from .._isa.machine import UNIT_NAMES
 from .._record.record import Record
+from .waits import critical_rows
 
 _READABLE_ROWS = 300  # about as many bars as can be told apart across a page
 
@@ -39,3 +40,10 @@ def focus(record: Record, core: int | None = None) -> Focus:
     alike = np.flatnonzero(misfit <= 0.05 * typical)
     first = alike[np.abs(alike - len(spans) / 2).argmin()]
     return Focus(core, (float(starts[first]), float(starts[first] + max(spans[first], 1))), False)
+
+
+def leading_cores(record: Record, rows: int) -> list[int]:
+    """As many traced cores as fit in `rows` rows, but at least one. Those of the critical path come first."""
+    cores = record.rows["unit"] // len(UNIT_NAMES)
+    ranked = list(dict.fromkeys([*cores[critical_rows(record).rows[::-1]].tolist(), *record.traced_cores]))
+    return sorted(ranked[: max(int((np.cumsum(np.bincount(cores)[ranked]) <= rows).sum()), 1)])

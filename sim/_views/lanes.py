@@ -56,21 +56,31 @@ def lay_out(record: Record, cores: list[int], start_cycle: float = 0, end_cycle:
     return Lanes(chosen[visible], lane[visible], [(c, UNIT_NAMES[slot], PIPE_NAMES[p]) for c, slot, p in places])
 
 
-def op_colours(record: Record) -> dict[str, str]:
+def op_colours(*records: Record) -> dict[str, str]:
     """Each operation that does work, in the order of the pipes. A pipe's first takes the pipe's colour."""
     colours: dict[str, str] = {}
-    used = [record.instrs[number] for number in np.unique(record.rows["instr"])]
+    used = [record.instrs[number] for record in records for number in np.unique(record.rows["instr"])]
     for pipe, base in PIPE_COLOURS.items():
         names = [name for name in dict.fromkeys(i.op for i in used if i.pipe == pipe) if name not in colours]
         for count, name in enumerate(names):
-            colours[name] = _VECTOR_COLOURS[count % len(_VECTOR_COLOURS)] if pipe == "V" else _darker(base, count)
+            colours[name] = _vector_colour(count) if pipe == "V" else _darker(base, count)
     return colours
+
+
+def _vector_colour(count: int) -> str:
+    if count < len(_VECTOR_COLOURS):
+        return _VECTOR_COLOURS[count]
+    # Lighter than those listed, and a golden angle apart in hue, so that no two are the same.
+    return _hex(count * 0.382 % 1, 0.62, 0.75)
 
 
 def _darker(colour: str, steps: int) -> str:
     hue, light, saturation = colorsys.rgb_to_hls(*(int(colour[i : i + 2], 16) / 255 for i in (1, 3, 5)))
-    channels = colorsys.hls_to_rgb(hue, light * 0.68**steps, saturation)
-    return "#" + "".join(f"{round(channel * 255):02x}" for channel in channels)
+    return _hex(hue, light * 0.68**steps, saturation)
+
+
+def _hex(hue: float, light: float, saturation: float) -> str:
+    return "#" + "".join(f"{round(channel * 255):02x}" for channel in colorsys.hls_to_rgb(hue, light, saturation))
 
 
 def title(record: Record) -> str:
