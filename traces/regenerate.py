@@ -12,11 +12,15 @@ HERE = Path(__file__).resolve().parent
 def save(result, name):
     """Saves with source paths relative to the repository, so that the file is the same on every machine."""
 
-    def relative(entries):
-        return [entry._replace(file=Path(entry.file).relative_to(HERE.parent).as_posix()) for entry in entries]
+    def relative(file):
+        return Path(file).relative_to(HERE.parent).as_posix()
+
+    def moved(entries):
+        return [entry._replace(file=relative(entry.file)) for entry in entries]
 
     record = result._record
-    result._record = replace(record, instrs=relative(record.instrs), buffers=relative(record.buffers))
+    listing = {relative(file): lines for file, lines in record.listing.items()}
+    result._record = replace(record, instrs=moved(record.instrs), buffers=moved(record.buffers), listing=listing)
     result.save(HERE / f"{name}.ascendsim")
 
 

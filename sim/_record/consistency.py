@@ -85,3 +85,5 @@ def _check_trace(record: Record) -> None:
         for name, (low, high) in limits.items():
             if name in (table.dtype.names or ()) and ((table[name] < low) | (table[name] >= high)).any():
                 raise ValueError(f"the trace's `{name}` column is out of range")
+    if (record.handovers["via"] < 0).any():  # unlike a row, a hand-over always has its wait
+        raise ValueError("the hand-overs' `via` column is out of range")
