@@ -10,6 +10,7 @@ from .listings import devices, models
 from .run import report, run
 from .scripts import ExecCommand, exec_
 from .sweep import sweep
+from .timeline import timeline
 from .validation import calibrate, validate
 
 app = typer.Typer(
@@ -42,5 +43,6 @@ app.command("exec", cls=ExecCommand, context_settings={"ignore_unknown_options":
 app.command()(validate)
 app.command()(calibrate)
 app.command()(report)
+app.command()(timeline)
 app.command()(devices)
 app.command()(models)

@@ -64,6 +64,8 @@ def compare(
         if any(len(result._record.rows) for result in ran):
             written.append(out / "compare.png")
             comparison.plot_timeline(written[-1])
+            written.append(out / "compare.html")
+            comparison.to_html(written[-1])
         for number, result in enumerate(ran, 1):
             written.append(out / f"{number}-{file_name(result.device.name)}.ascendsim")
             result.save(written[-1])

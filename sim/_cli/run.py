@@ -85,11 +85,12 @@ def run(
     raise typer.Exit(int(evaluation.correct is False))
 
 
-def _only_run_in(folder: Path) -> Path:
-    found = sorted(folder.glob("*.ascendsim"))
+def saved_run_at(path: Path) -> Path:
+    """The file itself, or the only saved run in a folder."""
+    found = sorted(path.glob("*.ascendsim")) if path.is_dir() else [path]
     if len(found) != 1:
         names = ", ".join(path.name for path in found)
-        raise UsageError(f"{folder} holds " + (f"several saved runs. Name one: {names}" if found else "no saved run"))
+        raise UsageError(f"{path} holds " + (f"several saved runs. Name one: {names}" if found else "no saved run"))
     return found[0]
 
 
@@ -107,7 +108,7 @@ def report(
 
     if saved_run.is_file() and not zipfile.is_zipfile(saved_run):
         refuse_measurements(saved_run)
-    evaluation = evaluation_of(load(_only_run_in(saved_run) if saved_run.is_dir() else saved_run))
+    evaluation = evaluation_of(load(saved_run_at(saved_run)))
     check_folder(out)
     if as_json:
         show.print_json(figures(evaluation) | {"verdict": str(evaluation.result.verdict())})

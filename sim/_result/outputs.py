@@ -6,10 +6,10 @@ from pathlib import Path
 
 from .._files import StrPath
 from .._views.csv import write_csv
-from .._views.html import cores_within
+from .._views.focus import leading_cores
 from .result import Result
 
-_PERFETTO_ROWS = 300_000  # about 100 MB of JSON
+_PERFETTO_ROWS = 20_000  # about 6 MB of JSON
 _MOST_NAME_BYTES = 150
 
 
@@ -33,7 +33,7 @@ def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool
     if len(record.rows):
         result.plot_timeline(path("timeline.png"))
         result.to_html(path("timeline.html"))
-        result.to_perfetto(path("perfetto.json"), cores=record.traced_cores[: cores_within(record, _PERFETTO_ROWS)])
+        result.to_perfetto(path("perfetto.json"), cores=leading_cores(record, _PERFETTO_ROWS))
         write_csv(result.stalls(), path("stalls.csv"))
         write_csv(result.lines(), path("lines.csv"))
     return written

@@ -1,6 +1,6 @@
 """The object that a run returns. pandas and matplotlib load only when a table or a picture is asked for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -11,12 +11,12 @@ from pydantic import BaseModel
 
 from .._device import Device
 from .._diagnostics import Diagnostic, UsageError
-from .._files import StrPath, atomic_write
+from .._files import StrPath
 from .._isa.machine import Pipe
 from .._isa.placeholder import Placeholder
 from .._record import store
 from .._record.record import Record
-from .._views import html, perfetto, trust, verdict
+from .._views import html, page, perfetto, trust, verdict
 from .._views.traffic import gm_traffic
 from .tensors import to_numpy
 from .what_if import Variant
@@ -220,16 +220,24 @@ class Result:
         return plot_roofline(self._record, path, ax)
 
     def to_perfetto(self, path: StrPath, *, cores: Iterable[int] | int | None = None) -> None:
-        """Writes trace-event JSON for ui.perfetto.dev."""
+        """Writes trace-event JSON for ui.perfetto.dev, compressed if `path` ends in .gz."""
         perfetto.write_perfetto(self._record, path, cores)
 
-    def to_html(self, path: StrPath | None = None, *, cores: Iterable[int] | int | None = None) -> html.Page:
-        """One offline page with zoom, pan and hover, written to `path` if given. A notebook shows it inline."""
-        page = html.timeline_page(self._record, cores)
-        if path is not None:
-            with atomic_write(path) as stream:
-                stream.write(page.text.encode())
-        return page
+    def to_html(
+        self,
+        path: StrPath | None = None,
+        *,
+        cores: Iterable[int] | int | None = None,
+        beside: "Result | Sequence[Result]" = (),
+    ) -> page.Page:
+        """The timeline and the source as one offline page, written to `path` if given. A notebook shows it inline.
+
+        beside: another run, or several, to show under this one on the same axis.
+        """
+        others = beside if isinstance(beside, list | tuple) else [beside]
+        if strangers := [other for other in others if not isinstance(other, Result)]:
+            raise UsageError(f"beside takes a Result or a list of them, not {strangers[0]!r}. `load` opens a saved run")
+        return page.timeline_page([run._record for run in (self, *others)], path, cores)
 
     def save(self, path: StrPath) -> None:
         """Writes the run, outputs included, for `ascendsim.load` and `ascendsim report`."""

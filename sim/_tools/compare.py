@@ -12,6 +12,7 @@ from .._files import StrPath
 from .._isa.placeholder import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
+from .._views.page import Page
 from ..modelling import Evaluation
 from .targets import Target, TargetLike, checked_mode, figures, refusal
 
@@ -43,10 +44,17 @@ class Comparison:
         """The first core of each run, stacked on one axis of microseconds."""
         from .._views.timeline import plot_stacked
 
-        records = [result._record for result in self.results if result and len(result._record.rows)]
-        if not records:
-            raise UsageError("no device ran the kernel with a trace, so there is no timeline")
-        return plot_stacked(records, path, color)
+        return plot_stacked([result._record for result in self._traced()], path, color)
+
+    def to_html(self, path: StrPath | None = None) -> Page:
+        """The runs' timelines on one axis, as one offline page. It is written to `path` if given."""
+        first, *others = self._traced()
+        return first.to_html(path, beside=others)
+
+    def _traced(self) -> list[Result]:
+        if traced := [result for result in self.results if result and len(result._record.rows)]:
+            return traced
+        raise UsageError("no device ran the kernel with a trace, so there is no timeline")
 
     def _by_device(self) -> pd.DataFrame:
         table = self.table.set_index("device").dropna(axis="columns", how="all")

@@ -1,11 +1,15 @@
 """The trace in Chrome's trace-event JSON, which ui.perfetto.dev opens."""
 
+import gzip
 import json
+import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from .._diagnostics import short_name
 from .._engine import trace
 from .._files import StrPath, atomic_write
 from .._isa.machine import UNIT_NAMES
@@ -35,7 +39,7 @@ def _events(record: Record, cores: list[int]) -> Iterator[dict[str, Any]]:
         track_of, rows[lanes.rows].tolist(), strict=True
     ):
         instr, time_us = record.instrs[number], start_ns[row] / 1e3
-        args = {"source": f"{instr.file}:{instr.line}", "code": instr.source, "cycles": end - start}
+        args = {"source": f"{short_name(instr.file)}:{instr.line}", "code": instr.source, "cycles": end - start}
         args |= {"bytes": instr.size_bytes, "iteration": iteration}
         if cause != trace.PIPE:
             args["waited for"] = describe_wait(record, cause, via, instr).text
@@ -62,9 +66,13 @@ def _events(record: Record, cores: list[int]) -> Iterator[dict[str, Any]]:
 
 def write_perfetto(record: Record, path: StrPath, cores: Cores) -> None:
     record.need_trace("a Perfetto export")
-    events = _events(record, choose_cores(record, cores, None))
-    with atomic_write(path) as stream:
-        about = json.dumps({"title": title(record), "clock_mhz": record.device.clock_mhz})
+    chosen = choose_cores(record, cores, None)
+    events, share = _events(record, chosen), f"{len(chosen)} of {len(record.active_cores)}"
+    with (
+        atomic_write(path) as file,
+        gzip.GzipFile("", "wb", 4, file, mtime=0) if os.fspath(path).endswith(".gz") else nullcontext(file) as stream,
+    ):
+        about = json.dumps({"title": title(record), "clock_mhz": record.device.clock_mhz, "cores": share})
         stream.write(f'{{"displayTimeUnit": "ns", "otherData": {about}, "traceEvents": [\n'.encode())
         for count, event in enumerate(events):
             stream.write((",\n" * bool(count) + json.dumps(event, separators=(",", ":"))).encode())

@@ -26,7 +26,7 @@ def test_only_real_leftovers_are_named(cli, tmp_path):
     assert "note" not in cli("report", tmp_path, "--out", tmp_path).err
     assert "note" not in cli("compare", *ADD, "--out", tmp_path).err
     fewer = cli("compare", *ADD, "trace=0", "--device", "a2", "--out", tmp_path)
-    assert fewer.err.endswith("not of this run: 2-950PR_9589.ascendsim, compare.png\n")
+    assert fewer.err.endswith("not of this run: 2-950PR_9589.ascendsim, compare.html, compare.png\n")
 
 
 def test_a_name_becomes_one_short_file_name():

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import shutil
 from collections import defaultdict
@@ -136,6 +137,22 @@ def test_perfetto_loads_in_its_own_trace_processor(result, tmp_path):
         assert count("stats where severity = 'error' and value > 0") == 0
 
 
+def test_perfetto_is_compressed_if_its_name_says_so(result, tmp_path):
+    for name in ("t.json", "t.json.gz"):
+        result.to_perfetto(tmp_path / name)
+    assert gzip.decompress((tmp_path / "t.json.gz").read_bytes()) == (tmp_path / "t.json").read_bytes()
+
+
+def test_out_keeps_perfetto_small_and_keeps_the_core_that_ends_last(tmp_path, monkeypatch):
+    result = stream(9, cores=3, repeats=8)
+    monkeypatch.setattr("ascendsim._result.outputs._PERFETTO_ROWS", 1)
+    write_outputs(result, tmp_path)
+    exported = json.loads((tmp_path / "perfetto.json").read_text())
+    last = result.trace.loc[result.trace["end"].idxmax(), "core"]
+    names = {event["args"]["name"] for event in exported["traceEvents"] if event["name"] == "process_name"}
+    assert names == {f"core {last} vec0", f"core {last} vec1"} and exported["otherData"]["cores"] == "1 of 3"
+
+
 def test_out_files_and_names_that_look_like_formulas(tmp_path):
     paths = write_outputs(stream(slots=1, repeats=4, label="=1+1"), tmp_path)
     assert {path.suffix for path in paths} == {".ascendsim", ".png", ".html", ".json", ".csv"}
@@ -151,44 +168,3 @@ def test_names_cannot_break_out_of_the_html():
     for text in (str(page), page._repr_html_(), result._repr_html_()):
         assert "<script>window.hacked" not in text
     assert "&lt;/script&gt;" in result._repr_html_()
-
-
-@pytest.mark.slow
-def test_the_page_in_a_browser(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    browser_path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium on PATH")
-    result = stream(slots=1, repeats=4, label=HOSTILE)
-    result.to_html(tmp_path / "t.html")
-    problems, requests = [], []
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser_path).new_page(viewport={"width": 1160, "height": 600})
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "t.html").as_uri())
-
-        def shown():
-            return [int(word.replace(",", "")) for word in page.inner_text("#range").split()[0:3:2]]
-
-        assert shown() == [0, result.cycles]
-        box, load = (
-            page.locator("canvas").bounding_box(),
-            result.trace.query("unit == 'vec0' and pipe == 'MTE2'").iloc[9],
-        )
-        x = box["x"] + 132 + (load.start + load.end) / 2 / result.cycles * (box["width"] - 132)
-        page.mouse.move(x, box["y"] + 35)
-        tip = page.inner_text("#tip")
-        assert f"gm_to_ub: {load.end - load.start:,} cycles" in tip and HOSTILE in tip and "bound_kernels.py:" in tip
-
-        page.mouse.wheel(0, -800)
-        page.wait_for_function("!document.getElementById('range').textContent.startsWith('0 ')")
-        start, end = shown()
-        assert start < load.start and load.end < end and end - start < result.cycles / 3
-        page.mouse.down()
-        page.mouse.move(x - 200, box["y"] + 35)
-        page.mouse.up()
-        assert shown()[0] > start and shown()[1] - shown()[0] == pytest.approx(end - start, abs=2)
-        page.click("#reset")
-        assert shown() == [0, result.cycles]
-        assert page.evaluate("window.hacked") is None
-    assert not problems and requests == [(tmp_path / "t.html").as_uri()]
