@@ -41,4 +41,4 @@ def test_an_ascii_system_loses_no_file(tmp_path):
     command = [sys.executable, "-m", "ascendsim", "compare", *ADD, "--device", "d.toml", "--out", "o"]
     done = subprocess.run(command, cwd=tmp_path, env=plain, capture_output=True, text=True)
     assert done.returncode == 0 and "Glyph" not in done.stderr, done.stderr
-    assert len(list((tmp_path / "o").iterdir())) == 3
+    assert len(list((tmp_path / "o").iterdir())) == 4

@@ -25,6 +25,18 @@ COUNT_PIXELS = """(canvas, [red, green, blue]) => {
   }
   return count;
 }"""
+WRITTEN = """async () => {
+  const pens = CanvasRenderingContext2D.prototype, { fillText } = pens, written = [];
+  pens.fillText = function (text, x, y) {
+    const right = x + this.measureText(text).actualBoundingBoxRight;
+    written.push([this.canvas.id, text, right <= this.canvas.clientWidth]);
+    fillText.call(this, text, x, y);
+  };
+  document.getElementById("reset").click();
+  await new Promise(requestAnimationFrame);
+  pens.fillText = fillText;
+  return written;
+}"""
 
 
 class Timeline:
@@ -235,6 +247,16 @@ def test_a_window_does_not_make_a_pipe_look_idle(show):
     page["#legend button:has-text('exp')"].click()
     page["#next"].click()
     assert page.has_pinned(first) and f"Idle for {first.start - before.end:,} cycles" in page.text("#details")
+
+
+def test_the_whole_run_names_its_blanks_its_busy_shares_and_whole_ticks(show):
+    result = stream(24, trace_window=(3000, 4000))
+    written = show(result).frame.evaluate(WRITTEN)
+    texts = [text for canvas, text, _ in written if canvas == "chart"]
+    assert texts.count("not traced") == 2 and any(text.startswith("launch") for text in texts)
+    assert f"{result.utilisation.loc[('vec0', 'MTE2'), 'ratio']:.0%}" in texts
+    ticks = [fits for canvas, _, fits in written if canvas == "axis"]
+    assert len(ticks) > 4 and all(ticks)
 
 
 def test_wheel_drag_buttons_and_keys_move_the_view(show, short):
