@@ -43,6 +43,7 @@ from ascendsim.modelling import (
     ladder,
     reshaped,
     round_up,
+    run_of,
     spans,
     split_options,
     takes_device_keys,
@@ -147,6 +148,7 @@ def _plan(total: int, dtype: DType, blocks: int, schedule: _Schedule, device: De
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(x: Any, y: Any, *, device: DeviceLike = "a2", mode: str = "full", op: str = "add", **keywords: Any) -> Result:
     """Adds two tensors of one shape. `keywords` are the schedule (docs/models.md) and `simulate`'s options."""
     options, keys = split_options(keywords)
@@ -175,7 +177,7 @@ def _tolerance(_: _Problem, expected: np.ndarray[Any, Any], dtype: DType) -> flo
     return epsilon(dtype) * float(np.abs(expected).max()) if dtype.is_float else 0.0
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="add",
     summary="x + y, streamed through UB by every vector core",
     problem=_Problem,
@@ -192,4 +194,6 @@ MODEL = Model(
         "l2_bypass": (False, True),
         "bank_conflict": (False,),
     },
+    stages={"add": ["V"]},
+    problem_of=lambda x, **_: {"rows": 1, "cols": math.prod(x.shape)},
 )

@@ -53,6 +53,7 @@ from ascendsim.modelling import (
     ceil_div,
     empty_like,
     epsilon,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -139,6 +140,7 @@ def _attention_scores(q: GMTensor, k: GMTensor, out: GMTensor, schedule: _Schedu
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(q: Any, k: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """q is [B, H, Sq, D] and k is [B, H, Skv, D]; `outputs[0]` is [B, H, Sq, Skv].
 
@@ -165,7 +167,7 @@ def reference(q: Any, k: Any) -> np.ndarray[Any, Any]:
     return np.concatenate([np.exp(tile - tile.max(axis=-1, keepdims=True)) for tile in tiles], axis=-1)
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="attention_scores",
     summary="exp(Q K^T / sqrt(D) - max) by tiles: the cube feeds the vec side through a ping-pong workspace",
     problem=_Problem,
@@ -176,4 +178,6 @@ MODEL = Model(
     flops=lambda p: 2.0 * p.B * p.H * p.Sq * p.Skv * p.D,
     tolerance=lambda _, __, dtype: epsilon(dtype),
     choices={"cv_slots": (1, 2, 3, 4, 6)},
+    stages={"hand-over of the scores": ["workspace"], "Q K^T": ["MTE1", "M"], "maximum and exp": ["V"]},
+    problem_of=lambda q, k, **_: dict(zip(("B", "H", "Sq", "D"), q.shape, strict=True), Skv=k.shape[2]),
 )

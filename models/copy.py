@@ -39,6 +39,7 @@ from ascendsim.modelling import (
     ceil_div,
     empty_like,
     round_up,
+    run_of,
     spans,
     split_options,
     takes_device_keys,
@@ -132,6 +133,7 @@ def _copy_through_l1(x: GMTensor, identity: GMTensor, out: GMTensor, plan: _Plan
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Loads the matrix `x`. `keywords` are the schedule (docs/models.md) and `simulate`'s options."""
     options, keys = split_options(keywords)
@@ -168,7 +170,7 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(as_float64(x))
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="copy",
     summary="loads a matrix into UB or L1: what GM delivers for a tile shape",
     problem=_Problem,
@@ -179,4 +181,6 @@ MODEL = Model(
     flops=lambda _: 0,
     tolerance=lambda *_: 0,
     choices={"tile_rows": (8, 16, 32, 64, 128, 256), "tile_cols": (128, 256, 512, 1024, 2048, 4096)},
+    stages={"way out through the cube": ["MTE1", "M", "FIX"]},
+    problem_of=lambda x, **_: {"rows": x.shape[0], "cols": x.shape[1]},
 )

@@ -11,12 +11,13 @@ from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError
 from ascendsim.a2 import DT
-from ascendsim.modelling import DeviceLike, Model, Positive, reshaped, tensor_spec
+from ascendsim.modelling import DeviceLike, Model, Positive, reshaped, run_of, tensor_spec
 from ascendsim.models import flash_attention
 
 __all__ = ["MODEL", "reference", "run"]
 
 
+@run_of(lambda: MODEL)
 def run(
     q: Any,
     cache: Any,
@@ -75,7 +76,12 @@ class _Problem(flash_attention.Sequences):
         return 2.0 * self.H * self.pairs() * (2 * self.D + self.Dr)
 
 
-MODEL = Model(
+def _problem_of(q: Any, cache: Any, latent: int, **rest: Any) -> dict[str, Any]:
+    B, H, Sq, width = q.shape
+    return {"B": B, "H": H, "Sq": Sq, "D": latent, "Dr": width - latent} | _Problem.keys_of(cache.shape[1], rest)
+
+
+MODEL: Model[Any] = Model(
     name="mla",
     summary="multi-head latent attention: flash attention over one shared cache, which is both K and V",
     problem=_Problem,
@@ -87,4 +93,6 @@ MODEL = Model(
     tolerance=(_Problem.o_tolerance, _Problem.lse_tolerance),
     keywords=_Problem.keywords,
     choices=flash_attention.choices,
+    stages=flash_attention.MODEL.stages,
+    problem_of=_problem_of,
 )

@@ -38,6 +38,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     reshaped,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -185,6 +186,7 @@ class _Problem(Params):
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     x: Any, gamma: Any, eps: float = 1e-6, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any
 ) -> Result:
@@ -220,7 +222,7 @@ def reference(x: Any, gamma: Any, eps: float = 1e-6) -> np.ndarray[Any, Any]:
     return np.asarray(wide / np.sqrt(np.mean(wide * wide, axis=-1, keepdims=True) + eps) * as_float64(gamma))
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="rms_norm",
     summary="x / sqrt(mean(x^2) + eps) * gamma along rows of any length",
     problem=_Problem,
@@ -232,4 +234,6 @@ MODEL = Model(
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-5) * float(np.abs(expected).max()),
     keywords=lambda p: {"eps": p.eps},
     choices=RowSchedule.choices,
+    stages={"normalisation": ["V"]},
+    problem_of=lambda x, **_: {"rows": math.prod(x.shape[:-1]), "cols": x.shape[-1]},
 )

@@ -24,6 +24,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     reshaped,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -130,6 +131,7 @@ class _Problem(Params):
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(x: Any, cos: Any, sin: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Rotates x [..., H, D] by each token's angles. cos and sin are [..., D/2], in x's type or in float32.
 
@@ -175,7 +177,7 @@ def _with_angles(_: _Problem, x: Any, angles: Any, __: Any) -> tuple[Any, ...]:
     return x, *(function(as_float64(angles)).astype(angles.dtype) for function in (np.cos, np.sin))
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="rope",
     summary="rotary position embedding, pairing the two halves of each head",
     problem=_Problem,
@@ -187,4 +189,6 @@ MODEL = Model(
     flops=lambda p: 3.0 * p.rows * p.H * p.D,
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-6) * float(np.abs(expected).max()),
     choices=RowSchedule.choices,
+    stages={"rotation": ["V"], "loads of cos and sin": ["MTE2 cos", "MTE2 sin"]},
+    problem_of=lambda x, **_: {"rows": math.prod(x.shape[:-2]), "H": x.shape[-2], "D": x.shape[-1]},
 )

@@ -45,6 +45,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     reshaped,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -198,6 +199,7 @@ class _Problem(Params):
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """Softmax along the last axis. `keywords` are the schedule (docs/row-operators.md) and `simulate`'s options."""
     options, keys = split_options(keywords)
@@ -222,7 +224,7 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="softmax",
     summary="softmax along rows of any length, on the vec side",
     problem=_Problem,
@@ -236,4 +238,6 @@ MODEL = Model(
         max(epsilon(dtype), 1e-5) * float(expected.max()) + 2.0**-25 * (dtype is DT.half)
     ),
     choices=RowSchedule.choices,
+    stages={"softmax": ["V"]},
+    problem_of=lambda x, **_: {"rows": math.prod(x.shape[:-1]), "cols": x.shape[-1]},
 )

@@ -22,6 +22,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     reshaped,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -95,6 +96,7 @@ class _Problem(Params):
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: Any) -> Result:
     """silu(a) * b, where x [..., 2n] is a and then b along its last axis. The result is [..., n].
 
@@ -122,7 +124,7 @@ def reference(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(a * np.exp(-np.logaddexp(0, -a)) * b)
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="swiglu",
     summary="silu(a) * b for the two halves of each row",
     problem=_Problem,
@@ -133,4 +135,6 @@ MODEL = Model(
     flops=lambda p: 2.5 * p.rows * p.cols,  # negate, exp, add, divide and multiply for each pair
     tolerance=lambda _, expected, dtype: max(epsilon(dtype), 1e-6) * float(np.abs(expected).max()),
     choices=RowSchedule.choices,
+    stages={"gating": ["V"]},
+    problem_of=lambda x, **_: {"rows": math.prod(x.shape[:-1]), "cols": x.shape[-1]},
 )

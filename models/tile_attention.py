@@ -13,6 +13,7 @@ from ascendsim.modelling import (
     Params,
     Positive,
     empty_like,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -123,6 +124,7 @@ def _tile_attention(
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     q: Any, k: Any, v: Any, causal: bool = False, device: DeviceLike = "351x", mode: str = "full", **keywords: Any
 ) -> Result:
@@ -160,7 +162,7 @@ def _as_flash(problem: _Problem) -> Any:
     return flash_attention.MODEL.problem.parse(problem.model_dump())
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="tile_attention",
     summary="flash attention in the tile language, the softmax split between the vec sub-blocks",
     problem=_Problem,
@@ -173,4 +175,12 @@ MODEL = Model(
     keywords=lambda p: {"causal": p.causal},
     default_device="351x",
     choices={"tile_q": (32, 64, 128, 256), "tile_kv": (64, 128, 256, 512), "group": (1, 2, 3, 4)},
+    stages={
+        "loads of Q, K and V": ["MTE2 *_ptr"],
+        "stores of O": ["out_ptr"],
+        "Q K^T and P V": ["MTE1", "M"],
+        "softmax and update of O": ["V"],
+        "hand-overs between cube and vec": ["MTE2", "FIX", "MTE3"],
+    },
+    problem_of=lambda q, k, v, causal, **_: dict(_shape(q, k, v, causal)),
 )

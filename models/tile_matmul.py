@@ -16,6 +16,7 @@ from ascendsim.modelling import (
     as_dtype,
     as_float64,
     empty_like,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -87,6 +88,7 @@ def _tile_matmul(
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     a: Any,
     b: Any,
@@ -121,7 +123,7 @@ def reference(a: Any, b: Any, bias: Any = None, epilogue: str = "gelu") -> np.nd
     return matmul.reference(a, b, epilogue)
 
 
-MODEL = Model(
+MODEL: Model[Any] = Model(
     name="tile_matmul",
     summary="activation(A @ B + bias) in the tile language, the epilogue split between the vec sub-blocks",
     problem=_Problem,
@@ -135,4 +137,11 @@ MODEL = Model(
     default_device="351x",
     choices=dict.fromkeys(("tile_m", "tile_n", "tile_k"), (32, 64, 128, 256))
     | {"unroll": (1, 2, 4), "split": ("m", "n")},
+    stages={
+        "loads of A and B": ["MTE2 *_ptr"],
+        "stores of C": ["c_ptr"],
+        "products": ["MTE1", "M"],
+        "epilogue": ["FIX", "MTE2", "V"],
+    },
+    problem_of=lambda a, b, **_: {"M": a.shape[0], "K": a.shape[1], "N": b.shape[1]},
 )

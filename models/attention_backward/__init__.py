@@ -17,6 +17,7 @@ from ascendsim.modelling import (
     Positive,
     as_float64,
     epsilon,
+    run_of,
     split_options,
     takes_device_keys,
     usable_cores,
@@ -34,6 +35,7 @@ __all__ = ["MODEL", "reference", "run"]
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     q: Any,
     k: Any,
@@ -125,7 +127,12 @@ class _Problem(Variant, Batch):
         return 2 * epsilon(dtype) * max(float(np.abs(expected).max()), 0.1)
 
 
-MODEL = Model(
+def _problem_of(q: Any, k: Any, v: Any, **rest: Any) -> dict[str, Any]:
+    sizes = dict(zip(("B", "H", "Sq", "D"), q.shape, strict=True), Hkv=k.shape[1], Skv=k.shape[2], Dv=v.shape[3])
+    return sizes | {key: rest[key] for key in ("causal", "layout", "q_lens", "kv_lens")}
+
+
+MODEL: Model[Any] = Model(
     name="attention_backward",
     summary="dQ, dK and dV of attention, from its output and log-sum-exp: grouped heads and lengths",
     problem=_Problem,
@@ -138,4 +145,14 @@ MODEL = Model(
     keywords=_Problem.keywords,
     prepare=_Problem.prepare,
     choices=choices,
+    stages={
+        "sums of dQ, dK and dV": ["ws_d[qkv]", "ub_zeros", "ub_sums", "ub_gradients"],
+        "row sums of dO * O": ["ub_o", "ub_wide_*", "ub_dots", "lanes"],
+        "hand-over of S and dP": ["ws_s", "ws_dp", "FIX"],
+        "hand-over of P and dS": ["ws_p", "ws_ds", "MTE3"],
+        "loads of Q, K, V and dO": ["MTE2 l1_*"],
+        "the five products": ["MTE1", "M"],
+        "P and dS": ["V", "ub_statistics"],
+    },
+    problem_of=_problem_of,
 )

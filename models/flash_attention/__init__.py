@@ -7,7 +7,16 @@ from typing import Any
 
 from ascendsim import KernelError, Result, load_device, simulate
 from ascendsim.a2 import DT
-from ascendsim.modelling import DeviceLike, Model, empty_like, reshaped, split_options, takes_device_keys, usable_cores
+from ascendsim.modelling import (
+    DeviceLike,
+    Model,
+    empty_like,
+    reshaped,
+    run_of,
+    split_options,
+    takes_device_keys,
+    usable_cores,
+)
 from ascendsim.modelling.sequences import from_gm, shape_in_gm, to_gm
 
 from ._choices import choices
@@ -25,6 +34,7 @@ __all__ = ["MODEL", "Sequences", "choices", "reference", "run"]
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     q: Any,
     k: Any,
@@ -122,7 +132,23 @@ def reference(
     return (out, lse) if variant.lse else out
 
 
-MODEL = Model(
+def _problem_of(q: Any, k: Any, v: Any, latent: int | None, **rest: Any) -> dict[str, Any]:
+    sizes = dict(zip(("B", "H", "Sq", "D"), q.shape, strict=True), Dv=latent if v is None else v.shape[3])
+    return sizes | Sequences.keys_of(k.shape[1] if rest["block_table"] is not None else k.shape[2], rest)
+
+
+_STAGES = {
+    "merge of the splits": ["ws_partial_*", "ub_merge_*"],
+    "hand-over of S": ["ws_s", "FIX ub_s"],
+    "hand-over of P": ["ws_p", "MTE3 l1_p"],
+    "hand-over of O": ["ws_o", "FIX ub_o"],
+    "loads of K and V": ["MTE2 k", "MTE2 v"],
+    "Q K^T and P V": ["MTE1", "M"],
+    "update of O": ["V ub_total", "V ub_result"],
+    "softmax": ["V"],
+}
+
+MODEL: Model[Any] = Model(
     name="flash_attention",
     summary="softmax(Q K^T / sqrt(D)) V with online softmax: prefill and decode, pages, lengths and windows",
     problem=Problem,
@@ -134,4 +160,6 @@ MODEL = Model(
     tolerance=(Problem.o_tolerance, Problem.lse_tolerance),
     keywords=Problem.keywords,
     choices=choices,
+    stages=_STAGES,
+    problem_of=_problem_of,
 )

@@ -28,6 +28,14 @@ class Sequences(Batch, Variant):
             raise ValueError(f"page={self.page} gives more than {_MOST_PAGES:,} pages. Time a part of the batch")
         return self
 
+    @staticmethod
+    def keys_of(keys: int, call: dict[str, Any]) -> dict[str, Any]:
+        """From the keywords of `run`. `keys` is the cache's length, or that of a page."""
+        found = {key: call[key] for key in ("causal", "window", "layout", "q_lens", "kv_lens") if key in call}
+        if call.get("block_table") is None:
+            return found | {"Skv": keys}
+        return found | {"page": keys, "Skv": keys * np.shape(call["block_table"])[1]}
+
     def cache(self, heads: tuple[int, ...], width: int) -> Placeholder:
         """K or V. `heads` is empty for a cache that has no such axis."""
         axes = (max(int(self._pages().sum()), 1), self.page, *heads) if self.page else (self.B, *heads, self.Skv)

@@ -26,6 +26,7 @@ from ascendsim.modelling import (
     empty_like,
     epsilon,
     reshaped,
+    run_of,
     split_options,
     takes_device_keys,
     tensor_spec,
@@ -74,6 +75,7 @@ def _matmul(
 
 
 @takes_device_keys
+@run_of(lambda: MODEL)
 def run(
     a: Any,
     b: Any,
@@ -213,6 +215,12 @@ def _keywords(p: _Problem) -> dict[str, Any]:
     return {"epilogue": p.epilogue, "scale_a": scale_a, "scale_b": scale_b, "out": p.out}
 
 
+def _problem_of(a: Any, b: Any, epilogue: str, scale_a: Any, scale_b: Any, **_: Any) -> dict[str, Any]:
+    lead, m, n, k, _dtype = _sizes(a, b)
+    scales = "none" if scale_a is None and scale_b is None else "tensor"
+    return {"batch": math.prod(lead), "M": m, "N": n, "K": k, "epilogue": epilogue, "scales": scales}
+
+
 def _tolerance(problem: _Problem, expected: np.ndarray[Any, Any], dtype: DType) -> float:
     """One rounding of the output, and K roundings in fp32 of sums that grow as the root of K."""
     if not dtype.is_float:
@@ -233,4 +241,11 @@ MODEL: Model[Any] = Model(
     tolerance=_tolerance,
     keywords=_keywords,
     choices=choices,
+    stages={
+        "loads of A and B": ["MTE2 l1_*"],
+        "stores of C": ["c"],
+        "products": ["MTE1", "M"],
+        "epilogue": ["FIX", "MTE2", "V", "MTE3"],
+    },
+    problem_of=_problem_of,
 )

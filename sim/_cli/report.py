@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .._result.result import Result
+    from .._views.verdict import Verdict
     from ..modelling import Evaluation, Model
 
 _BAR_CELLS = 30
@@ -66,10 +67,12 @@ def _mode_text(evaluation: Evaluation) -> str:
     return f"full; {judgement}: {error}"
 
 
-def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
+def print_run(evaluation: Evaluation, figures: dict[str, Any], verdict: Verdict) -> None:
     result, traffic = evaluation.result, evaluation.result.traffic()
     record, device = result._record, result.device
-    print(f"{record.kernel} on {device.name} ({device.arch}, {record.cores} cores at {device.clock_mhz:g} MHz)")
+    active = len(record.active_cores)
+    cores = f"{active} of " * (active < device.cube_cores) + f"{device.cube_cores} core{'s' * (device.cube_cores > 1)}"
+    print(f"{record.kernel} on {device.name} ({device.arch}, {cores} at {device.clock_mhz:g} MHz)")
     print(f"  mode        {_mode_text(evaluation)}")
     if result.schedule:
         words = (f"{key}={int(value) if isinstance(value, bool) else value}" for key, value in result.schedule.items())
@@ -82,7 +85,7 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
     print(f"  throughput  {figures['tflops']:.4g} TFLOPS{share}")
     print(
         f"  GM traffic  {size_text(figures['gm_bytes'])} at {traffic['gm_tbps']:.2f} TB/s; "
-        f"{traffic['l2_hit_rate']:.0%} of reads hit L2"
+        f"{traffic['l2_hit_rate']:.0%} of reads hit L2; HBM at {traffic['hbm_share']:.0%} of its limit"
     )
     print("\nPipe utilisation (mean over active cores)")
     full, empty = "█·" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
@@ -91,9 +94,13 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any]) -> None:
             cells = round(ratio * _BAR_CELLS)
             print(f"  {name.replace('_', ' '):<10}  {full * cells}{empty * (_BAR_CELLS - cells)} {ratio:6.1%}")
     print()
-    print_wrapped(str(result.verdict()))
+    print_wrapped(str(verdict))
     for diagnostic in result.diagnostics:
         print(f"\n{diagnostic}")
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {"verdict": str(verdict), "advice": [advice._asdict() for advice in verdict.advice]}
 
 
 def print_what_ifs(result: Result, answers: dict[str, Result]) -> None:

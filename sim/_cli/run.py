@@ -1,7 +1,9 @@
 """`ascendsim run`, and `ascendsim report` for a run that was saved."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +19,9 @@ from .options import (
     check_folder,
     split_devices,
 )
+
+if TYPE_CHECKING:
+    from .._result.result import Result
 
 
 def run(
@@ -36,10 +41,14 @@ def run(
     extra_slot: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also time it with another slot in this buffer or mutex.")
     ] = None,
+    tries: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Launches that the verdict may spend on trying its advice.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate a model and report its time, throughput, utilisation and what bounds it."""
     from .._device import load_device, split_config
+    from .._result.what_if import checked_speed
     from .._tools.progress import run_spinner
     from .._tools.targets import Target, checked_mode, figures, refusal
     from .._tools.user_files import UserFile
@@ -60,29 +69,47 @@ def run(
         key: value for key, value in {"cores": cores, "l2": l2, "strict": strict or None}.items() if value is not None
     }
     target.check(params)
+    speeds = [checked_speed(name) for name in faster or ()]
     check_folder(out)
+    refused = None
     try:
         with run_spinner(title) as progress:
             evaluation = target.run(params | {"progress": progress}, chip, mode)
             result = evaluation.result
-            answers = {f"{name} were twice as fast": result.what_if(faster=name) for name in faster or ()}
-            answers |= {f"{name} had another slot": result.what_if(extra_slot=name) for name in extra_slot or ()}
+            verdict = result.verdict(tries=tries)
+            answers = {f"{name} were twice as fast": result.what_if(faster=name) for name in speeds}
+            for name in extra_slot or ():
+                try:
+                    answers[f"{name} had another slot"] = result.what_if(extra_slot=name)
+                except UsageError as error:  # only the run shows which names there are, and it must not be lost
+                    refused = error
     except KernelError as error:
         if as_json:
             show.print_json(refusal(chip, error))
         raise
     numbers = figures(evaluation)
-    if as_json:
-        extras = {"verdict": str(result.verdict()), "what_if_us": {key: r.time_us for key, r in answers.items()}}
-        show.print_json({"model": title} | numbers | extras)
-    else:
-        show.print_run(evaluation, numbers)
-        show.print_what_ifs(result, answers)
-    if out is not None:
-        from .._result.outputs import write_outputs
-
-        show.print_written(write_outputs(result, out))
+    with _writing(result, out):
+        if as_json:
+            what_ifs = {"what_if_us": {key: r.time_us for key, r in answers.items()}}
+            show.print_json({"model": title} | numbers | show.verdict_json(verdict) | what_ifs)
+        else:
+            show.print_run(evaluation, numbers, verdict)
+            show.print_what_ifs(result, answers)
+    if refused:
+        raise refused
     raise typer.Exit(int(evaluation.correct is False))
+
+
+@contextmanager
+def _writing(result: "Result", out: Path | None, *, save: bool = True) -> Iterator[None]:
+    """Writes the files of `--out` after the report, even if its reader has gone, as `head` does."""
+    try:
+        yield
+    finally:
+        if out is not None:
+            from .._result.outputs import write_outputs
+
+            show.print_written(write_outputs(result, out, save=save))
 
 
 def saved_run_at(path: Path) -> Path:
@@ -110,11 +137,9 @@ def report(
         refuse_measurements(saved_run)
     evaluation = evaluation_of(load(saved_run_at(saved_run)))
     check_folder(out)
-    if as_json:
-        show.print_json(figures(evaluation) | {"verdict": str(evaluation.result.verdict())})
-    else:
-        show.print_run(evaluation, figures(evaluation))
-    if out is not None:
-        from .._result.outputs import write_outputs
-
-        show.print_written(write_outputs(evaluation.result, out, save=False))
+    verdict = evaluation.result.verdict()
+    with _writing(evaluation.result, out, save=False):
+        if as_json:
+            show.print_json(figures(evaluation) | show.verdict_json(verdict))
+        else:
+            show.print_run(evaluation, figures(evaluation), verdict)

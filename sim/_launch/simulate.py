@@ -142,6 +142,7 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def _run(tensors: Sequence[Any], options: Options, spare: Spare, variant: Variant) -> Result:
+    options = options if variant.traced else replace(options, trace=False)
     looked_up: dict[Buffer, Bytes] = {}
 
     def inputs(buffer: Buffer) -> Bytes | None:

@@ -35,6 +35,7 @@ def check_record(record: Record) -> None:
     _within("a count of work or bytes", [record.flops, record.instructions, *astuple(record.traffic)], 0)
     _within("the trace's window", [record.kept.start_cycle], -_MOST_CYCLES, _MOST_CYCLES)
     _within("a vendor's cost", record.vendor[1:] if record.vendor else (), 0, 1e6)
+    _within("a model's FLOPs or a trial's time", [record.useful_flops or 0, *(t.time_us for t in record.trials)], 0)
     _among("the mode", [record.mode], ("full", "timing", "estimate"))
     _among("the cube's type", [record.cube_dtype], (*DTYPES, "hf32"))
     for instr in record.instrs:

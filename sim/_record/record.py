@@ -66,6 +66,16 @@ class ScalarStall(NamedTuple):
     cycles: int
 
 
+class Trial(NamedTuple):
+    """The time of the launch with one change. Just one of `keys`, `slots` and `rate` is set."""
+
+    time_us: float
+    keys: dict[str, bool | int | float | str | None] = {}  # noqa: RUF012  # of a model; None leaves a key out
+    slots: tuple[str, ...] = ()  # the buffers and mutexes that got another
+    rate: str = ""  # what was made twice as fast
+    lacks: str = ""  # why the chip has no room for it
+
+
 @dataclass(frozen=True)
 class Record:
     kernel: str
@@ -91,6 +101,9 @@ class Record:
     listing: Listing = field(default_factory=dict)
     warm: bool = False  # as after an identical launch
     useful_flops: float | None = None  # as a model counts them
+    stages: dict[str, tuple[str, ...]] = field(default_factory=dict)  # see `Model.stages`
+    trials: tuple[Trial, ...] = ()  # made when a verdict was asked for
+    tried: str = ""  # how far they went: "enough", "few" or, if no verdict was asked for, empty
     vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
 
     @property

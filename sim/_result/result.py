@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .._record.record import Record
 from .._views import html, page, perfetto, trust, verdict
 from .._views.traffic import gm_traffic
 from .tensors import to_numpy
+from .trials import Schedules, run_trials
 from .what_if import Variant
 
 if TYPE_CHECKING:
@@ -36,11 +37,13 @@ class Result:
     def __init__(self, record: Record, outputs: tuple[Any, ...], live: tuple[Variant, Rerun] | None = None) -> None:
         self._record = record
         self._live = live
+        self._schedules: Schedules | None = None
+        self._tries: int | None = None
         self.outputs = outputs
 
     def __getstate__(self) -> dict[str, Any]:
         # The recording holds closures, which cannot be pickled; a copy is like a loaded run.
-        return {"_record": self._record, "_live": None, "outputs": self.outputs}
+        return {"_record": self._record, "_live": None, "_schedules": None, "outputs": self.outputs}
 
     @property
     def device(self) -> Device:
@@ -66,6 +69,16 @@ class Result:
     def time_range_us(self) -> tuple[float, float]:
         """(low, high) around `time_us`. Four measurements in five should fall within it."""
         return trust.time_range_us(self._record)
+
+    @property
+    def flops(self) -> float:
+        """A model's useful operations, without padding or masked-off work. For a bare kernel, those of its mmads."""
+        return self._record.flops if self._record.useful_flops is None else self._record.useful_flops
+
+    @property
+    def tflops(self) -> float:
+        """`flops` over `time_us`."""
+        return self.flops / self.time_us / 1e6 if self.time_us else 0.0
 
     @property
     def simulated_fraction(self) -> float:
@@ -145,8 +158,22 @@ class Result:
         """Bytes to and from GM and HBM, their rates, and the share of reads that hit L2."""
         return gm_traffic(self._record)
 
-    def verdict(self) -> verdict.Verdict:
-        """What bounds the kernel, and the three lines that cost most. Print it."""
+    def verdict(self, *, tries: int | None = None) -> verdict.Verdict:
+        """What bounds the kernel, the changes that gained when they were tried, and what costs most. Print it.
+
+        tries: the most launches to spend on trials, or 0 for none. By default as many as take a few seconds. The
+            trials are kept, and saved with the run.
+        """
+        if tries is not None and not (isinstance(tries, Integral) and tries >= 0):
+            raise UsageError(f"tries must be a whole number of at least 0, not {tries!r}")
+        if tries == 0:
+            return verdict.judge(replace(self._record, trials=(), tried=""))
+        if self._live and self.cycles and (not self._record.tried or tries not in (None, self._tries)):
+            variant, rerun = self._live
+            self._record = run_trials(
+                self._record, variant, lambda v: self._rerun(rerun, v)._record, self._schedules, tries
+            )
+            self._tries = tries
         return verdict.judge(self._record)
 
     def what_if(
@@ -171,8 +198,12 @@ class Result:
             variant = variant.with_extra_slot(extra_slot, self._record)
         if faster is not None:
             variant = variant.sped_up(faster.value if isinstance(faster, Pipe) else faster, factor)
+        return self._rerun(rerun, variant)
+
+    def _rerun(self, rerun: Rerun, variant: Variant) -> "Result":
         answer = rerun(variant)
-        answer._record = replace(answer._record, schedule=self.schedule, vendor=self._record.vendor)
+        of_model = {name: getattr(self._record, name) for name in ("schedule", "vendor", "useful_flops", "stages")}
+        answer._record = replace(answer._record, **of_model)
         return answer
 
     def plot_timeline(

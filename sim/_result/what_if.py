@@ -9,7 +9,7 @@ from .._device import Device, load_device
 from .._diagnostics import Location, UsageError, unknown_name
 from .._isa.machine import Pipe
 from .._record.record import Record
-from .._views.verdict import reuse_waits
+from .._views.bounds import reuse_waits
 from .._workload.protocol import Recording
 from .._workload.resolver import Speedups
 
@@ -19,12 +19,19 @@ _BANDWIDTHS = {"HBM": _HBM_KEYS, "L2": _L2_KEYS, "GM": (*_HBM_KEYS, *_L2_KEYS)}
 SPEEDS = (*(pipe.value for pipe in Pipe if pipe is not Pipe.ALL), *_BANDWIDTHS)
 
 
+def checked_speed(name: object) -> str:
+    if str(name).upper() not in SPEEDS:
+        raise unknown_name("pipe or bandwidth", name, SPEEDS)
+    return str(name).upper()
+
+
 class Variant(NamedTuple):
     """What a launch runs, and on what."""
 
     recording: Recording
     device: Device
     speedups: Speedups
+    traced: bool = True  # as far as the launch's options ask for it
 
     def with_device_keys(self, keys: Mapping[str, Any]) -> "Variant":
         device = load_device(self.device, **keys)
@@ -37,9 +44,7 @@ class Variant(NamedTuple):
 
     def sped_up(self, name: str, factor: float) -> "Variant":
         """`name` is a pipe, whose rate goes up while its latencies stay, or a shared bandwidth."""
-        if str(name).upper() not in SPEEDS:
-            raise unknown_name("pipe or bandwidth", name, SPEEDS)
-        name, device = name.upper(), self.device
+        name, device = checked_speed(name), self.device
         if name in _BANDWIDTHS:
             rates = {key: getattr(device.gm, key) * factor for key in _BANDWIDTHS[name]}
             return self._replace(device=load_device(device, gm=rates))
@@ -53,4 +58,5 @@ class Variant(NamedTuple):
         waits = reuse_waits(record, np.flatnonzero(record.rows["via"] >= 0))
         guards = {record.instrs[via] for owner, _, via in waits if owner == name}
         lines = {Location(wait.file, wait.line) for wait in guards if wait.flag}
-        return Variant(*self.recording.with_extra_slot(self.device, name, lines), self.speedups)
+        recording, device = self.recording.with_extra_slot(self.device, name, lines)
+        return self._replace(recording=recording, device=device)

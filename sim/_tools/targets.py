@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -92,7 +93,10 @@ class Target:
         options, own = split_options(params)
         if self.is_model:
             with using(self.subject) as model:
-                return model.evaluate(own, device, mode, **options)
+                evaluation = model.evaluate(own, device, mode, **options)
+            if schedules := evaluation.result._schedules:  # a verdict runs the model's code later
+                evaluation.result._schedules = schedules._replace(setting=partial(using, self.subject))
+            return evaluation
         if isinstance(self.subject, Launchable):
             return evaluation_of(launch(self.subject, self.args, own, device, Options(mode=mode, **options)))
         return evaluation_of(call_host(self.subject, self.args, params, device, mode))
@@ -113,8 +117,7 @@ class Target:
 
 
 def evaluation_of(result: Result) -> Evaluation:
-    """For a kernel that is not a model, the FLOPs are those that its mmads perform."""
-    return Evaluation(result, result._record.flops)
+    return Evaluation(result, result.flops)
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:
@@ -133,7 +136,7 @@ def figures(evaluation: Evaluation) -> dict[str, Any]:
         **dict(zip(("low_us", "high_us"), result.time_range_us, strict=True)),
         "tflops": tflops,
         "share_of_peak": tflops / peak if record.flops else None,
-        "bound": result.verdict().bound,
+        "bound": result.verdict(tries=0).bound,
         **sides,
         "gm_bytes": round(traffic["read_bytes"] + traffic["write_bytes"]),
         "l2_hit_rate": traffic["l2_hit_rate"],

@@ -13,6 +13,7 @@ def gm_traffic(record: Record) -> dict[str, float]:
         "l2_hit_rate": max(0.0, 1 - traffic.hbm_read_bytes / traffic.read_bytes) if traffic.read_bytes else 0.0,
         "gm_tbps": (traffic.read_bytes + traffic.write_bytes) / seconds / 1e12,
         "hbm_tbps": (traffic.hbm_read_bytes + traffic.hbm_write_bytes) / seconds / 1e12,
+        "hbm_share": least_us(record)["HBM"] / seconds / 1e6,
     }
 
 

@@ -1,9 +1,13 @@
 """A model as the tools see it: keys in, and a checked run out."""
 
+import functools
+import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -11,14 +15,19 @@ from .._device import Device, DeviceLike, load_device
 from .._diagnostics import UsageError, unknown_name
 from .._isa.machine import DType
 from .._isa.placeholder import Placeholder, as_dtype
-from .._launch.options import Options
+from .._launch.hooks import forced_options, launch_hooks
+from .._launch.options import OPTION_NAMES, Options
+from .._record.record import Record
 from .._result.result import Result
+from .._result.tensors import describe, is_tensor
+from .._result.trials import Schedules
 from ._host import as_float64
 from ._params import Params
 
 _KINDS = {"integer": "a whole number", "number": "a number", "boolean": "0, 1"}
 
 P = TypeVar("P", bound=Params)
+_Arguments = ParamSpec("_Arguments")
 Array = np.ndarray[Any, Any]
 Tolerance = Callable[[P, Array, DType], float]
 Choices = Mapping[str, Iterable[Any]]
@@ -92,6 +101,10 @@ class Model(Generic[P]):
         or agree with each other, such as the output and log-sum-exp that a backward pass takes.
     choices: the values worth trying for each schedule key, or a function of `(problem, device)` that gives them.
         `tune` searches these, the first keys first. Leave out keys that change the result or the inputs' layout.
+        A verdict tries a few of them.
+    stages: names for parts of the kernel, which a verdict then gives in place of lines. Each has patterns such as
+        "V" or "FIX ub_s*": pipes and buffers, all of which an instruction must have. The first that fits counts.
+    problem_of: the problem's keys, from the arguments of `run` by name. `run_of` needs it.
     """
 
     name: str
@@ -107,6 +120,8 @@ class Model(Generic[P]):
     default_device: str = "a2"
     prepare: Callable[..., Sequence[Any]] = _as_given
     choices: Choices | Callable[[P, Device], Choices] = field(default_factory=dict, hash=False)
+    stages: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
+    problem_of: Callable[..., Mapping[str, Any]] | None = None
 
     def keys(self) -> dict[str, dict[str, Any]]:
         """Each key's `default`, None where the device or the other keys decide, what it `takes` and what it `means`."""
@@ -134,7 +149,10 @@ class Model(Generic[P]):
     def choices_for(self, params: Mapping[str, Any], device: DeviceLike | None = None) -> dict[str, list[Any]]:
         """The values worth trying for each schedule key that `params` leaves open. Some mixes of them will not fit."""
         problem, given = self.parse(params)
-        chip, taken = load_device(device or self.default_device), set(map(str.lower, given))
+        found, taken = self._choices(problem, load_device(device or self.default_device)), set(map(str.lower, given))
+        return {key: values for key, values in found.items() if key.lower() not in taken}
+
+    def _choices(self, problem: P, chip: Device) -> dict[str, list[Any]]:
         declared = self.choices(problem, chip) if callable(self.choices) else self.choices
         found = {}
         for key, values in declared.items():
@@ -143,7 +161,7 @@ class Model(Generic[P]):
             if isinstance(values, str) or not isinstance(values, Iterable):
                 raise UsageError(f"the choices of {self.name} for {key} must be a list, not {values!r}")
             found[key] = list(dict.fromkeys(x.item() if isinstance(x, np.generic) else x for x in values))
-        return {key: values for key, values in found.items() if values and key.lower() not in taken}
+        return {key: values for key, values in found.items() if values}
 
     def input_bytes(self, problem: P) -> int:
         """The size of the problem's tensors."""
@@ -157,6 +175,7 @@ class Model(Generic[P]):
         problem, schedule = self.parse(params)
         chip, checked = load_device(device or self.default_device), Options(mode=mode, **options)
         inputs, keywords = self.inputs(problem), self.keywords(problem)
+        again = functools.partial(self.run, *inputs, **keywords)
         if checked.mode == "full":
             if (size_bytes := self.input_bytes(problem)) > checked.max_memory_bytes // 8:
                 raise UsageError(
@@ -168,8 +187,25 @@ class Model(Generic[P]):
         if not isinstance(result, Result):
             raise UsageError(f"`run` of {self.name} must return the Result of its launch, not {type(result).__name__}")
         result.schedule = result.schedule or self.schedule.parse(schedule)
+        self._claim(result, problem, again, schedule | options)
         errors = self._errors(problem, result, self.reference(*inputs, **keywords)) if result.mode == "full" else ()
         return Evaluation(result, self.flops(problem), errors)
+
+    def _claim(self, result: Result, problem: P, again: Callable[..., Result], keywords: Mapping[str, Any]) -> None:
+        """Gives `result` what the model knows. `again` runs its problem, and `keywords` were its keys and options."""
+        stages = {name: (each,) if isinstance(each, str) else tuple(each) for name, each in self.stages.items()}
+        result._record = replace(result._record, useful_flops=float(self.flops(problem)), stages=stages)
+        chip, mode = result.device, "estimate" if result.mode == "estimate" else "timing"
+        options = {key: keywords[key] for key in ("l2", "max_iterations", "max_memory_bytes") if key in keywords}
+        names = {name.lower(): name for name in (*self.schedule.model_fields, "cores")}
+        given = {names[key.lower()]: x for key, x in keywords.items() if key.lower() in names and x is not None}
+
+        def timed(keys: Mapping[str, Any]) -> Record:
+            # A tool that watches or steers the user's launches must not take a trial for one.
+            with launch_hooks(), forced_options(None, False), warnings.catch_warnings(action="ignore"):
+                return again(device=chip, mode=mode, trace=False, **options, **keys)._record
+
+        result._schedules = Schedules(given, functools.partial(self._choices, problem, chip), timed)
 
     def _errors(self, problem: P, result: Result, reference: Array | tuple[Array, ...]) -> tuple[OutputError, ...]:
         references = reference if isinstance(reference, tuple | list) else (reference,)
@@ -183,6 +219,44 @@ class Model(Generic[P]):
             OutputError(_distance(as_float64(output), expected), float(rule(problem, expected, as_dtype(output.dtype))))
             for output, expected, rule in zip(result.outputs, references, rules, strict=False)
         )
+
+
+def run_of(
+    model: Callable[[], Model[Any]],
+) -> Callable[[Callable[_Arguments, Result]], Callable[_Arguments, Result]]:
+    """On `run`, as `@run_of(lambda: MODEL)`: a direct call then gives a `Result` like that of `MODEL.evaluate`.
+
+    Its `flops` are the model's, and its verdict names stages and tries keys. The model needs `problem_of`.
+    """
+
+    def decorate(run: Callable[_Arguments, Result]) -> Callable[_Arguments, Result]:
+        signature = inspect.signature(run)
+        rest = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), "")
+
+        @functools.wraps(run)
+        def claiming(*args: _Arguments.args, **keywords: _Arguments.kwargs) -> Result:
+            own = model()
+            if own.problem_of is None:
+                raise UsageError(f"`run` of {own.name} has @run_of, so its Model needs `problem_of`")
+            result, call = run(*args, **keywords), signature.bind(*args, **keywords)
+            call.apply_defaults()
+            named = call.arguments.pop(rest, {}) | call.arguments
+            with suppress(UsageError):  # `run` may take more than the keys can say
+                problem = own.problem.parse(own.problem_of(**named))
+                # The result must not keep large inputs alive.
+                for name, spec in zip(signature.parameters, own.inputs(problem), strict=False):
+                    if isinstance(spec, Placeholder) and is_tensor(named.get(name)):
+                        named[name] = describe(named[name], name)
+                how = {name.lower() for name in (*own.schedule.model_fields, *OPTION_NAMES, "device")}
+                what = {name: value for name, value in named.items() if name.lower() not in how}
+                own._claim(
+                    result, problem, functools.partial(run, **what), {k: named[k] for k in named if k not in what}
+                )
+            return result
+
+        return claiming
+
+    return decorate
 
 
 def _distance(output: Array, expected: Array) -> float:

@@ -50,7 +50,7 @@ def stream(barriers, slots=DBuff, passes=12, work=2):
 def test_barriers_that_make_pipes_take_turns_are_the_bound(barriers, slots):
     verdict = stream(barriers, slots)
     assert verdict.bound == "barrier" and "`bar_all()` at line" in verdict.summary
-    assert "Give it another slot" not in verdict.summary
+    assert not verdict.advice
 
 
 def test_barriers_are_not_blamed_where_they_cost_little():

@@ -163,3 +163,12 @@ def test_light_commands_load_no_heavy_library(word):
     ran = subprocess.run([sys.executable, "-X", "importtime", "-m", "ascendsim", word], capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert ran.returncode == 0 and "typer" in loaded and not loaded & {"pandas", "matplotlib", "torch", "scipy"}
+
+
+def test_a_bad_question_costs_no_report(cli):
+    words = "run", "add", "rows=8", "cols=128", "blocks=1", "--tries", "0", "--faster", "V"
+    early = cli(*words, "--faster", "exp")
+    assert (early.status, early.out) == (2, "") and "unknown pipe or bandwidth 'exp'" in early.err
+    late = cli(*words, "--extra-slot", "sum")
+    assert late.status == 2 and "Did you mean 'sums'" in late.err
+    assert "(a2, 1 of 20 cores at" in late.out and "V were twice as fast" in late.out

@@ -180,7 +180,7 @@ def test_a_window_that_kept_nothing_is_blamed_for_it():
 def test_a_verdict_admits_when_no_pipe_is_saturated():
     short, long = stream(4, repeats=6), stream(48, repeats=16)
     assert 0.6 < short.utilisation["ratio"].max() < 0.85 < long.utilisation["ratio"].max()
-    assert ["more overlap" in run.verdict().summary for run in (short, long)] == [True, False]
+    assert ["No pipe is saturated" in run.verdict().summary for run in (short, long)] == [True, False]
 
 
 def test_what_if_takes_device_keys():

@@ -35,7 +35,7 @@ def test_a_run_comes_back_whole(tmp_path, options):
     for again in (ascendsim.load(tmp_path / "run"), pickle.loads(pickle.dumps(result))):
         assert (again.cycles, again.time_us, again.device) == (result.cycles, result.time_us, result.device)
         assert again.trace.equals(result.trace) and again.utilisation.equals(result.utilisation)
-        assert again.verdict() == result.verdict() and again.traffic() == result.traffic()
+        assert again.verdict() == result.verdict(tries=0) and again.traffic() == result.traffic()
         np.testing.assert_array_equal(again.outputs[0], result.outputs[0])
 
 
