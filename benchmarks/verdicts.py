@@ -11,6 +11,7 @@ import warnings
 from collections import Counter
 
 from ascendsim import models
+from ascendsim.modelling import split_options
 
 SHAPES = {
     "add": ["rows=8 cols=2048", "rows=4096 cols=4096", "rows=1024 cols=4096 bufs=1 tile=2048"],
@@ -52,7 +53,9 @@ def check(name, words, device, audit=False):
     verdict = result.verdict()
     if verdict.advice:
         text = verdict.advice[0].text
-        gain = 1 - model.evaluate(followed(keys, text), device, "timing").result.time_us / result.time_us
+        options, keys = split_options(followed(keys, text))
+        fresh = model.evaluate(keys, device, "timing", **{name: int(value) for name, value in options.items()})
+        gain = 1 - fresh.result.time_us / result.time_us
         return "gains" if gain >= 0.02 else "FAILS", f"{text}: {gain:.1%}"
     if "Little is left to gain" not in str(verdict):
         return "NEITHER", ""

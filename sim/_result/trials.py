@@ -48,8 +48,9 @@ def run_trials(
     rates = () if is_launch_bound(record) else bound.rates
     if tries is None and search.affordable < _ENOUGH_SCHEDULES and slack(record)[1] <= LITTLE_SLACK:
         return replace(record, tried="few")  # long launches, and little to hope for
-    if schedules is None:
+    if not record.stages:  # the kernel is the user's to rewrite
         search.try_slots(variant, rerun)
+    if schedules is None:
         search.try_rates(rates, variant, rerun)
     else:
         # A key can be acted on, so most of the budget is for those.
@@ -135,7 +136,7 @@ class _Search:
         choices: Mapping[str, Sequence[Any]] = {}
         with suppress(UsageError):
             choices = schedules.choices()
-        if not choices or (given := self._same_work(schedules)) is None:
+        if (given := self._same_work(schedules)) is None:
             return
         found_gain = 0.0
         for line in _lines(self.record, given, choices, bound):
@@ -144,6 +145,8 @@ class _Search:
                 merged = {key: value for key, value in {**given, **keys}.items() if value is not None}
                 if not (other := self._launch(schedules.run, merged)):
                     break
+                if keys.get("cores") and other.traffic.write_bytes < self.record.traffic.write_bytes:
+                    break  # the kernel counts on all its cores, and now leaves work undone
                 gain = self._keep(other, keys=dict(keys))
                 # More blocks than there is work change nothing, so a value further on still may.
                 if gain <= best_gain + LEAST_GAIN / 4 and not (gain == best_gain and any(map(_SPREADS.search, keys))):
@@ -175,6 +178,8 @@ def _lines(record: Record, given: Keys, choices: Mapping[str, Sequence[Any]], bo
     contested = _contested(record)
     spaces = {buffer.space.lower()[:2] for buffer in record.buffers if buffer.name in contested}
     ranked: list[tuple[int, list[Keys]]] = []
+    if launch_share > 0.2 and "blocks" not in choices and active > 1:
+        ranked.append((0, [{"cores": active >> halvings} for halvings in range(1, active.bit_length())]))
     for key, values in choices.items():
         now = record.schedule.get(key)
         if not isinstance(now, int | float) or isinstance(now, bool) or any(isinstance(v, str) for v in values):

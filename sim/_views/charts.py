@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .._diagnostics import UsageError
 from .._files import StrPath
@@ -113,6 +114,8 @@ def plot_roofline(record: Record, path: StrPath | None, ax: Axes | None) -> Figu
     for height, label, colour in tops:
         ax.axhline(height, color=colour, linestyle="--", label=label)
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylabel="TFLOPS")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:,g}", minor_formatter=NullFormatter())
     ax.set(xlabel=f"{'cube ' * bool(record.flops)}FLOPs per byte, read or written")
     ax.set_ylim(top=1.5 * max([top, *(height for height, _, _ in tops if height < 10 * top)]))
     heading = f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS{' issued' * bool(record.flops)}"

@@ -26,7 +26,7 @@ from .waits import WAIT_COLOURS, critical_rows, idle_before, row_waits
 WIDTH = 12.0
 _LANE_INCHES = 0.27
 _UNIT_GAP = 0.5  # lanes
-_LAUNCH_SHARE = 0.5  # of the trace's width, at most
+_LAUNCH_SHARE = 1.0  # of the trace's width, at most
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -176,8 +176,8 @@ def _limits(record: Record) -> list[str]:
             f"{_DOUBLED.get(trial.rate, f'{trial.rate} twice as fast')} it would take {_outcome(trial.time_us, gain)}"
         )
         mend = _MENDS.get(trial.rate, f"Move fewer bytes through {trial.rate}")
-        # A model's user sets keys, and does not rewrite its kernel.
-        found.append(f"With {outcome}." if record.schedule else f"{mend}: with {outcome}.")
+        # Whoever is shown stages sets keys, and does not rewrite the kernel.
+        found.append(f"With {outcome}." if record.stages else f"{mend}: with {outcome}.")
     return found
 
 

@@ -33,7 +33,7 @@ if __name__ == "__main__":
 
 
 def test_run_reports_and_report_reads_it_back(cli, tmp_path):
-    ran = cli("run", *SMALL, "--device", "A2", "--out", tmp_path, "--faster", "V")
+    ran = cli("run", *SMALL, "--device", "A2", "--out", tmp_path, "--faster", "V", "--tries", "2")
     assert ran.status == 0
     for text in ("values checked", "TFLOPS", "of the cube's peak", "vec V", "Bound by", "V were twice as fast"):
         assert text in ran.out
@@ -43,7 +43,7 @@ def test_run_reports_and_report_reads_it_back(cli, tmp_path):
 
 
 def test_json_is_one_document(cli):
-    run = json.loads(cli("run", *SMALL, "--json").out)
+    run = json.loads(cli("run", *SMALL, "--json", "--tries", "1").out)
     assert run["tflops"] == pytest.approx(4 * 128 * 256 * 128 / run["time_us"] / 1e6)
     assert (run["device"], run["diagnostics"], run["mode"]) == ("910B3", [], "full")
     compared = json.loads(cli("compare", *SMALL, "--device", "a2", "--device", "351x", "--json").out)
@@ -54,7 +54,7 @@ def test_json_is_one_document(cli):
 
 
 def test_a_large_run_is_estimated_and_says_so(cli):
-    ran = cli("run", "add", "rows=131072", "cols=65536")
+    ran = cli("run", "add", "rows=131072", "cols=65536", "--tries", "0")
     assert ran.status == 0 and "estimate (" in ran.out and "values not checked" in ran.out
 
 

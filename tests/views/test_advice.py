@@ -29,7 +29,8 @@ def added(rows=8, **keys):
     [
         ("add", "rows=8 cols=2048", "gains"),
         ("add", "rows=256 cols=2048 bufs=1 tile=1024", "gains"),
-        ("copy", "rows=2048 cols=2048", "little left"),
+        ("copy", "rows=64 cols=512", "gains"),
+        ("copy", "rows=4096 cols=4096", "little left"),
         pytest.param("matmul", "M=512 N=512 K=1024 l1_bufs=1", "gains", marks=pytest.mark.slow),
         pytest.param("flash_attention", "H=1 Sq=256 Skv=1024 preload=0 kv_splits=1", "gains", marks=pytest.mark.slow),
     ],
