@@ -88,6 +88,9 @@ class Findings:
         self._first: dict[tuple[str, Severity, frozenset[Location]], Diagnostic] = {}
         self._counts: dict[tuple[str, Severity, frozenset[Location]], int] = {}
 
+    def count(self) -> int:
+        return sum(self._counts.values())
+
     def add(self, diagnostic: Diagnostic) -> None:
         key = (diagnostic.code, diagnostic.severity, frozenset(diagnostic.locations))
         self._first.setdefault(key, diagnostic)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._device import Device
 from .._isa.memory import Buffer, GmTransfer
+from .._isa.region import Region
 
 _RECENT_TILES = 4096  # for each shape
 _Lines = NDArray[np.int64] | slice  # a slice where they are consecutive, which is quicker
@@ -79,8 +80,7 @@ class L2:
         if key not in self._patterns:
             starts = skew + np.arange(gm.rows) * gm.pitch_bytes
             first, last = starts // self._line_bytes, (starts + gm.row_bytes - 1) // self._line_bytes
-            lines = np.add.outer(first, np.arange((last - first).max() + 1))
-            self._patterns[key] = np.unique(np.minimum(lines, last[:, None]))
+            self._patterns[key] = Region(first, last - first + 1).addresses()
         return self._patterns[key]
 
     def evicted_bytes(self) -> float:

@@ -99,10 +99,22 @@ class UnitGmRaces:
         self._races = races
         self._unit = unit
         # The scalar stores still in the data cache, by tensor and line.
-        self.cached: defaultdict[tuple[Buffer, int], list[tuple[dict[GmUser, int], GmUser]]] = defaultdict(list)
+        self._cached: defaultdict[tuple[Buffer, int], list[tuple[dict[GmUser, int], GmUser]]] = defaultdict(list)
+        self._users: dict[Instr, list[GmUser]] = {}
 
-    def users(self, step: Step) -> list[GmUser]:
-        """What to `check` at each execution of the step's instruction."""
+    def check(self, step: Step) -> bool:
+        """For a WORK step whose clock is known. Says whether it mattered here."""
+        users = self._users.get(step.instr)
+        if users is None:
+            users = self._users[step.instr] = self._users_of(step)
+        for user in users:
+            self._check(user, step)
+        if isinstance(step.instr.detail, CacheClean):
+            self._flush(step.instr.detail, step)
+            return True
+        return bool(users)
+
+    def _users_of(self, step: Step) -> list[GmUser]:
         instr, races, users = step.instr, self._races, []
         for access in instr.accesses if instr.is_work else ():
             polls = Trait.ACQUIRES in instr.traits and not access.writes
@@ -114,7 +126,7 @@ class UnitGmRaces:
                     users.append(GmUser(self._unit, step, access._replace(region=races.line), areas, _LINE))
         return users
 
-    def check(self, user: GmUser, step: Step) -> None:
+    def _check(self, user: GmUser, step: Step) -> None:
         offset, region = offset_of(user.access, step.payload), user.access.region
         if user.way == _LINE:
             offset -= offset % region.high
@@ -150,15 +162,15 @@ class UnitGmRaces:
             uses[user] = index
         elif uses.get(user) != UNFLUSHED:
             uses[user] = UNFLUSHED
-            self.cached[user.access.place.buffer, area.offset // self._races.line.high].append((uses, user))
+            self._cached[user.access.place.buffer, area.offset // self._races.line.high].append((uses, user))
 
-    def flush(self, clean: CacheClean, step: Step) -> None:
+    def _flush(self, clean: CacheClean, step: Step) -> None:
         """A scalar store is complete only from here."""
         if clean.entire:
-            lines = list(self.cached)
+            lines = list(self._cached)
         else:
             in_gm = clean.place.space is Space.GM
             lines = [(clean.place.buffer, step.payload // self._races.line.high)] if in_gm else []
         for line in lines:
-            for uses, store in self.cached.pop(line, ()):
+            for uses, store in self._cached.pop(line, ()):
                 uses[store] = step.index

@@ -15,27 +15,35 @@ from .._workload.protocol import Workload
 from .clocks import FIELD, SCALAR_STORES, Clocks, advance, is_scalar_store, shift_in_core
 from .flag_modes import FlagModes
 from .flags import Handoffs
+from .gm_races import UnitGmRaces
 from .races import Races
-from .replay import Step
+from .replay import Step, UnitObserver
 from .small_products import SmallProducts
+from .twins import Twins
 
 _LARGEST_FLAG_BYTES = 512
 _LOOSE_PIPES = Pipe.S, Pipe.FIX  # see `_note_extra_order`
+# By index, the clock and shift of a unit's steps that meet other units, in GM or through a flag.
+_Outward = dict[int, tuple[int, int]]
 
 
 class Ordering:
     """The checks that go by order. `observer` follows one unit of a replay."""
 
-    def __init__(self, workload: Workload, v_barriers: bool) -> None:
+    def __init__(self, workload: Workload, v_barriers: bool, twins: Twins) -> None:
         self.findings = workload.findings
         self.clocks = Clocks(workload)
         self.handoffs = Handoffs(workload)
         # What precedes the latest small writes to each block of GM, any of which may be a flag that a unit polls.
         self.published: dict[tuple[Buffer, int], int] | None = {} if workload.facts.polls else None
         self.races = Races(workload, self.clocks, v_barriers and not workload.device.vector.orders_itself)
+        self._twins = twins
+        self._outward: dict[Unit, _Outward] = {}
 
-    def observer(self, unit: Unit) -> "_UnitOrder":
-        return _UnitOrder(self, unit)
+    def observer(self, unit: Unit) -> UnitObserver:
+        if (leader := self._twins.leader_of(unit.core)) is not None:
+            return _TwinOrder(self, unit, self._outward[Unit(leader, unit.slot)])
+        return _UnitOrder(self, unit, self._outward.setdefault(unit, {}) if unit.core in self._twins.leaders else None)
 
     def report(self) -> None:
         self.races.log.report(self.findings, self.handoffs)
@@ -52,9 +60,31 @@ class _PipeOrder:
         self.index = 0  # of its latest instruction
 
 
+class _TwinOrder:
+    """Its steps have the clocks of its leader's, which is all that the checks of GM need."""
+
+    issue_clock = 0
+
+    def __init__(self, ordering: Ordering, unit: Unit, outward: _Outward) -> None:
+        self._unit = unit
+        self._outward = outward
+        self._handoffs = ordering.handoffs
+        self._gm = UnitGmRaces(ordering.races.gm, unit)
+
+    def executed(self, step: Step) -> None:
+        if known := self._outward.get(step.index):
+            step.clock, step.shift = known
+            if step.instr.kind == WORK:
+                self._gm.check(step)
+            else:
+                self._handoffs.add(self._unit, step)
+
+
 class _UnitOrder:
-    def __init__(self, ordering: Ordering, unit: Unit) -> None:
+    def __init__(self, ordering: Ordering, unit: Unit, outward: _Outward | None) -> None:
         self.issue_clock = 0
+        self._outward = outward
+        self._gm = UnitGmRaces(ordering.races.gm, unit)
         self._unit = unit
         self._findings = ordering.findings
         self._handoffs = ordering.handoffs
@@ -88,6 +118,8 @@ class _UnitOrder:
                 clock = self._through_memory(step, clock, self._published)
             step.clock = clock
             self._check(step)
+            if self._gm.check(step):
+                self._keep(step)
             if instr.pipe is Pipe.M:
                 self._products.add(step)
         if pipe is self._scalar:
@@ -127,7 +159,12 @@ class _UnitOrder:
         if instr.flag is not None and instr.flag.scope is not Scope.UNIT:
             self._handoffs.add(self._unit, step)
             self._modes.add(step)
+            self._keep(step)
         return clock
+
+    def _keep(self, step: Step) -> None:
+        if self._outward is not None:
+            self._outward[step.index] = step.clock, step.shift
 
 
 def _note_extra_order(findings: Findings, earlier: Step, later: Step) -> None:

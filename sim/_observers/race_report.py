@@ -57,6 +57,9 @@ class RaceLog:
     def __init__(self) -> None:
         self._races: dict[frozenset[Location], _Race] = {}
 
+    def __len__(self) -> int:
+        return len(self._races)
+
     def add(self, earlier: Touch, later: Touch) -> None:
         key = frozenset((earlier.location, later.location))
         race = self._races.get(key) or self._races.setdefault(key, _Race(earlier, later))

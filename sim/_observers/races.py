@@ -16,12 +16,11 @@ from .._isa.instr import Instr
 from .._isa.machine import Pipe, Space, Unit
 from .._isa.memory import Access
 from .._isa.region import Region, union
-from .._ops.debug import CacheClean
 from .._ops.fractal_loads import FractalCopy
 from .._workload.protocol import Workload
 from .areas import Areas
 from .clocks import CORE_FIELDS, FIELD, SCALAR_STORES, Clocks, is_scalar_store, shift_in_core
-from .gm_races import GmRaces, GmUser, UnitGmRaces
+from .gm_races import GmRaces
 from .race_report import RaceLog, Touch
 from .replay import Step
 from .values import owner
@@ -139,11 +138,10 @@ class _UnitRaces:
         self._unit = unit
         self._base = races.clocks.base(unit.core)
         self._latest = races.tables[unit.core]
-        self._users: dict[Instr, tuple[_User, list[GmUser]]] = {}
-        self._gm = UnitGmRaces(races.gm, unit)
+        self._users: dict[Instr, _User] = {}
 
     def check(self, step: Step) -> None:
-        user, gm_users = self._users.get(step.instr) or self._first_use(step)
+        user = self._users.get(step.instr) or self._first_use(step)
         latest, clock = self._latest, step.clock >> self._base & CORE_FIELDS
         checks, instr = user.checks, step.instr
         if instr.as_run is not None:
@@ -158,13 +156,9 @@ class _UnitRaces:
             executions[instr] = step.index
             if instr is not step.instr and len(executions) > 2 * _EXACT_RUNS:
                 user.loose[self._unit.core] = _oldest_merged(executions)
-        for gm_user in gm_users:
-            self._gm.check(gm_user, step)
-        if self._gm.cached and isinstance(step.instr.detail, CacheClean):
-            self._gm.flush(step.instr.detail, step)
 
-    def _first_use(self, step: Step) -> tuple[_User, list[GmUser]]:
-        found = self._users[step.instr] = self._races.user(self._unit.slot, step.instr), self._gm.users(step)
+    def _first_use(self, step: Step) -> _User:
+        found = self._users[step.instr] = self._races.user(self._unit.slot, step.instr)
         return found
 
     def _report(self, user: _User, later: Instr, position: int, shift: int, complete: int) -> None:

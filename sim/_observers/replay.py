@@ -67,7 +67,11 @@ class Replay:
         self.reads: dict[Unit, list[Any]] = {unit: [] for unit in workload.units}
         self.steps = 0
         self.polling: set[_UnitReplay] = set()  # which sit out the rest of a round
-        self._units = {unit: _UnitReplay(self, unit, observe(unit) if observe else None) for unit in workload.units}
+        self.observe = observe  # called as a unit starts
+        self._units = {unit: _UnitReplay(self, unit) for unit in workload.units}
+
+    def has_ended(self, core: int) -> bool:
+        return all(own.ended for unit, own in self._units.items() if unit.core == core)
 
     def run(self) -> bool:
         """Whether every unit reached its end. If not there is a deadlock, which the timed pass explains."""
@@ -104,11 +108,12 @@ class Replay:
 
 
 class _UnitReplay:
-    def __init__(self, replay: Replay, unit: Unit, observer: UnitObserver | None) -> None:
+    def __init__(self, replay: Replay, unit: Unit) -> None:
         self.unit = unit
         self.patient = False  # stopped at a wait that it could go past
         self._replay = replay
-        self._observer = observer
+        self._observer: UnitObserver | None = None
+        self.ended = False
         self._effects = Effects(replay.storage, unit, replay.probes)
         self._counters = UnitWiring(replay.wiring, unit)
         self._backlog: dict[Pipe, deque[Step]] = {}
@@ -116,7 +121,8 @@ class _UnitReplay:
 
     def run(self, stream: Stream) -> Iterator[bool]:
         """Yields True whenever it is blocked."""
-        replay, observer, backlog = self._replay, self._observer, self._backlog
+        replay, backlog = self._replay, self._backlog
+        observer = self._observer = replay.observe(self.unit) if replay.observe else None
         latest = replay.workload.resolver.hazards[self.unit.side].new_table(LONG_DONE)
         for index, (instr, payload) in enumerate(stream, 1):
             if instr.kind >= SCALARS:
@@ -134,6 +140,7 @@ class _UnitReplay:
                 self._execute(step)
         while self._drain():
             yield True
+        self.ended = True
 
     def _when_ready(self, step: Step) -> Iterator[bool]:
         instr, backlog = step.instr, self._backlog

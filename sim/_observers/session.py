@@ -17,6 +17,7 @@ from .ordering import Ordering
 from .packing import Packings
 from .patterns import Patterns
 from .replay import Replay
+from .twins import Twins
 from .unit_flag import UnitFlags
 from .unwritten import Written
 from .values import Effects, Probe, Storage, as_run, nothing, vetting
@@ -61,9 +62,14 @@ def compute_values(
         replay.run()
         return Values(storage.gm, replay.reads)
 
-    ordering, written = Ordering(workload, checks.v_barriers), Written(workload)
+    def is_clean(core: int) -> bool:
+        return replay.has_ended(core) and findings.count() == known and not (ordering.races.log or written.has_junk)
+
+    twins = Twins(workload, is_clean)
+    known = findings.count()
+    ordering, written = Ordering(workload, checks.v_barriers, twins), Written(workload, twins)
     unit_flags = UnitFlags(findings)
-    probes += [Packings(findings).probe, FractalOrder(workload).probe, unit_flags.probe]
+    probes += [twins.spared(Packings(findings).probe), FractalOrder(workload).probe, unit_flags.probe]
     # `written` comes last: it takes itself out, and would take any later probe with it.
     probes += [Patterns(workload).probe, overflow_probe(findings), vetting(findings)]
     probes.append(as_run(written.probe))

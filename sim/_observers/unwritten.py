@@ -25,6 +25,7 @@ from .overhangs import report_overhangs
 from .padding import Readers, Spots, find_padding, spoiling
 from .spans import describe, viewer, where
 from .stale import StaleTails
+from .twins import Twins
 from .values import Effects, Probe, Rerun, Storage, as_run, owner
 
 _NAN = 0xFF  # in every float type; -1 as an integer
@@ -66,8 +67,9 @@ class _Junk:
 class Written:
     """`probe` follows which bytes have been written. That only grows, so it soon drops out of the way."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, twins: Twins) -> None:
         self._workload = workload
+        self._twins = twins
         self._junk: dict[Buffer, _Junk] = {}
         self._on_chip: dict[tuple[Unit, Space], Region] = {}
         self._gm = {
@@ -81,10 +83,15 @@ class Written:
         # Cores go through the same states, so all but the first find their answers here.
         self._union, self._without = lru_cache(1024)(union), lru_cache(1024)(without)
 
+    @property
+    def has_junk(self) -> bool:
+        return bool(self._junk)
+
     def probe(self, effects: Effects, instr: Instr, run: Run) -> Run:
+        is_twin = self._twins.leader_of(effects.unit.core) is not None
         accesses = sorted(instr.accesses, key=lambda access: access.writes) if instr.is_work else []
-        on_chip = [access for access in accesses if access.place.space is not Space.GM]
-        if not isinstance(instr.detail, WholeTile):
+        on_chip = [access for access in accesses if access.place.space is not Space.GM and not is_twin]
+        if not (is_twin or isinstance(instr.detail, WholeTile)):
             run = self._stale.probe(effects, instr, run)
         for access in accesses:
             if access.place.buffer in self._gm:

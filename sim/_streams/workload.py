@@ -1,17 +1,19 @@
 """A program made runnable: a lazy stream of resolved instructions for each unit."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import hashlib
+from array import array
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._device import Device
-from .._diagnostics import Diagnostic, Location
+from .._diagnostics import Diagnostic, KernelError, Location
 from .._isa.instr import Source, Use
 from .._isa.machine import UNIT_NAMES, Side, Unit
 from .._program.nodes import Loop, Program, calls, walk
 from .._program.specialise import specialise, steering_reads
 from .._workload.facts import SteeringRead, facts_of
-from .._workload.protocol import Inputs, Reader, Recording, ScalarTrail, Stream, Workload
+from .._workload.protocol import Inputs, Reader, Recording, ScalarTrail, Stream, Workload, replaying
 from .._workload.resolver import Resolver, Speedups
 from .codegen import StreamEmitter, can_break
 from .extra_slot import with_extra_slot
@@ -67,6 +69,15 @@ class ProgramWorkload(Workload):
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         budget = IterationBudget(self.max_iterations)
         return {u: self._functions[u.side](u, Host(u, self.open_loops, budget, read, self.warn)) for u in self.units}
+
+    def fingerprints(self) -> Mapping[Unit, Hashable]:
+        try:
+            return {
+                unit: hashlib.blake2b(array("i", (instr.number for instr, _ in stream))).digest()
+                for unit, stream in self.open(replaying({})).items()
+            }
+        except KernelError:  # the pass proper will meet it too
+            return {}
 
     def start_again(self, device: Device, speedups: Speedups) -> bool:
         self._warned.clear()

@@ -1,7 +1,7 @@
 """From a kernel to what runs: a `Launchable` makes a `Recording`, and that makes a `Workload` for each timing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from inspect import Signature
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -68,6 +68,13 @@ class Workload(ABC):
     @abstractmethod
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         """Fresh streams for one pass. A stream may raise `KernelError`."""
+
+    @abstractmethod
+    def fingerprints(self) -> Mapping[Unit, Hashable]:
+        """Equal for units with the same instructions, whatever their payloads; empty if that is not known.
+
+        Only for a kernel that no read steers.
+        """
 
     def start_again(self, device: Device, speedups: Speedups) -> bool:
         """Becomes as if newly made, for a chip that differs only in its rates. False if it cannot."""

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,6 +83,9 @@ class TapeWorkload(Workload):
 
     def uses(self) -> Iterable[Use]:
         return self._tape.uses
+
+    def fingerprints(self) -> Mapping[Unit, Hashable]:
+        return {unit: tuple(track.numbers) for unit, track in self._tape.tracks.items()}
 
     def open(self, read: Reader) -> Mapping[Unit, Stream]:
         return {unit: self.play(unit, self._tape.tracks[unit]) for unit in self.units}
