@@ -2,15 +2,21 @@
 
 from timer import best_seconds, show  # isort: skip
 
+import compileall
+import json
+import resource
 import subprocess
 import sys
+import time
 
 import numpy as np
 import simpy
 
+import ascendsim
 from ascendsim import Placeholder
 from ascendsim.models import flash_attention
 
+PAIRS = 5
 TILE = D = 128
 H, SQ, SKV = 3, 2048, 4096
 TILES = H * SQ * SKV // TILE**2
@@ -44,57 +50,81 @@ def numpy_attention(q, k, v):
     return out
 
 
-def without_values(heads, sq, skv, mode="timing", **options):
+def without_values(heads, sq, skv, **options):
     q, kv = Placeholder((1, heads, sq, D), "fp16"), Placeholder((1, heads, skv, D), "fp16")
-    return flash_attention.run(q, kv, kv, device="a2", mode=mode, **options)
+    return flash_attention.run(q, kv, kv, device="a2", mode="timing", **options)
 
 
-def peak_memory(skv, trace):
-    """Peak resident bytes of a fresh process, and the instructions in its trace."""
-    output = subprocess.check_output([sys.executable, __file__, "memory", str(skv), str(int(trace))])
-    return tuple(map(int, output.split()))
+def once(function):
+    start = time.process_time()
+    result = function()
+    return time.process_time() - start, result
 
 
-def report_memory(skv, trace):
-    import resource
+def timing(*shape):
+    first, result = once(lambda: without_values(*shape))
+    again, _ = once(lambda: result.what_if(faster="HBM"))
+    (bare,) = best_seconds(bare_timeouts)
+    return first / TILES / (bare / 100_000), again / first, first, bare * 10
 
-    result = without_values(H, SQ, skv, trace=trace)
+
+def full(device):
+    rng = np.random.default_rng(0)
+    halves = [rng.standard_normal((1, H, s, D), np.float32).astype(np.float16) for s in (SQ, SKV, SKV)]
+    first, _ = once(lambda: flash_attention.run(*halves, device=device))
+    floats = [x.astype(np.float32) for x in halves]
+    (plain,) = best_seconds(lambda: numpy_attention(*floats))
+    return first / plain, first
+
+
+def memory(skv, trace):
+    """Peak resident bytes, the instructions in the trace, and CPU seconds."""
+    seconds, result = once(lambda: without_values(H, SQ, skv, trace=trace))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(peak, len(result.trace))
+    return peak, len(result.trace), seconds
+
+
+def fresh(function, *args, rounds=PAIRS):
+    """The medians of what the function returns, each time in a new process."""
+    command = [sys.executable, __file__, function.__name__, json.dumps(args)]
+    return np.median([json.loads(subprocess.check_output(command)) for _ in range(rounds)], axis=0)
+
+
+def process_seconds(*args):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *args], check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def start_up():
+    for folder in (*ascendsim.__path__, *ascendsim.models.__path__):  # as pip does when it installs
+        compileall.compile_dir(folder, quiet=1)
+    add = ["-m", "ascendsim", "run", "add", "rows=8", "cols=2048"]
+    return np.median([process_seconds(*add) / process_seconds("-c", "import numpy, pandas") for _ in range(PAIRS)])
 
 
 def main():
     print(f"flash_attention, H={H} Sq={SQ} Skv={SKV} D={D} ({TILES:,} tiles of 128 x 128)")
-    # First, because a child process inherits its parent's peak.
-    (low, _), (high, _), (traced, rows) = (peak_memory(*case) for case in ((SKV, 0), (10 * SKV, 0), (10 * SKV, 1)))
-    bare, timing = best_seconds(bare_timeouts, lambda: without_values(H, SQ, SKV), rounds=5)
-    show("timing: bare SimPy timeouts per tile", timing / TILES / (bare / 100_000), 800)
+    timeouts, again, timing_s, timeout_us = fresh(timing, H, SQ, SKV)
+    show("timing: bare SimPy timeouts per tile", timeouts, 200)
+    show("  again with twice the HBM: times the first", again, 0.6)
+    show("  the same at H=1 Sq=1024 Skv=2048", fresh(timing, 1, 1024, 2048)[1], 0.6)
+    times_numpy, full_s = fresh(full, "a2")
+    show("full, checks on: times plain float32 numpy", times_numpy, 6)
+    show("full on 351x: times full on a2", fresh(full, "351x")[0] / times_numpy, 2)
 
-    rng = np.random.default_rng(0)
-    halves = [rng.standard_normal((1, H, s, D), np.float32).astype(np.float16) for s in (SQ, SKV, SKV)]
-    floats = [x.astype(np.float32) for x in halves]
-    plain, full, full_351x = best_seconds(
-        lambda: numpy_attention(*floats),
-        lambda: flash_attention.run(*halves, device="a2"),
-        lambda: flash_attention.run(*halves, device="351x"),
-    )
-    show("full, checks on: times plain float32 numpy", full / plain, 15)
-    show("full on 351x: times full on a2", full_351x / full, 2)
-
-    small, huge = best_seconds(
-        lambda: without_values(4, 4096, 4096), lambda: without_values(32, 32768, 32768, "estimate")
-    )
-    show("estimate on 2 million tiles: times timing on 4,096", huge / small, 1)
-
-    once, tenfold = best_seconds(lambda: without_values(H, SQ, SKV), lambda: without_values(H, SQ, 10 * SKV), rounds=2)
-    show("timing at ten times the tiles: times as long", tenfold / once, 12)
-    show("  and with no trace: times the peak memory", high / low, 1.5)
+    cases = (SKV, False), (10 * SKV, False), (10 * SKV, True)
+    (low, _, short_s), (high, _, long_s), (traced, rows, _) = (fresh(memory, *case, rounds=1) for case in cases)
+    show("timing at ten times the tiles, with no trace: times as long", long_s / short_s, 12)
+    show("  times the peak memory", high / low, 1.5)
     show("a kept trace: bytes per instruction", (traced - high) / rows, 100)
-    print(f"\nseconds: timing {timing:.2f}, full {full:.2f}, estimate {huge:.2f}; a timeout is {bare * 10:.2f} us")
+    show("the process `run add rows=8 cols=2048`: times `import numpy, pandas`", start_up(), 2)
+    print(f"\nseconds: timing {timing_s:.2f}, full {full_s:.2f}; a timeout is {timeout_us:.2f} us")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["memory"]:
-        report_memory(int(sys.argv[2]), bool(int(sys.argv[3])))
+    if len(sys.argv) > 1:
+        print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))
     else:
         main()

@@ -19,4 +19,4 @@ def best_seconds(*functions, rounds=3):
 
 
 def show(what, value, target):
-    print(f"{what:<66}{value:>8.{0 if value >= 100 else 2}f}   target: at most {target}", flush=True)
+    print(f"{what:<72}{value:>8.{0 if value >= 100 else 2}f}   target: at most {target}", flush=True)

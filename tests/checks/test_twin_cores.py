@@ -36,7 +36,7 @@ def found(targets=range(8), unsynced_from=8, reads_back=None, largest_in=None):
     if largest_in is not None:
         x[largest_in] = 2**31 - 1
     result = ascendsim.simulate(rows, x, y, np.array(targets, np.int32), unsynced_from, reads_back, cores=CORES)
-    return [d for d in result.diagnostics if d.severity == "warning"]
+    return [d for d in result.diagnostics if d.severity == "warning" or d.code == "overflow"]
 
 
 def test_a_sound_kernel_is_silent():
