@@ -68,6 +68,7 @@ class DataPath(Section):
     latency_cycles: Cycles = 0
     # For routes to and from GM:
     plain_bytes_per_cycle: Rate | None = None  # where the route converts ND to NZ, its rate when it need not
+    plain_requests_in_flight: Rate | None = None  # and its window then, if not that of `gm`
     row_cycles: Cycles = 0  # for each step to a row that does not adjoin the last
     split_row_cycles: Cycles = 0  # for each row that straddles L2 lines
     enabled: bool = True
@@ -81,6 +82,7 @@ class GlobalMemory(Section):
     hbm_write_tbps: Rate
     hbm_mixed_tbps: Rate
     hbm_latency_cycles: Cycles  # on top of a path's own latency
+    hbm_loaded_cycles: Cycles = 0  # and on top of that when HBM is always busy
     hbm_row_bytes: Cycles  # HBM time that each missing row costs besides its data, as the bytes that it could move
     hbm_split_row_bytes: Cycles  # and what a row that straddles lines costs on top
     l2_bytes: Bytes
@@ -92,6 +94,7 @@ class GlobalMemory(Section):
     request_bytes: LineBytes  # a row is fetched in whole, aligned requests of at least this size
     max_request_bytes: LineBytes
     requests_in_flight: Rate  # reads, for each pipe
+    same_line_cycles: Cycles = 0  # added to a read's round trip by each other pipe that reads the same lines
     min_transfer_cycles: Cycles
     max_bursts: Count
 
@@ -152,6 +155,8 @@ class Scalar(Section):
     ub_access_cycles: Cycles
     gm_access_cycles: Cycles
     cache_line_bytes: Count
+    cache_bytes: Annotated[int, Field(ge=0, le=1 << 26, strict=True)] = 0  # for GM; 0 makes every access a miss
+    cache_hit_cycles: Cycles = 0
 
 
 class Sync(Section):
@@ -172,6 +177,7 @@ class Device(Section):
     clock_mhz: Annotated[float, Field(ge=10, le=100_000, strict=True)]  # which catches GHz and Hz
     launch_us: Cycles
     launch_per_core_us: Cycles  # for each core after the first
+    block_dispatch_us: Cycles = 0  # for each block, where they outnumber the cores
     launch_cold_us: Cycles = 0  # the most that cores lose queueing for code and page tables that are not cached
     launch_host_us: Cycles  # what a timer on the host sees on top
     l1_bytes: Capacity

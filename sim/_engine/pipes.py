@@ -22,6 +22,7 @@ from .._workload.hazards import Hazards
 from .._workload.protocol import Stream
 from . import trace
 from .gm import SharedMemory, Window
+from .scalar_cache import ScalarCache
 from .trace import (
     BUFFER,
     FLAG,
@@ -290,6 +291,7 @@ class ScalarPipe(PipeModel):
         self.time = 0.0
         self.finished = False
         self._latest = hazards.new_table(LONG_DONE)
+        self._cache = ScalarCache(chip.device)
         self._delay = NO_DELAY
 
     def start(self, stream: Stream) -> None:
@@ -316,7 +318,7 @@ class ScalarPipe(PipeModel):
             pipe = pipes.get(instr.pipe)
             if pipe is None:
                 self.time, self._delay = time, delay
-                yield from self._execute(instr, iteration)
+                yield from self._execute(instr, payload, iteration)
                 time, delay = self.time, self._delay
                 continue
             recent = pipe.recent
@@ -379,7 +381,7 @@ class ScalarPipe(PipeModel):
             via = instr if cause == trace.BARRIER else other.instr
             self._hold((other.end + round(latency_cycles), cause, other.row, via.number))
 
-    def _execute(self, instr: Instr, iteration: int) -> Process:
+    def _execute(self, instr: Instr, payload: Any, iteration: int) -> Process:
         """An instruction of S itself. Nothing else issues until it is over."""
         chip = self.chip
         if instr.kind == WAIT:
@@ -401,14 +403,14 @@ class ScalarPipe(PipeModel):
         elif instr.kind == WORK and instr.is_work:
             for other in instr.waits_for(self._latest) if instr.waits_for else ():
                 yield from self._after(instr, other, BUFFER, chip.device.sync.flag_cycles)
-            self._work(instr, iteration)
+            self._work(instr, self._cache.cycles(instr, payload) if instr.cached else int(instr.hold_cycles), iteration)
 
-    def _work(self, instr: Instr, iteration: int) -> None:
+    def _work(self, instr: Instr, cycles: int, iteration: int) -> None:
         keep, rows = self.chip.keep, self.chip.rows
         start = int(self.time)
         entry = Entry()
         entry.instr, entry.known = instr, None
-        entry.launch, entry.end, entry.row = start, start + int(instr.hold_cycles), -1
+        entry.launch, entry.end, entry.row = start, start + cycles, -1
         if self.traced and entry.end > keep.start_cycle and start < keep.end_cycle:
             entry.row = len(rows) // ROW.itemsize
             _, cause, pred, via = self._delay

@@ -113,6 +113,7 @@ class Instr:
     size_bytes: int = 0
     flops: int = 0
     gm: GmTransfer | None = None
+    cached: bool = False  # a scalar access to GM, whose `hold_cycles` are those of a hit
     kind: int = WORK
     flag: Flag | None = None
     streams: bool = False  # unit flag: ordered against other such instructions, block by block

@@ -177,7 +177,8 @@ def _run(tensors: Sequence[Any], options: Options, spare: Spare, variant: Varian
     again = replace(options, mode="estimate" if options.mode == "estimate" else "timing", progress=None)
     # A what-if needs the inputs again only if their values steer the kernel.
     kept = tensors if workload.facts.steering or looked_up or reused else [describe(tensor, "") for tensor in tensors]
-    record = make_record(workload, timing, options.mode, options.trace_filter, options.l2 == "warm")
+    warm, blocks = options.l2 == "warm", variant.recording.blocks
+    record = make_record(workload, timing, options.mode, options.trace_filter, warm, blocks)
     return Result(record, outputs, (variant, partial(_run, kept, again, spare.holding(variant, workload))))
 
 

@@ -9,21 +9,22 @@ import numpy as np
 from .._device import Device
 from .._isa.instr import Args, Instr, Trait
 from .._isa.machine import Pipe, Side, Space
-from .._isa.memory import Access, Memory, Place, Run
+from .._isa.memory import Effect, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, operation
 from .casts import scalar_as, widen
 
 
-def _access(site: Site, place: Place, *, writes: bool) -> tuple[Access, float]:
-    scalar = site.device.scalar
-    cycles = scalar.gm_access_cycles if place.space is Space.GM else scalar.ub_access_cycles
-    return site.touch(place, Region([place.address], place.dtype.size), writes=writes), max(cycles, 1)
+def _touching(site: Site, place: Place, effect: Effect, *, writes: bool, atomic: bool = False) -> Instr:
+    scalar, in_gm = site.device.scalar, place.space is Space.GM
+    cached = in_gm and scalar.cache_bytes > 0 and not {Trait.ACQUIRES, Trait.UNCACHED} & {*site.source.op.traits}
+    cycles = scalar.cache_hit_cycles if cached else scalar.gm_access_cycles if in_gm else scalar.ub_access_cycles
+    access = site.touch(place, Region([place.address], place.dtype.size), writes=writes, atomic=atomic)
+    return Instr(Pipe.S, max(cycles, 1), 0, (access,), effect, place.dtype.size, cached=cached)
 
 
 @operation(Side.BOTH, Trait.READS_SCALAR)
 def get_value(site: Site, src: Place) -> Instr:
-    access, cycles = _access(site, src, writes=False)
 
     def effect(memory: Memory) -> Run:
         if src.space is Space.GM:
@@ -32,13 +33,12 @@ def get_value(site: Site, src: Place) -> Instr:
         view = memory.view(src, (1,))
         return lambda _: widen(view).item()
 
-    return Instr(Pipe.S, cycles, 0, (access,), effect, src.dtype.size)
+    return _touching(site, src, effect, writes=False)
 
 
 @operation(Side.VEC)
 def set_value(site: Site, dst: Place) -> Instr:
     """Writes the one value in `data`. For GM the execution carries (offset, value)."""
-    access, cycles = _access(site, dst, writes=True)
 
     def effect(memory: Memory) -> Run:
         if dst.space is Space.GM:
@@ -47,7 +47,7 @@ def set_value(site: Site, dst: Place) -> Instr:
         view = memory.view(dst, (1,))
         return lambda data: np.copyto(view, scalar_as(data[0], dst.dtype), "unsafe")
 
-    return Instr(Pipe.S, cycles, 0, (access,), effect, dst.dtype.size)
+    return _touching(site, dst, effect, writes=True)
 
 
 poll_value = replace(get_value, name="poll_value", traits=(Trait.READS_SCALAR, Trait.ACQUIRES))
@@ -71,7 +71,6 @@ def _refuse_atomic(device: Device, _: Args) -> str | None:
 @operation(Side.BOTH, Trait.READS_SCALAR, Trait.ACQUIRES, Trait.UNCACHED, refusal=_refuse_atomic)
 def scalar_atomic(site: Site, dst: Place, kind: str) -> Instr:
     """Combines the values in `data` with the one in GM, and returns that one's bits."""
-    access, cycles = _access(site, dst, writes=True)
 
     def effect(memory: Memory) -> Run:
         window = memory.window(dst, (1,))
@@ -84,4 +83,4 @@ def scalar_atomic(site: Site, dst: Place, kind: str) -> Instr:
 
         return run
 
-    return Instr(Pipe.S, cycles, 0, (access._replace(atomic=True),), effect, dst.dtype.size)
+    return _touching(site, dst, effect, writes=True, atomic=True)

@@ -100,6 +100,7 @@ class Record:
     handovers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HANDOVER))
     listing: Listing = field(default_factory=dict)
     warm: bool = False  # as after an identical launch
+    blocks: int = 0  # as `Recording.blocks`
     useful_flops: float | None = None  # as a model counts them
     stages: dict[str, tuple[str, ...]] = field(default_factory=dict)  # see `Model.stages`
     trials: tuple[Trial, ...] = ()  # made when a verdict was asked for
@@ -113,7 +114,10 @@ class Record:
 
     @property
     def launch_us(self) -> float:
-        return self.device.launch_overhead_us(len(self.active_cores), warm=self.warm)
+        """Blocks beyond the first wave are dispatched while others run, so that shows only if it takes longer."""
+        device, cores = self.device, len(self.active_cores)
+        dispatch_us = (self.blocks - 2 * cores) * device.block_dispatch_us
+        return device.launch_overhead_us(cores, warm=self.warm) + max(dispatch_us - self.cycles / device.clock_mhz, 0)
 
     @property
     def active_cores(self) -> list[int]:
@@ -178,7 +182,7 @@ def _describe(instr: Instr) -> InstrInfo:
     )
 
 
-def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter, warm: bool) -> Record:
+def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter, warm: bool, blocks: int) -> Record:
     device = workload.device
     return Record(
         kernel=workload.name.lstrip("_"),
@@ -218,5 +222,6 @@ def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter
         diagnostics=workload.findings.collect(),
         handovers=timing.handovers,
         warm=warm,
+        blocks=blocks,
         listing=list_around(instr.location for instr in workload.instrs) if len(timing.rows) else {},
     )

@@ -26,13 +26,14 @@ from .trails import scalar_trail
 @dataclass(frozen=True)
 class ProgramRecording(Recording):
     program: Program
+    blocks: int = 0
 
     def workload(self, resolver: Resolver, inputs: Inputs, max_iterations: int) -> "ProgramWorkload":
         return ProgramWorkload(self.program, resolver, inputs, max_iterations)
 
     def with_extra_slot(self, device: Device, name: str, guards: Collection[Location]) -> tuple[Recording, Device]:
         program, device = with_extra_slot(self.program, device, name, guards)
-        return ProgramRecording(program), device
+        return ProgramRecording(program, self.blocks), device
 
 
 class ProgramWorkload(Workload):

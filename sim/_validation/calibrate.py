@@ -36,6 +36,13 @@ class FittedKey(NamedTuple):
     rows: int  # that feel it
 
 
+class RowTimes(NamedTuple):
+    id: str
+    measured_us: float
+    predicted_us: float
+    cv_predicted_us: float  # with values fitted to the other folds
+
+
 @dataclass(frozen=True)
 class Calibration:
     """What `calibrate` returns. Errors are mean absolute fractions of the measured times."""
@@ -48,6 +55,7 @@ class Calibration:
     cross_validated_error: float | None  # None with a single row
     skipped: list[Skipped]
     out: Path | None
+    times: Sequence[RowTimes] = ()
 
     def to_json(self) -> dict[str, Any]:
         figures = ("rows", "error_before", "error_after", "cross_validated_error")
@@ -92,9 +100,10 @@ def calibrate(
     measured_us, start_us = np.array([(row.row.measured_us, row.prediction.time_us) for row in before.rows]).T
     simulator = _Simulator(before.rows, start, jobs, progress)
     fitter = Fitter.probe(simulator, measured_us, start_us, limits, may_feel)
-    values, fitted_us = fitter.fit()
     folds = _folds(before.rows)
-    held_out = mean_error(fitter.held_out_times(folds), measured_us) if len(folds) > 1 else None
+    held_out_us = fitter.held_out_times(folds) if len(folds) > 1 else start_us
+    held_out = mean_error(held_out_us, measured_us) if len(folds) > 1 else None
+    values, fitted_us = fitter.fit()
 
     fitted, felt = simulator.settings(values), np.count_nonzero(fitter.slopes, axis=0)
     keys = [FittedKey(key, start[key], fitted[key], *FIT_BOUNDS[key][:2], int(felt[i])) for i, key in enumerate(start)]
@@ -107,7 +116,8 @@ def calibrate(
         _write(out, parent, entries)
     errors = mean_error(start_us, measured_us), mean_error(fitted_us, measured_us), held_out
     written = None if out is None else Path(out)
-    return Calibration(load_device(base, **entries), keys, len(before.rows), *errors, skipped, written)
+    times = list(map(RowTimes, (row.row.id for row in before.rows), measured_us, fitted_us, held_out_us))
+    return Calibration(load_device(base, **entries), keys, len(before.rows), *errors, skipped, written, times)
 
 
 def _unfit(row: Row) -> str:

@@ -32,5 +32,5 @@ FIT_BOUNDS = {
     "paths.l0c_to_gm.latency_cycles": Bound(50, 1000, _CUBE),
     "scalar.issue_cycles": Bound(1, 12),
     "sync.flag_cycles": Bound(1, 50),
-    "sync.cross_core_cycles": Bound(20, 500, _MIXED),  # PFA fits 1000 for a tile, which needs two signals or more
+    "sync.cross_core_cycles": Bound(20, 1000, _MIXED),  # PFA fits 1000 for a whole tile
 }

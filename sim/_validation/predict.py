@@ -11,19 +11,16 @@ from .. import models
 from .._device import Device, load_device
 from .._device.vendor import vendor_cost
 from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
-from .._isa.machine import UNIT_NAMES
-from .._record.record import Record
 from .._result.result import Result
 from .._tools.finder import ModelRef, using
 from .._tools.user_files import UserFile
 from .._views.ranges import Traits, measured_runs
 from .methods import is_host_timed, l2_state
 from .own_models import run_function
+from .pipe_ratios import pipe_ratios
 from .rows import FAMILIES, Launch
 
 _SIZES = ("M", "N", "K", "Sq", "Skv", "rows", "cols")  # a row must state those that its model has
-_CUBE_PIPES = {"mac": "M", "mte1": "MTE1", "mte2": "MTE2", "fix": "FIX"}
-_VEC_PIPES = {"vec": "V", "mte2": "MTE2", "mte3": "MTE3"}
 
 # Called with the runs finished and their total.
 Progress = Callable[[int, int], None]
@@ -109,23 +106,7 @@ def _run_model(ref: ModelRef, params: Mapping[str, str], device: Device, l2: str
             raise UsageError(f"its shape lacks {', '.join(missing)}")
         if vendor and "implementation" in model.schedule.model_fields:
             params = {**params, "implementation": "vendor"}
-        return model.evaluate(params, device, "estimate", trace=False, l2=l2).result
-
-
-def pipe_ratios(record: Record) -> dict[str, float]:
-    """As msprof gives them: busy time over the mean time of that kind of core. The cube's MTE2 hides the vector's."""
-    ratios = {}
-    for is_cube, pipes in ((False, _VEC_PIPES), (True, _CUBE_PIPES)):
-        totals = [
-            total
-            for total in record.pipes
-            if (total.unit % len(UNIT_NAMES) == 0) == is_cube and total.pipe in pipes.values() and total.busy_cycles
-        ]
-        if units := {total.unit for total in totals}:
-            cycles = sum(record.unit_cycles[unit] for unit in units)
-            for name, pipe in pipes.items():
-                ratios[name] = sum(total.busy_cycles for total in totals if total.pipe == pipe) / cycles
-    return ratios
+        return model.evaluate(params, device, "estimate", trace_cores=0, l2=l2).result
 
 
 def _attempt(index: int, launch: Launch, device: Device) -> tuple[int, Prediction | str]:

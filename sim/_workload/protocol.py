@@ -91,6 +91,11 @@ class Workload(ABC):
 class Recording(ABC):
     """One launch of a kernel, as its front end recorded it."""
 
+    @property
+    def blocks(self) -> int:
+        """That the chip must dispatch; 0 in a language that launches one for each core."""
+        return 0
+
     @abstractmethod
     def workload(self, resolver: Resolver, inputs: Inputs, max_iterations: int) -> Workload: ...
 

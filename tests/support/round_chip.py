@@ -17,6 +17,8 @@ _ROUND = {
     "gm.hbm_write_tbps": 1024,
     "gm.hbm_mixed_tbps": 1024,
     "gm.hbm_latency_cycles": 400,
+    "gm.hbm_loaded_cycles": 0,
+    "gm.same_line_cycles": 0,
     "gm.hbm_row_bytes": 0,
     "gm.hbm_split_row_bytes": 0,
     "gm.requests_in_flight": 4096,

@@ -2,7 +2,9 @@
 
 import pytest
 
+from ascendsim._validation.pipe_ratios import pipe_ratios
 from ascendsim._validation.validate import validate
+from ascendsim.models import matmul
 
 # The rows of each family on each architecture, and their mean error. Lower a figure when it improves.
 SUBSETS = {
@@ -24,3 +26,9 @@ def test_no_worse_than_recorded(ids, mean_error):
     assert not report.skipped
     assert not report.misordered
     assert report.summary.mean_error <= mean_error + SLACK
+
+
+@pytest.mark.parametrize(("k", "measured_ratio"), [(2048, 0.286), (3072, 0.204)])
+def test_fix_counts_its_wait_under_the_unit_flag_as_a_profile_does(k, measured_ratio):
+    result = matmul.MODEL.evaluate({"M": 4096, "N": 1024, "K": k}, "a2", "timing", trace_cores=0).result
+    assert pipe_ratios(result._record)["fix"] == pytest.approx(measured_ratio, abs=0.03)

@@ -76,6 +76,28 @@ def test_cores_that_share_a_tile_fetch_it_once_and_all_wait_for_it():
     assert result.trace.end.tolist() == [256 + 600] * 4
 
 
+def test_cores_in_step_take_turns_at_a_line():
+    # The second tile pays for the three others that read the first.
+    assert load(64, 512, tiles=2, shared=True, cores=4, gm__same_line_cycles=10).cycles == 2 * 256 + 200 + 3 * 10
+    assert load(64, 512, tiles=2, cores=4, gm__same_line_cycles=10).cycles == 2 * 256 + 200
+
+
+def test_a_busy_hbm_answers_later():
+    # The core draws half of HBM's rate. Each transfer counts at once, which adds a few cycles.
+    busy = {"tiles": 200, "l2": "cold", "gm__hbm_read_tbps": 0.256, "gm__hbm_loaded_cycles": 800}
+    assert load(64, 512, **busy).cycles == pytest.approx(200 * 256 + 600 + 800 * 0.5**2, abs=15)
+
+
+def test_a_bypassing_load_fetches_only_its_requests():
+    @kernel
+    def narrow(x: GMTensor, bypass):
+        if GetSubBlockIdx() == 0:
+            gm_to_ub_pad(Tensor(DT.int8, [8, 128], Position.UB), x[:, 0:128], l2_bypass=bypass)
+
+    runs = (timed(narrow, Placeholder((8, KB), "int8"), bypass, l2="cold") for bypass in (False, True))
+    assert [run.traffic()["hbm_read_bytes"] for run in runs] == [8 * 512, 8 * 128]
+
+
 @kernel
 def sweep(x: GMTensor, out: GMTensor, passes, store, bypass):
     """One vec unit reads all of x so many times, and may store each tile."""

@@ -41,6 +41,10 @@ class Recorded(Launchable, Recording):
     def _record(self, device: Device, cores: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording:
         return self
 
+    @property
+    def blocks(self) -> int:
+        return self.launch.request.blocks
+
     def workload(self, resolver: Resolver, inputs: Inputs, max_iterations: int) -> TapeWorkload:
         return _Workload(self.launch, resolver)
 

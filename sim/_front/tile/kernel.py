@@ -125,7 +125,7 @@ class JitFunction(Launchable):
                 if parameter.name not in named and is_scalar(plain(parameter.default)):
                     named[parameter.name] = self._argument(graph, parameter, parameter.default)
             self._function(*values, **named)
-        return ProgramRecording(lower(graph, self._location))
+        return ProgramRecording(lower(graph, self._location), graph.block_count)
 
     def _argument(self, graph: Graph, parameter: inspect.Parameter, value: Any) -> Any:
         if isinstance(value, Placeholder):
