@@ -18,6 +18,7 @@ if _typing.TYPE_CHECKING:
     from ._result.result import Result, load
     from ._tools.compare import compare
     from ._tools.sweep import sweep
+    from ._tools.tune import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "load_device",
     "simulate",
     "sweep",
+    "tune",
 ]
 
 # Each loads on first use, so that `ascendsim --help` needs neither numpy nor pydantic.
@@ -47,6 +49,7 @@ _LAZY = {
     "load_device": "._device",
     "simulate": "._launch.simulate",
     "sweep": "._tools.sweep",
+    "tune": "._tools.tune",
 }
 
 

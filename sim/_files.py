@@ -72,8 +72,13 @@ def noting_sources() -> Iterator[dict[str, str]]:
 
 def note_source(path: StrPath | None) -> None:
     """None stands for files that cannot be named, and so never count as unchanged."""
+    if _sources.get() is not None:
+        note_digests({"": "unknown"} if path is None else {os.path.abspath(path): file_digest(path)})
+
+
+def note_digests(digests: dict[str, str]) -> None:
     if (found := _sources.get()) is not None:
-        found.update({"": "unknown"} if path is None else {os.path.abspath(path): file_digest(path)})
+        found.update(digests)
 
 
 def file_digest(path: StrPath) -> str:

@@ -1,6 +1,7 @@
-"""The value in a `key=value` word, wherever one is read."""
+"""The value in a `key=value` word, wherever one is read or written."""
 
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -25,3 +26,13 @@ def typed(text: str) -> Any:
         except ValueError:
             pass
     return _TRUTHS.get(text.lower(), sized(text))
+
+
+def word_of(key: str, value: Any, separator: str = ":") -> str:
+    """As the command line takes it."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    return f"{key}={separator.join(str(int(part) if isinstance(part, bool) else part) for part in parts)}"
+
+
+def words_of(keys: Mapping[str, Any]) -> str:
+    return " ".join(word_of(key, value) for key, value in keys.items())

@@ -11,6 +11,7 @@ from .run import report, run
 from .scripts import ExecCommand, exec_
 from .sweep import sweep
 from .timeline import timeline
+from .tune import tune
 from .validation import calibrate, validate
 
 app = typer.Typer(
@@ -39,6 +40,7 @@ def _root(
 app.command()(run)
 app.command()(compare)
 app.command()(sweep)
+app.command()(tune)
 app.command("exec", cls=ExecCommand, context_settings={"ignore_unknown_options": True})(exec_)
 app.command()(validate)
 app.command()(calibrate)

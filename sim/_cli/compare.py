@@ -1,5 +1,6 @@
 """`ascendsim compare`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from .._diagnostics import UsageError
 from .._front.ascendc import SUFFIXES
 from . import report as show
 from .options import (
+    Budget,
     Defines,
     Devices,
     Include,
@@ -35,13 +37,15 @@ def compare(
     defines: Defines = None,
     include: Include = None,
     others: Others = None,
+    tune: Annotated[bool, typer.Option("--tune", help="First search for each device's best schedule.")] = False,
+    budget: Budget = None,
 ) -> None:
     """Run one kernel on several devices (a2 and 351x by default), side by side."""
     from .._result.outputs import file_name
     from .._tools.compare import compare as compare_target
     from .._tools.progress import run_spinner
     from .._views.csv import write_csv
-    from .params import parse_params
+    from .params import parse_choices, parse_params
 
     subject: Any = target
     if target.lower().endswith(SUFFIXES):
@@ -51,11 +55,13 @@ def compare(
         subject = ProgramFile(Program(Path(target), (), defines or (), include or (), others or ()))
     elif defines or include or others:
         raise UsageError("-D, -I and --with are for Ascend C files. Pass sizes as KEY=VALUE")
-    params = parse_params(keys or ())
+    if budget is not None and (budget < 1 or not tune):
+        raise UsageError("--budget goes with --tune, and is at least 1")
+    params = (parse_choices if tune else parse_params)(keys or ())
     check_folder(out)
-    with run_spinner(target) as progress:
+    with nullcontext() if tune else run_spinner(target) as progress:  # a search has a bar of its own
         chips = split_devices(device) or ["a2", "351x"]
-        comparison = compare_target(subject, devices=chips, mode=mode, progress=progress, **params)
+        comparison = compare_target(subject, devices=chips, mode=mode, tune=budget or tune, progress=progress, **params)
     (show.print_json if as_json else show.print_comparison)(comparison._rows)
     ran = [result for result in comparison.results if result]
     if out is not None:

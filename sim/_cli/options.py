@@ -22,6 +22,7 @@ OneDevice = Annotated[
 ]
 Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
+Budget = Annotated[int | None, typer.Option(metavar="N", help="The most points that a search times; by default 60.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="For Ascend C: define a macro.")]
 Include = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="For Ascend C: look for headers here.")]

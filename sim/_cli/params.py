@@ -1,7 +1,7 @@
 """`key=value` words from the command line."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._diagnostics import UsageError
@@ -27,12 +27,12 @@ def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]
     return params
 
 
-def parse_choices(words: Iterable[str]) -> dict[str, Any]:
+def parse_choices(words: Sequence[str]) -> dict[str, Any]:
     """A list for each key that has several values, and the value of any other."""
-    return {
-        key: values[0] if len(values) == 1 and key not in SEQUENCE_OPTIONS else values
-        for key, values in parse_params(words, lists=True).items()
-    }
+    lists = parse_params(words, lists=True)
+    if tied := [keys for keys in tied_keys(words) if len(lists.get(keys[0], ())) > 1]:
+        raise UsageError(f"{'='.join(tied[0])} has several values, and only `ascendsim sweep` ties keys")
+    return {key: each[0] if len(each) == 1 and key not in SEQUENCE_OPTIONS else each for key, each in lists.items()}
 
 
 def tied_keys(words: Iterable[str]) -> list[list[str]]:

@@ -116,6 +116,7 @@ _ROWS = {
     "time_us": ("time, us", "{:,.2f}"),
     "low_us": ("range from, us", "{:,.2f}"),
     "high_us": ("range to, us", "{:,.2f}"),
+    "default_us": ("before tuning, us", "{:,.2f}"),
     "cycles": ("cycles", "{:,}"),
     "speedup": ("speed-up", "{:.2f}x"),
     "tflops": ("TFLOPS", "{:.4g}"),
@@ -133,7 +134,11 @@ _ROWS = {
 }
 
 
-def _cell(row: dict[str, Any], key: str) -> str:
+def heading(key: str) -> str:
+    return _ROWS[key][0]
+
+
+def cell(row: dict[str, Any], key: str) -> str:
     if row.get(key) is None:
         return "refused" if key == "time_us" else "-"
     return size_text(row[key]) if key == "gm_bytes" else _ROWS[key][1].format(row[key])
@@ -143,32 +148,15 @@ def print_comparison(rows: list[dict[str, Any]]) -> None:
     keys = [
         k for k in _ROWS if k == "time_us" or any(r.get(k) or (k.startswith("max_") and r.get(k) == 0) for r in rows)
     ]
-    print_table(["", *(row["device"] for row in rows)], ([_ROWS[k][0], *(_cell(r, k) for r in rows)] for k in keys))
+    print_table(["", *(row["device"] for row in rows)], ([heading(k), *(cell(r, k) for r in rows)] for k in keys))
     for row in rows:
+        if row.get("tuned"):
+            print(f"\n{row['device']} is quickest with {row['tuned']}")
         if row["reason"] and not row["diagnostics"]:
             print(f"\n{row['device']} refuses: {row['reason']}")
         for found in row["diagnostics"]:
             lines = "".join(f"\n  {file}:{line}" for file, line in found["locations"])
             print(f"\n{row['device']}: {found['severity']}[{found['code']}]: {found['message']}{lines}")
-
-
-def print_sweep(rows: list[dict[str, Any]], axes: Sequence[str]) -> None:
-    swept = [key for key in (*axes, "device") if len({str(row[key]) for row in rows}) > 1] or ["device"]
-    keys = ("time_us", "tflops", "share_of_peak", "bound", "gm_bytes")
-    print_table(
-        ["#", *swept, *(_ROWS[key][0] for key in keys)],
-        (
-            [str(n), *(str(row[key]) for key in swept), *(_cell(row, key) for key in keys)]
-            for n, row in enumerate(rows, 1)
-        ),
-    )
-    for number, row in enumerate(rows, 1):
-        codes = ", ".join(dict.fromkeys(d["code"] for d in row["diagnostics"] if d["severity"] == "warning"))
-        remark = (
-            row["reason"] or (row["correct"] is False and "the values are WRONG") or (codes and f"warns of {codes}")
-        )
-        if remark:
-            print(f"#{number}: {remark}")
 
 
 def print_keys(model: Model[Any]) -> None:

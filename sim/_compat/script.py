@@ -32,15 +32,18 @@ def as_script(script: Path, args: Sequence[str]) -> Iterator[None]:
         yield
     finally:
         added = [Path(entry).absolute() for entry in sys.path if entry not in path or entry == str(home)]
-        for name in set(sys.modules) - modules:
-            top, file = (
-                name.partition(".")[0],
-                Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or os.devnull),
-            )
+        for name, file in {name: _place_of(sys.modules[name]) for name in set(sys.modules) - modules}.items():
+            top = name.partition(".")[0]
             if any(file == entry / f"{top}.py" or file.is_relative_to(entry / top) for entry in added):
                 del sys.modules[name]
         sys.argv, sys.path[:] = argv, path
         os.chdir(folder)
+
+
+def _place_of(module: object) -> Path:
+    """Its file. A folder with no __init__.py has none, but holds on to the modules in it."""
+    fields = getattr(module, "__dict__", {})
+    return Path(fields.get("__file__") or next(iter(fields.get("__path__") or ()), os.devnull))
 
 
 def _without_our_frames(error: BaseException) -> traceback.TracebackException:

@@ -1,6 +1,6 @@
 """One kernel on several devices, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +13,13 @@ from .._isa.placeholder import Placeholder
 from .._result.result import Result
 from .._result.tensors import to_numpy
 from .._views.page import Page
+from .._words import words_of
 from ..modelling import Evaluation
+from .points import Job
+from .sweep import is_list
 from .targets import Target, TargetLike, checked_mode, figures, refusal
+from .tune import BUDGET, run_tune
+from .tuning import Tuning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +30,7 @@ Outcome = Evaluation | KernelError | UsageError
 class Comparison:
     """What `compare` returns. `table` has a row per device, and `results` its run, or None if it refused."""
 
-    def __init__(self, outcomes: Sequence[tuple[Device, Outcome]]) -> None:
+    def __init__(self, outcomes: Sequence[tuple[Device, Outcome]], tunings: Mapping[int, Tuning]) -> None:
         self.results: list[Result | None] = [o.result if isinstance(o, Evaluation) else None for _, o in outcomes]
         first = next(filter(None, self.results), None)
         self._rows = []
@@ -37,6 +42,8 @@ class Comparison:
             result = outcome.result
             speedup = first.time_us / result.time_us if result.time_us else None
             self._rows.append(figures(outcome) | {"speedup": speedup, "max_difference": _difference(first, result)})
+        for number, found in tunings.items():
+            self._rows[number] |= {"default_us": found.default_us, "tuned": words_of(found.keys) or "the default"}
         table = pd.DataFrame(self._rows).drop(columns=["diagnostics", "schedule"])
         self.table = table[[*table.columns.drop("reason"), "reason"]]
 
@@ -90,13 +97,19 @@ def _difference(first: Result, other: Result) -> float | None:
 
 
 def compare(
-    target: TargetLike, *args: Any, devices: Sequence[DeviceLike] = ("a2", "351x"), mode: str = "auto", **params: Any
+    target: TargetLike,
+    *args: Any,
+    devices: Sequence[DeviceLike] = ("a2", "351x"),
+    mode: str = "auto",
+    tune: bool | int = False,
+    **params: Any,
 ) -> Comparison:
     """Runs `target` on each of `devices`. A device that refuses it gets a row with the reason.
 
     target: a model (its name, file, module or `Model`) with its keys in `params`; a kernel with its arguments in
         `args`; or a function that launches a kernel and returns the `Result`.
     mode: a mode of `simulate`, or "auto" to choose by size.
+    tune: True, or a budget, first searches for each device's best schedule. Lists in `params` are then choices.
     params: may also hold options of `simulate`, and device keys such as `clock_mhz`, for all devices.
     """
     if "device" in params:
@@ -107,16 +120,24 @@ def compare(
     chips = [load_device(name, **config) for name in names]
     if not chips:
         raise UsageError("compare needs at least one device")
-    chosen.check(params)
+    if not tune:
+        chosen.check(params)
+    job = Job(chosen, "estimate" if mode == "auto" else mode)
     outcomes: list[tuple[Device, Outcome]] = []
-    for chip in chips:
+    tunings: dict[int, Tuning] = {}
+    for number, chip in enumerate(chips):
         try:
-            outcomes.append((chip, evaluation := chosen.run(params, chip, mode)))
+            keys = params
+            if tune:
+                choices = {key: value for key, value in params.items() if key != "progress"}
+                tunings[number] = found = run_tune(job, choices, chip, BUDGET if tune is True else tune)
+                keys = {key: value for key, value in params.items() if not is_list(key, value)} | found.keys
+            outcomes.append((chip, evaluation := chosen.run(keys, chip, mode)))
             mode = evaluation.result.mode  # so that the rows are alike
         except (KernelError, UsageError) as error:
             outcomes.append((chip, error))
     raise_if_all_misused([outcome for _, outcome in outcomes])
-    return Comparison(outcomes)
+    return Comparison(outcomes, tunings)
 
 
 def raise_if_all_misused(outcomes: Sequence[Outcome]) -> None:

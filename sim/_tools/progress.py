@@ -43,7 +43,7 @@ def counting_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def points_bar(total: int, done: int) -> Iterator[Callable[[], None]]:
+def points_bar(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
     """Yields a function to call for each finished point."""
     if done:
         print(f"{done} of {total} points were already finished", file=sys.stderr)
@@ -55,11 +55,11 @@ def points_bar(total: int, done: int) -> Iterator[Callable[[], None]]:
         def count() -> None:
             now = next(counts)
             stream = sys.stdout if ending == "\r" else sys.stderr
-            print(f"sweep: {now}/{total} points", end="\n" if now == total else ending, file=stream, flush=True)
+            print(f"{label}: {now}/{total} points", end="\n" if now == total else ending, file=stream, flush=True)
 
         yield count
         return
-    with counting_bar("sweep") as show:
+    with counting_bar(label) as show:
         show(done, total)
         yield lambda: show(next(counts), total)
 

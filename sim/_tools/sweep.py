@@ -2,35 +2,36 @@
 
 import itertools
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import closing
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import joblib
 import numpy as np
-import pandas as pd
 
-from .._device import Device, DeviceLike, load_device, split_config
-from .._diagnostics import KernelError, KernelWarning, UsageError
-from .._files import StrPath, noting_sources
-from .host import BadCall
-from .journal import Journal, cached_journal, fingerprint
+from .._device import DeviceLike, load_device, split_config
+from .._diagnostics import UsageError
+from .._files import StrPath
+from ..modelling import split_options
+from .finder import using
+from .fingerprints import fingerprint
+from .points import Job, Point, Runner, as_table
 from .progress import points_bar
-from .targets import SEQUENCE_OPTIONS, Target, TargetLike, checked_mode, figures, refusal
-from .workers import worker_pool
+from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_POINTS = 100_000
-_CONNECT_SECONDS = 10
-Row = dict[str, Any]
+_LEADERS = 3  # that are checked. Of several shapes or devices, only the first of each is
+_DEVICES_TRIED = 100  # before the start. A bad value among any further ones is a refused row
+Ties = Sequence[str] | Sequence[Sequence[str]]
+Axis = tuple[str, ...]  # keys that move together
 
 
-class Point(NamedTuple):
-    key: str
-    shown: dict[str, Any]  # its columns in the table
-    params: dict[str, Any]
-    device: Device
+class Swept(NamedTuple):
+    rows: list[Row]
+    axes: dict[Axis, list[tuple[Any, ...]]]  # those with several values
+    shape_keys: list[str]  # rows are ranked together only if they agree on these
 
 
 def sweep(
@@ -41,9 +42,11 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     store: StrPath | None = None,
+    tie: Ties = (),
+    check_on: Mapping[str, Any] | None = None,
     **axes: Any,
-) -> pd.DataFrame:
-    """Runs every combination of `axes`, and returns a row for each, the quickest first.
+) -> "pd.DataFrame":
+    """Runs every combination of `axes`, and returns a row for each. Within each shape the quickest comes first.
 
     target: a model (its name, file, module or `Model`); a kernel, with its arguments in `args`; or a function that
         launches a kernel and returns the `Result`. Each gets the point's values as keywords.
@@ -53,114 +56,112 @@ def sweep(
     jobs: local processes; by default one per core.
     scheduler: the address of a Dask scheduler to run on instead.
     store: a file that keeps finished points. Without one they are kept only until the sweep completes.
+    tie: keys whose lists are gone through in step, such as ["Sq", "Skv"], or several such groups. A key with no
+        list of its own takes the first one's.
+    check_on: the keys of a smaller problem on which to check the leading points. A model finds one by itself.
 
-    A point that the chip refuses is a row with a `reason`.
+    The leading points are checked for races and wrong values. One that fails has a `fault` and follows the sound
+    ones. A point that the chip refuses has a `reason`.
     """
-    rows = sweep_rows(Target.of(target, args), axes, device, mode, jobs, scheduler, store)
-    return as_table(rows)
+    job = Job(Target.of(target, args), mode, jobs, scheduler, store, check_on)
+    return as_table(run_sweep(job, axes, device, tie).rows)
 
 
-def as_table(rows: list[Row]) -> pd.DataFrame:
-    table = pd.DataFrame(rows).drop(columns=["diagnostics", "schedule"])
-    return table[[*table.columns.drop("reason"), "reason"]].astype(
-        {"cycles": "Int64", "time_us": float, "tflops": float}
-    )
-
-
-def sweep_rows(
-    target: Target,
-    axes: Mapping[str, Any],
-    device: DeviceLike | Sequence[DeviceLike] | None,
-    mode: str,
-    jobs: int | None,
-    scheduler: str | None,
-    store: StrPath | None,
-) -> list[Row]:
-    if jobs is not None and (not isinstance(jobs, int) or (jobs < 1 and jobs != -1)):
-        raise UsageError(f"jobs must be at least 1, not {jobs!r}")
-    if "devices" in axes:
+def run_sweep(job: Job, keys: Mapping[str, Any], device: DeviceLike | Sequence[DeviceLike] | None, tie: Ties) -> Swept:
+    if "devices" in keys:
         raise UsageError('sweep takes its list under the name device: device=["a2", "351x"]')
-    mode = checked_mode(mode)
-    identity = fingerprint(target.subject, target.args, mode)
-    points = _points(target, identity, axes, _values("device", device or target.default_device))
-    journal = Journal(store) if store else cached_journal(fingerprint([point.key for point in points]))
-    pending = [point for point in points if point.key not in journal.rows]
-    by_key = {point.key: point for point in pending}
-    with points_bar(len(points), len(points) - len(pending)) as advance:
-        finished = _on_cluster(target, mode, pending, scheduler) if scheduler else _locally(target, mode, pending, jobs)
-        with closing(finished):  # type: ignore[type-var]
-            for key, row in finished:
-                journal.add(key, by_key[key].shown | {"device": by_key[key].device.name}, row)
-                advance()
-    if journal.path and not store:
-        journal.path.unlink(missing_ok=True)
-    rows = [point.shown | journal.rows[point.key] for point in points]
-    return sorted(rows, key=lambda row: math.inf if row["time_us"] is None else row["time_us"])
+    axes = _axes({name: values_of(name, value) for name, value in keys.items()}, tie)
+    points = _points(job, axes, values_of("device", device or job.target.default_device))
+    axes = {axis: values for axis, values in axes.items() if len(values) > 1}
+    with job.running(fingerprint([point.key for point in points]), len(points)) as runner:
+        with points_bar("sweep", len(points), sum(map(runner.is_finished, points))) as advance:
+            runner.run(points, advance)
+        shape_keys = [key for axis in axes if _sets_shape(axis, axes, points, runner) for key in axis]
+        shapes = _grouped(points, lambda point: _text(point, shape_keys))
+        contests = [on for shape in shapes if len(shape) > 1 for on in _grouped(shape, lambda point: id(point.device))]
+        runner.check_leaders(contests, _LEADERS if len(contests) == 1 else 1)
+    ranked = sorted((sorted(shape, key=runner.order) for shape in shapes), key=lambda shape: runner.order(shape[0]))
+    return Swept([row for shape in ranked for row in _placed([*map(runner.row, shape)])], axes, shape_keys)
 
 
-def _values(name: str, value: Any) -> list[Any]:
-    if name in SEQUENCE_OPTIONS or not isinstance(value, list | tuple | range | set | Iterator | np.ndarray):
+def is_list(name: str, value: Any) -> bool:
+    return name not in SEQUENCE_OPTIONS and isinstance(value, list | tuple | range | set | Iterator | np.ndarray)
+
+
+def values_of(name: str, value: Any) -> list[Any]:
+    if not is_list(name, value):
         return [value]
     items = list(itertools.islice(value, MAX_POINTS + 1))
     if not 0 < len(items) <= MAX_POINTS:
-        raise UsageError(f"{name} has {f'more than {MAX_POINTS:,}' if items else 'no'} values to sweep")
+        raise UsageError(f"{name} has {f'more than {MAX_POINTS:,}' if items else 'no'} values to try")
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 
-def _points(target: Target, identity: str, axes: Mapping[str, Any], devices: list[DeviceLike]) -> list[Point]:
-    choices = {name: _values(name, value) for name, value in axes.items()}
-    if (count := len(devices) * math.prod(map(len, choices.values()))) > MAX_POINTS:
+def _axes(lists: Mapping[str, list[Any]], tie: Any) -> dict[Axis, list[tuple[Any, ...]]]:
+    groups = [tie] if isinstance(tie, list | tuple) and tie and isinstance(tie[0], str) else tie
+    if not isinstance(groups, list | tuple) or not all(
+        isinstance(group, list | tuple) and len(group) > 1 and all(isinstance(key, str) for key in group)
+        for group in groups
+    ):
+        raise UsageError(f'tie takes two or more keys, such as ["Sq", "Skv"], not {tie!r}')
+    spelt = {key.lower(): key for key in lists}
+    tied = [tuple(key if key in lists else spelt.get(key.lower(), key) for key in group) for group in groups]
+    axis_of = {key: axis for axis in tied for key in axis}
+    if len(axis_of) < sum(map(len, tied)):
+        raise UsageError("a key is tied twice. Name all the keys that move together in one group")
+    axes = {}
+    for axis in dict.fromkeys([*(axis_of.get(key, (key,)) for key in lists), *tied]):
+        given = [lists[key] for key in axis if key in lists]
+        if len(set(map(len, given))) != 1:
+            counts = ", ".join(f"{key} has {len(lists.get(key, ()))}" for key in axis)
+            raise UsageError(f"tied keys need lists of one length, but {counts}")
+        axes[axis] = list(zip(*(lists.get(key, given[0]) for key in axis), strict=True))
+    return axes
+
+
+def _points(job: Job, axes: Mapping[Axis, list[tuple[Any, ...]]], devices: list[DeviceLike]) -> list[Point]:
+    if (count := len(devices) * math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(f"the sweep has {count:,} points, and the limit is {MAX_POINTS:,}. Split it")
-    points: dict[str, Point] = {}
-    for chip, *values in itertools.product([load_device(name) for name in devices], *choices.values()):
-        shown = dict(zip(choices, values, strict=True))
-        config, params = split_config(shown)
-        target.check(params)
-        variant = load_device(chip, **config)
-        key = fingerprint(identity, sorted(params.items()), variant.model_dump_json(exclude={"provenance"}))
-        points.setdefault(key, Point(key, shown, params, variant))
-    return list(points.values())
+    names = [key for axis in axes for key in axis]
+    mixes = [dict(zip(names, itertools.chain(*values), strict=True)) for values in itertools.product(*axes.values())]
+    _refuse_early(job.target, mixes, devices)
+    points = (make(mix) for make in map(job.points_on, devices) for mix in mixes)
+    return list({point.key: point for point in points}.values())
 
 
-def _run_point(target: Target, mode: str, point: Point) -> tuple[str, Row]:
-    # The warnings are in the row.
-    with warnings.catch_warnings(action="ignore", category=KernelWarning), noting_sources() as sources:
-        try:
-            row = figures(target.run({"trace_cores": 0} | point.params, point.device, mode))
-        except BadCall:
-            raise
-        except (KernelError, UsageError) as error:
-            row = refusal(point.device, error)
-    return point.key, row | {"sources": sources}
+def _refuse_early(target: Target, mixes: Sequence[Mapping[str, Any]], devices: Sequence[DeviceLike]) -> None:
+    parts = [split_config(mix) for mix in mixes]
+    configs = list({repr(config): config for config, _ in parts}.values())
+    for device in devices:
+        for config in (*configs[:: math.ceil(len(configs) / _DEVICES_TRIED)], configs[-1]):
+            load_device(device, **config)
+    target.check(parts[0][1])
+    if target.is_model:
+        with using(target.subject) as model:
+            for params in {repr(params): params for _, params in parts}.values():
+                model.parse(split_options(params)[1])
 
 
-def _locally(target: Target, mode: str, points: list[Point], jobs: int | None) -> Iterator[tuple[str, Row]]:
-    workers = min(joblib.cpu_count() if jobs in (None, -1) else jobs, max(len(points), 1))
-    # Large arrays are copied, not mapped: a read-only map would reach the user's function as another type.
-    parallel = worker_pool(workers, target.subject, max_nbytes=None)
-    try:
-        yield from parallel(joblib.delayed(_run_point)(target, mode, point) for point in points)
-    except BrokenExecutor:
-        raise UsageError(
-            "a worker process died, perhaps for lack of memory. Try fewer jobs; the finished points are kept"
-        ) from None
+def _text(point: Point, keys: Iterable[str]) -> str:
+    return repr([point.shown[key] for key in keys])
 
 
-def _on_cluster(target: Target, mode: str, points: list[Point], address: str) -> Iterator[tuple[str, Row]]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise UsageError('a sweep on a cluster needs Dask: pip install ".[dask]" in a clone of ascendsim') from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError:
-            raise UsageError(f"the Dask scheduler at {address} has no workers") from None
-        # In a closure, so that Dask does not search the arguments for tasks of its own.
-        tasks: list[Callable[[], Any]] = [lambda point=point: _run_point(target, mode, point) for point in points]  # type: ignore[misc]
-        for future in as_completed([client.submit(task, pure=False) for task in tasks], loop=client.loop):
-            yield future.result()
+def _grouped(points: Iterable[Point], by: Callable[[Point], Hashable]) -> list[list[Point]]:
+    groups = defaultdict(list)
+    for point in points:
+        groups[by(point)].append(point)
+    return list(groups.values())
+
+
+def _sets_shape(axis: Axis, axes: Iterable[Axis], points: Sequence[Point], runner: Runner) -> bool:
+    """A model says which keys are its problem's. For a kernel, they are those that change an output's shape."""
+    if (target := runner.job.target).is_model:
+        return bool({key.lower() for key in axis} & {key.lower() for key in target.model.problem.model_fields})
+    others = [key for other in axes if other != axis for key in other]
+    lines = _grouped(filter(runner.size, points), lambda point: (id(point.device), _text(point, others)))
+    return any(len({repr(runner.size(point)["outputs"]) for point in line}) > 1 for line in lines)
+
+
+def _placed(rows: Sequence[Row]) -> list[Row]:
+    """Rows in order, each with its `place`. A faulty or refused one has none."""
+    return [row | {"place": None if row["reason"] or row["fault"] else n} for n, row in enumerate(rows, 1)]

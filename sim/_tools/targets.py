@@ -24,6 +24,7 @@ from .modes import run_by_size
 from .user_files import ModelFile, UserFile
 
 TargetLike = ModelLike | Launchable | Callable[..., Result]
+Row = dict[str, Any]
 
 SEQUENCE_OPTIONS = ("trace_cores", "trace_window")  # several numbers are one value
 

@@ -1,7 +1,6 @@
 """A user's own file as a tool's target. Each kind travels to a worker as little more than a path."""
 
 import ast
-import functools
 import hashlib
 import importlib.util
 import linecache
@@ -18,9 +17,11 @@ from typing import Any, Self
 from .._compat import Aliases, aliases_are_active, as_script
 from .._device import Device
 from .._diagnostics import KernelError, UsageError, unknown_name
+from .._files import file_digest, note_digests, note_source, noting_sources
 from .._launch.hooks import launch_hooks
 from .._result.result import Result
 from ..modelling import Model
+from .fingerprints import note_user_modules, user_modules
 from .host import HINTS, BadCall, call_host
 
 
@@ -46,10 +47,14 @@ class _Named:
         aliases = nullcontext() if aliases_are_active() else Aliases(None, None, ())
         try:
             with aliases, launch_hooks(), as_script(self._script, ()), redirect_stdout(sys.stderr):
-                yield
+                try:
+                    yield
+                finally:
+                    note_user_modules()  # before those beside the file are forgotten
         except (KernelError, UsageError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
+            note_source(None)  # the mend may be in a module that did not import
             frames = traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if Path(frame.filename).is_relative_to(_root(self.path))]
             where = f"{own[-1].filename}:{own[-1].lineno}" if own else self.path
@@ -146,14 +151,29 @@ def _root(path: Path) -> Path:
     return path
 
 
-@functools.cache
+_modules: dict[ModelFile, tuple[ModuleType, dict[str, str]]] = {}
+
+
 def _imported(file: ModelFile) -> ModuleType:
+    """Once, and again after an edit to a file that it imports."""
+    if file not in _modules or any(file_digest(path) != was for path, was in _modules[file][1].items()):
+        outside = user_modules()
+        with noting_sources() as sources:
+            module = _import(file)
+        _modules[file] = module, {path: was for path, was in sources.items() if path not in outside}
+    note_digests(_modules[file][1])
+    return _modules[file][0]
+
+
+def _import(file: ModelFile) -> ModuleType:
     """Under a name of its own, since a copy may be called `copy`, and an edited one must not meet its old self."""
     root, name = _root(file.path), f"_user_{file.digest}"
     inner = file.path.relative_to(root).with_suffix("").parts if root.is_dir() else ()
     spec = importlib.util.spec_from_file_location(name, root / "__init__.py" if root.is_dir() else root)
     assert spec is not None and spec.loader is not None
     linecache.checkcache()
+    for stale in [each for each in sys.modules if each.startswith(f"{name}.")]:
+        del sys.modules[stale]
     with file.running():
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)

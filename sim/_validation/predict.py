@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count, delayed
 
 from .. import models
 from .._device import Device, load_device
@@ -14,6 +14,7 @@ from .._diagnostics import KernelError, KernelWarning, UsageError, unknown_name
 from .._result.result import Result
 from .._tools.finder import ModelRef, using
 from .._tools.user_files import UserFile
+from .._tools.workers import worker_pool
 from .._views.ranges import Traits, measured_runs
 from .methods import is_host_timed, l2_state
 from .own_models import run_function
@@ -125,7 +126,7 @@ def predict_all(
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}")
     workers = min(jobs or cpu_count(), len(runs)) or 1
-    pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+    pool = worker_pool(workers, *(launch.model for launch, _ in runs))
     finished: Iterator[tuple[int, Prediction | str]] = pool(delayed(_attempt)(i, *run) for i, run in enumerate(runs))
     outcomes: dict[int, Prediction | str] = {}
     if progress:

@@ -181,8 +181,8 @@ class Model(Generic[P]):
                 raise UsageError(
                     f'the inputs take {size_bytes:,} bytes, too many to check. Use mode "timing" or "estimate"'
                 )
-            keywords = {key: _filled(x, seed) for seed, (key, x) in enumerate(keywords.items(), len(inputs))}
-            inputs = self.prepare(problem, *(_filled(x, seed) for seed, x in enumerate(inputs)))
+            keywords = {key: filled(x, seed) for seed, (key, x) in enumerate(keywords.items(), len(inputs))}
+            inputs = self.prepare(problem, *(filled(x, seed) for seed, x in enumerate(inputs)))
         result = self.run(*inputs, device=chip, mode=mode, **keywords, **schedule, **options)
         if not isinstance(result, Result):
             raise UsageError(f"`run` of {self.name} must return the Result of its launch, not {type(result).__name__}")
@@ -266,7 +266,7 @@ def _distance(output: Array, expected: Array) -> float:
     return math.inf if np.isnan(gaps).any() else float(gaps.max(initial=0.0))
 
 
-def _filled(spec: Any, seed: int) -> Any:
+def filled(spec: Any, seed: int) -> Any:
     if not isinstance(spec, Placeholder):
         return spec
     generator = np.random.default_rng(seed)

@@ -1,6 +1,7 @@
 """The keys of a model: typed, described, and read from `key=value` pairs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
@@ -64,3 +65,16 @@ class Params(BaseModel):
     def with_values(self, **values: Any) -> Self:
         """A checked copy with these keys changed: the way to fill in what was chosen, for `Result.schedule`."""
         return self.parse(dict(self) | values)
+
+    def smaller(self) -> dict[str, Any]:
+        """The keys to change for a problem of about half the size, on which a schedule can be checked; or none.
+
+        It halves the first whole number above 1,024, or else the largest above 64. Override it if that breaks a rule
+        of your kernel, or shortens the loop in which a race would show.
+        """
+        sizes = {key: value for key, value in self if isinstance(value, int) and value > 64}
+        for key in sorted(sizes, key=lambda key: -min(sizes[key], 1025)):
+            with suppress(UsageError):
+                self.with_values(**(half := {key: (sizes[key] + 1) // 2}))
+                return half
+        return {}

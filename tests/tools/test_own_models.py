@@ -74,7 +74,7 @@ def test_an_edit_runs_stored_points_again(cli, file, tmp_path):
         return [row["cycles"] for row in rows]
 
     before = cycles()
-    assert cycles() == before and len((tmp_path / "out" / "sweep.jsonl").read_text().splitlines()) == 3
+    assert cycles() == before and len((tmp_path / "out" / "sweep.jsonl").read_text().splitlines()) == 1 + 2 + 2
     file.write_text(SOURCE.replace("Field(8,", "Field(64,"))
     assert min(cycles()) > max(before)
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,6 +12,9 @@ from support.bound_kernels import stream
 
 import ascendsim
 from ascendsim import UsageError
+from ascendsim._tools import sweep as sweep_module
+from ascendsim._views.grids import plot_sweep
+from ascendsim.models import add
 
 
 def test_rows_are_the_single_runs_with_the_quickest_first():
@@ -140,3 +144,91 @@ def test_the_command_resumes_after_being_killed(tmp_path):
     )
     assert 2 <= kept < 6 and f"{kept} of 6 points were already finished" in resumed.stderr.decode()
     assert json.loads(resumed.stdout) == json.loads(fresh.stdout) and store.read_text().count("\n") == 7
+
+
+def test_tied_keys_go_in_step_and_each_shape_is_ranked_alone():
+    table = ascendsim.sweep("add", rows=[64, 8], tie=["rows", "cols"], blocks=[1, 2], checks=False, jobs=1)
+    assert table[["rows", "cols", "place"]].values.tolist() == [[8, 8, 1], [8, 8, 2], [64, 64, 1], [64, 64, 2]]
+    table = ascendsim.sweep(stream, tiles=[4, 8], repeats=[1, 2], tie=["tiles", "repeats"], slots=[1, 2], jobs=1)
+    assert table[["tiles", "repeats", "place"]].values.tolist() == [[4, 1, 1], [4, 1, 2], [8, 2, 1], [8, 2, 2]]
+    with pytest.raises(UsageError, match="rows has 2, cols has 3"):
+        ascendsim.sweep("add", rows=[1, 2], cols=[1, 2, 3], tie=["rows", "cols"])
+
+
+def test_the_plot_has_lines_for_one_key_and_a_heat_map_for_two():
+    def row(a, b, time_us, fault=None):
+        return {"a": a, "b": b, "device": "$x", "time_us": time_us, "reason": None, "fault": fault, "place": not fault}
+
+    rows, values = [row(1, 1, 5.0), row(2, 1, 7.0), row(1, 2, 10.0), row(2, 2, 1.0, "race")], [(1,), (2,)]
+    lines = plot_sweep(rows[:2], {("a",): values}, [], "t", None).axes[0].lines
+    assert lines[0].get_xydata().tolist() == [[1, 5], [2, 7]]
+    heat = plot_sweep(rows, {("a",): values, ("b",): values}, ["a"], "t", None).axes[0]
+    assert heat.images[0].get_array().tolist() == [[1, 2], [1, None]]
+    assert [text.get_text() for text in heat.texts] == ["5", "10", "7", "faulty"]
+
+
+def test_the_command_ties_keys_and_draws(cli, tmp_path):
+    ran = cli("sweep", "add", "rows=cols=16,32", "-j", "1", "--out", tmp_path)
+    assert [line.split()[:2] for line in ran.out.splitlines()] == [["rows", "cols"], ["16", "16"], ["32", "32"]]
+    assert ran.status == 0 and (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entry: entry["row"].pop("time_us"),
+        lambda entry: entry["row"].update(cycles=0),
+        lambda entry: entry.update(key=[], sources=3),
+        lambda entry: entry.pop("seal"),
+    ],
+)
+def test_an_edited_line_runs_again(tmp_path, damage):
+    first = ascendsim.sweep(stream, tiles=[4], jobs=1, store=tmp_path / "s")
+    header, entry = map(json.loads, (tmp_path / "s").read_text().splitlines())
+    damage(entry)
+    (tmp_path / "s").write_text(f"{json.dumps(header)}\n{json.dumps(entry)}\n{'[' * 5000}\n")
+    pd.testing.assert_frame_equal(ascendsim.sweep(stream, tiles=[4], jobs=1, store=tmp_path / "s"), first)
+
+
+def test_a_store_of_version_1_goes_on(tmp_path, capsys):
+    old = (Path(__file__).parents[1] / "formats" / "sweep-v1.jsonl").read_text()
+    (tmp_path / "s").write_text(old)
+    for _ in range(2):
+        ascendsim.sweep("add", rows=[8, 16], cols=64, jobs=1, store=tmp_path / "s")
+    assert (tmp_path / "s").read_text().startswith(old) and "2 of 2 points were already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["mine.py:go", "mine.py"])
+def test_an_edit_to_a_module_in_a_plain_folder_runs_points_again(tmp_path, target):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "mine.py").write_text(
+        "import dataclasses\nfrom parts import sizes\nfrom ascendsim.models import add\n"
+        "MODEL = dataclasses.replace(add.MODEL, run=lambda *xs, **keys: add.run(*xs, blocks=sizes.BLOCKS, **keys))\n"
+        "def go(rows): return MODEL.evaluate({'rows': rows}, mode='timing').result\n"
+    )
+    for blocks in (1, 16):
+        (tmp_path / "parts" / "sizes.py").write_text(f"BLOCKS = {blocks}\n")
+        table = ascendsim.sweep(f"{tmp_path}/{target}", rows=[16, 32], jobs=1, store=tmp_path / "s")
+        runs = (add.MODEL.evaluate({"rows": rows, "blocks": blocks}, mode="timing") for rows in (16, 32))
+        assert table["cycles"].tolist() == [run.result.cycles for run in runs]
+
+
+def test_many_values_of_a_device_key_do_not_each_build_a_device_before_the_start(monkeypatch):
+    built = []
+    monkeypatch.setattr(sweep_module, "load_device", lambda *args, **keys: built.append(keys))
+    with pytest.raises(UsageError, match="has no parameter 'wrong'"):
+        ascendsim.sweep(lambda: None, clock_mhz=range(1000, 4000), wrong=1, jobs=1)
+    assert len(built) < 200 and {"clock_mhz": 3999} in built
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_when_the_command_is_killed(tmp_path, how):
+    rows, store = ",".join(map(str, range(100, 2000))), tmp_path / "sweep.jsonl"
+    command = [sys.executable, "-m", "ascendsim", "sweep", "add", f"rows={rows}", "-j", "2", "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (store.exists() and store.read_text().count("\n") >= 3):
+            time.sleep(0.05)
+        process.send_signal(how)
+        # Every worker holds the pipe open for as long as it lives.
+        assert process.communicate(timeout=120)[0] == b"" and process.returncode == -how

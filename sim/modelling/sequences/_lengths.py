@@ -43,6 +43,23 @@ class Batch(Params):
                     object.__setattr__(self, key, value)
         return self
 
+    def smaller(self) -> dict[str, Any]:
+        """Fewer sequences and heads before fewer keys, since it is the loop over keys that reuses the buffers."""
+        heads = {key: count for key in ("H", "Hkv") if (count := getattr(self, key, None))}
+        if self.Skv > 4096:
+            return self._cut(self.B, min(self.Sq, self.Skv // 2), self.Skv // 2)
+        if self.B > 1:
+            return self._cut(self.B // 2, self.Sq, self.Skv)
+        if heads and (fewest := min(heads.values())) > 1:
+            return {key: count // fewest * (fewest // 2) for key, count in heads.items()}
+        return self._cut(1, self.Sq // 2, self.Skv) if self.Sq > 1 else {}
+
+    def _cut(self, count: int, queries: int, keys: int) -> dict[str, Any]:
+        cut: dict[str, Any] = {"B": count, "Sq": queries, "Skv": keys}
+        for name, lengths, most in (("q_lens", self.q_lens, queries), ("kv_lens", self.kv_lens, keys)):
+            cut[name] = lengths and tuple(min(length, most) for length in lengths[:count])
+        return {key: value for key, value in cut.items() if value != getattr(self, key)}
+
     def visible_pairs(self, causal: bool, window: int | None = None) -> int:
         """Of a query and a key that it sees, in one head."""
         queries, keys = (
