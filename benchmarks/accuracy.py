@@ -38,7 +38,7 @@ def write_errors(runs):
 def print_figures(rows, runs):
     ranges, groups = vendor_fit.held_out_ranges(runs, vendor_fit.folds_of(rows)), defaultdict(list)
     for row, run in zip(rows, runs, strict=True):
-        kind = "operators" if row.row.launch.is_library else "known"
+        kind = row.row.launch.kind
         for key in (kind, row.row.launch.family, row.device.arch), (kind, "~all", ""), ("~all", "", ""):
             groups[key].append(run)
     print("| Set | Family | Chip | Rows | Mean error | Worst | In range | Median range |")

@@ -3,6 +3,7 @@
 from itertools import cycle
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -10,17 +11,16 @@ from .._diagnostics import UsageError
 from .._files import StrPath, atomic_write
 from .._views.fonts import make_legible
 from .report import Validation
+from .rows import KINDS
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")  # distinct to colour-blind readers too
+# Distinct to colour-blind readers too.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933")
 _BAND = 0.1
 _LABELLED = 3
 
 
-def plot_validation(report: Validation, path: StrPath | None) -> Figure:
+def _draw(times: Axes, errors: Axes, report: Validation, colours: dict[str, str], title: str) -> None:
     rows, summary = report.scored, report.summary
-    figure = Figure(figsize=(7.5, 8.5), dpi=130, layout="constrained")
-    times, errors = figure.subplots(2, sharex=True, height_ratios=(2.2, 1))
-    colours = dict(zip(sorted({family for family, _ in report.families}), cycle(_COLOURS), strict=False))
     markers = dict(zip(sorted({arch for _, arch in report.families}, reverse=True), cycle("o^sD"), strict=False))
     for (family, arch), group in report.families.items():
         members = [row for row in rows if (row.row.launch.family, row.device.arch) == (family, arch)]
@@ -34,8 +34,8 @@ def plot_validation(report: Validation, path: StrPath | None) -> Figure:
     times.plot(span, span, color="0.4", linewidth=0.8, zorder=0)
     times.set(xscale="log", yscale="log", xlim=span, ylim=span, ylabel="predicted time (µs)")
     if rows:
-        times.set_title(f"Mean absolute error {summary.mean_error:.1%} on {summary.rows} measured kernels")
-        for label in times.legend(loc="upper left", frameon=False).get_texts():
+        times.set_title(f"{title}: mean error {summary.mean_error:.1%} on {summary.rows}")
+        for label in times.legend(loc="upper left", frameon=False, fontsize=9).get_texts():
             label.set_parse_math(False)
 
     errors.axhspan(-_BAND, _BAND, color="0.92", zorder=0)
@@ -49,6 +49,15 @@ def plot_validation(report: Validation, path: StrPath | None) -> Figure:
         listed = "\n".join(f"{row.row.id}  {row.error:+.0%}" for row in worst)
         times.text(0.98, 0.03, f"Worst rows\n{listed}", transform=times.transAxes, ha="right", size=9, parse_math=False)
 
+
+def plot_validation(report: Validation, path: StrPath | None) -> Figure:
+    """A column for each kind of row."""
+    parts = report.kinds or {"known": report}
+    figure = Figure(figsize=(7 * len(parts), 8.5), dpi=130, layout="constrained")
+    grid = figure.subplots(2, len(parts), sharex="col", height_ratios=(2.2, 1), squeeze=False)
+    colours = dict(zip(sorted({family for family, _ in report.families}), cycle(_COLOURS), strict=False))
+    for (times, errors), (name, part) in zip(grid.T, parts.items(), strict=True):
+        _draw(times, errors, part, colours, KINDS[name].capitalize())
     make_legible(figure)
     if path is not None:
         kind = Path(path).suffix.lstrip(".").lower() or "png"

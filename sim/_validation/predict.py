@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from joblib import cpu_count, delayed
@@ -35,7 +36,7 @@ class Prediction:
     ratios: Mapping[str, float]  # of the pipes of the units that did work
     traits: Traits
 
-    @property
+    @cached_property
     def range_us(self) -> tuple[float, float]:
         return measured_runs().range_us(self.traits, self.time_us)
 
@@ -87,7 +88,7 @@ def predict(launch: Launch, device: Device) -> Prediction:
     pairs = [*launch.shape, *launch.schedule, *[("dtype", launch.dtype)] * bool(launch.dtype)]
     params = dict(pairs)
     if "vendor" in params or "unknown" in params.values():
-        raise UsageError("its schedule is not known")
+        raise UsageError("its schedule is not known. For the vendor's operator, write implementation=vendor")
     for key, value in pairs:
         if not value:
             raise UsageError(f"{key!r} is not of the form key=value")

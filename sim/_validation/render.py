@@ -9,6 +9,7 @@ from rich.text import Text
 
 from .calibrate import Calibration
 from .report import ORDER_MARGIN, Comparison, Skipped, Summary, Validation
+from .rows import KINDS
 
 _NOTABLE_ERROR = 0.15
 
@@ -34,6 +35,7 @@ def _row(compared: Comparison) -> list[str | Text]:
         row.id if row.scored else f"{row.id} (not scored)",
         f"{row.measured_us:,.1f}",
         f"{compared.prediction.time_us:,.1f}",
+        "{:,.1f} to {:,.1f}".format(*compared.prediction.range_us),
         Text(f"{compared.error:+.1%}", "yellow" if abs(compared.error) > _NOTABLE_ERROR else ""),
     ]
 
@@ -58,18 +60,21 @@ def _skipped(rows: Sequence[Skipped]) -> list[RenderableType]:
     return [_table(headers, ((str(row.line), row.id, reason) for row, reason in rows), headers[1:])] if rows else []
 
 
+def _families(kind: str, part: Validation) -> Table:
+    families = [_summary(*key, summary) for key, summary in part.families.items()]
+    headers = (KINDS[kind], "arch", "rows", "mean error", "worst", "ratio error")
+    return _table(headers, [*families, _summary("all", "", part.summary)], headers[:2])
+
+
 def render_validation(report: Validation) -> RenderableType:
-    families = [_summary(*key, summary) for key, summary in report.families.items()]
     parts = [
-        _table(("row", "measured us", "predicted us", "error"), map(_row, report.rows), ["row"]),
+        _table(("row", "measured us", "predicted us", "range us", "error"), map(_row, report.rows), ["row"]),
         *_ratios(report.rows),
         *_skipped(report.skipped),
-        _table(
-            ("family", "arch", "rows", "mean error", "worst", "ratio error"),
-            [*families, _summary("all", "", report.summary)],
-            ["family", "arch"],
-        ),
+        *(_families(*entry) for entry in report.kinds.items()),
     ]
+    if scored := report.scored:
+        parts.append(Text(f"Measured within the range: {sum(row.in_range for row in scored)} of {len(scored)} rows."))
     if pairs := len(report.pairs):
         right = pairs - len(report.misordered)
         parts.append(Text(f"Schedules over {ORDER_MARGIN - 1:.0%} apart: {right} of {pairs} pairs in the right order."))

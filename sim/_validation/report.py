@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._device import Device
 from .predict import Prediction
-from .rows import Row
+from .rows import KINDS, Row
 
 JSON_FORMAT = 1
 ORDER_MARGIN = 1.15  # two measured times closer than this are not a test of their order
@@ -30,6 +30,11 @@ class Comparison:
     def error(self) -> float:
         """Relative to the measured time; above zero if the prediction is too slow."""
         return self.prediction.time_us / self.row.measured_us - 1
+
+    @property
+    def in_range(self) -> bool:
+        low_us, high_us = self.prediction.range_us
+        return low_us <= self.row.measured_us <= high_us
 
     @property
     def ratios(self) -> dict[str, tuple[float, float]]:
@@ -76,6 +81,12 @@ class Validation:
         return summarise(self.scored)
 
     @property
+    def kinds(self) -> dict[str, "Validation"]:
+        """The scored rows of each kind that has any."""
+        groups = {kind: [row for row in self.scored if row.row.launch.kind == kind] for kind in KINDS}
+        return {kind: Validation(rows, []) for kind, rows in groups.items() if rows}
+
+    @property
     def families(self) -> dict[tuple[str, str], Summary]:
         """By family and architecture."""
         groups = defaultdict(list)
@@ -101,7 +112,12 @@ class Validation:
         return {
             "format": JSON_FORMAT,
             "summary": self.summary._asdict(),
-            "families": [{"family": key[0], "arch": key[1], **s._asdict()} for key, s in self.families.items()],
+            "kinds": {kind: part.summary._asdict() for kind, part in self.kinds.items()},
+            "families": [
+                {"kind": kind, "family": family, "arch": arch, **summary._asdict()}
+                for kind, part in self.kinds.items()
+                for (family, arch), summary in part.families.items()
+            ],
             "ordering": {"pairs": len(self.pairs), "wrong": wrong},
             "rows": [_row_json(row) for row in self.rows],
             "skipped": [skipped.to_json() for skipped in self.skipped],
@@ -112,6 +128,7 @@ def _row_json(compared: Comparison) -> dict[str, Any]:
     row = compared.row
     return {
         "id": row.id,
+        "kind": row.launch.kind,
         "family": row.launch.family,
         "device": compared.device.name,
         "arch": compared.device.arch,

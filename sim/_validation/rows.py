@@ -8,6 +8,7 @@ from .._tools.finder import ModelRef
 from .._tools.user_files import UserFile
 
 FAMILIES = {"attention": "flash_attention", "elementwise": "add"}  # any other family is a model's name
+KINDS = {"known": "known schedules", "library": "library operators"}  # their errors are reported apart
 RATIOS = ("mac", "mte1", "mte2", "mte3", "fix", "vec")  # msprof's names for the pipes
 Pairs = tuple[tuple[str, str], ...]
 
@@ -34,8 +35,9 @@ class Launch:
         return bool(re.search(r"^vendor|\bprobably vendor$", named))
 
     @property
-    def is_library(self) -> bool:
-        return self.is_vendor or bool(self.implementation)
+    def kind(self) -> str:
+        """One of `KINDS`."""
+        return "library" if self.is_vendor or self.implementation not in ("", "default") else "known"
 
 
 @dataclass(frozen=True)

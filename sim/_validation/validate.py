@@ -9,7 +9,7 @@ from .._diagnostics import UsageError
 from .._files import StrPath
 from .own_models import with_models
 from .predict import Prediction, Progress, device_for, predict_all
-from .reader import read_rows
+from .reader import published_path, read_rows
 from .report import Comparison, Skipped, Validation
 from .rows import Row
 
@@ -34,7 +34,13 @@ def validate(
     models: files of the user's own models, for the rows whose family names them.
     """
     chosen = None if device is None else load_device(device)
-    return compare(select(with_models(read_rows(path), models), ids), chosen, overrides or {}, jobs, progress)
+    rows = published_rows() if path is None else read_rows(path)
+    return compare(select(with_models(rows, models), ids), chosen, overrides or {}, jobs, progress)
+
+
+def published_rows() -> list[Row]:
+    """The kernels whose schedules are known, and then the library operators."""
+    return read_rows() + read_rows(published_path().with_name("operators.csv"))
 
 
 class _Named(Protocol):
@@ -50,12 +56,12 @@ R = TypeVar("R", bound=_Named)
 def select(rows: list[R], ids: Iterable[str] | str | None) -> list[R]:
     if ids is None:
         return rows
-    lines = set()
+    kept = set()
     for pattern in [ids] if isinstance(ids, str) else ids:
-        if not (found := {row.line for row in rows if fnmatchcase(row.id.lower(), pattern.lower())}):
+        if not (found := {index for index, row in enumerate(rows) if fnmatchcase(row.id.lower(), pattern.lower())}):
             raise UsageError(f"no row has an id like {pattern!r}")
-        lines |= found
-    return [row for row in rows if row.line in lines]
+        kept |= found
+    return [rows[index] for index in sorted(kept)]
 
 
 def compare(
@@ -65,21 +71,22 @@ def compare(
     jobs: int | None,
     progress: Progress | None,
 ) -> Validation:
-    placed, compared, skipped = [], [], []
-    for row in rows:
+    placed = []
+    found: dict[int, Comparison | Skipped] = {}
+    for index, row in enumerate(rows):
         try:
-            placed.append((row, device_for(row.launch, chosen, overrides)))
+            placed.append((row, device_for(row.launch, chosen, overrides), index))
         except UsageError as error:
-            skipped.append(Skipped(row, str(error)))
+            found[index] = Skipped(row, str(error))
     # Longest first, so that no process is left alone with a long row at the end.
     placed.sort(key=lambda entry: -entry[0].measured_us)
-    outcomes = predict_all([(row.launch, device) for row, device in placed], jobs, progress)
-    for (row, device), outcome in zip(placed, outcomes, strict=True):
-        if isinstance(outcome, Prediction):
-            compared.append(Comparison(row, device, outcome))
-        else:
-            skipped.append(Skipped(row, outcome))
-    return Validation(sorted(compared, key=lambda c: c.row.line), sorted(skipped, key=lambda s: s.row.line))
+    outcomes = predict_all([(row.launch, device) for row, device, _ in placed], jobs, progress)
+    for (row, device, index), outcome in zip(placed, outcomes, strict=True):
+        found[index] = Comparison(row, device, outcome) if isinstance(outcome, Prediction) else Skipped(row, outcome)
+    listed = [found[index] for index in sorted(found)]
+    return Validation(
+        [it for it in listed if isinstance(it, Comparison)], [it for it in listed if isinstance(it, Skipped)]
+    )
 
 
 def require_rows(rows: Sequence[Comparison], skipped: Sequence[Skipped]) -> None:

@@ -51,7 +51,7 @@ def folds_of(rows: Sequence[Comparison]) -> dict[str, int]:
     """By id. Shapes are dealt in turn, so that one shape in another type, layout or schedule stays in its fold."""
 
     def shape(row: Comparison) -> tuple[object, ...]:
-        return row.row.launch.is_library, row.row.launch.family, row.device.arch, *sorted(row.row.launch.shape)
+        return row.row.launch.kind, row.row.launch.family, row.device.arch, *sorted(row.row.launch.shape)
 
     numbers = {key: number for number, key in enumerate(sorted({shape(row) for row in rows}))}
     return {row.row.id: numbers[shape(row)] % FOLDS for row in rows}
