@@ -65,6 +65,8 @@ from ascendsim.modelling.rows import (
 
 __all__ = ["MODEL", "reference", "run"]
 
+_VENDOR_MOST_STACKED_COLS = 2000
+
 
 class _RmsNorm(RowReduction):
     """With whole rows gamma is loaded once. With pieces, each brings its own part of gamma."""
@@ -125,8 +127,18 @@ class _OnUb(_RmsNorm):
         bar_v()
         in_place(adds, row, self.roots, self.eps)
         in_place(sqrt, row, self.roots)
-        across(div, tile, x, x, self.folder.spread(self.roots, tile))
+        self._divide(x, tile)
         into(out, x, tile, lambda dst: across(mul, tile, dst, x, Strided(gamma, 0)))
+
+    def _divide(self, x: Tensor, tile: Tile) -> None:
+        across(div, tile, x, x, self.folder.spread(self.roots, tile))
+
+
+class _ThroughScalar(_OnUb):
+    """The vendor's way with one row at a time: S reads the root, so V and S wait for each other on every row."""
+
+    def _divide(self, x: Tensor, tile: Tile) -> None:
+        in_place(muls, tile, x, 1 / Var(0.0).GetValueFrom(self.roots[0]))
 
 
 def _lane_sums(x: Tensor, cols: int) -> Reg:
@@ -173,8 +185,8 @@ class _InRegisters(_RmsNorm):
 
 
 @kernel(mode="vec")
-def _rms_norm(x: GMTensor, gamma: GMTensor, y: GMTensor, plan: RowPlan, eps: Var) -> GMTensor:
-    (_InRegisters if plan.registers else _OnUb)(x, gamma, y, plan, eps).run()
+def _rms_norm(x: GMTensor, gamma: GMTensor, y: GMTensor, plan: RowPlan, eps: Var, stages: type[_RmsNorm]) -> GMTensor:
+    stages(x, gamma, y, plan, eps).run()
     return y
 
 
@@ -208,10 +220,14 @@ def run(
         scratch_bytes, cycles = 8 * (dtype is not DT.float), 11
         gamma_bytes += 4 * (gamma_dtype is not DT.float)
     demand = Demand(dtype.size, dtype.size, scratch_bytes, cycles / LANES, gamma_bytes, reduces=True)
+    row_by_row = asked.is_vendor and not asked.uses_registers(chip) and flat[1] > _VENDOR_MOST_STACKED_COLS
+    if row_by_row:
+        asked = asked.with_defaults(tile_rows=1)
     plan = plan_rows(*flat, demand, asked, chip, options)
     options["cores"] = plan.cores
+    stages = _InRegisters if plan.registers else _ThroughScalar if row_by_row and plan.tile_rows == 1 else _OnUb
     tensors = reshaped(x, flat), gamma, empty_like(x, flat, dtype)
-    result = simulate(_rms_norm, *tensors, plan, eps, device=chip, mode=mode, **options)
+    result = simulate(_rms_norm, *tensors, plan, eps, stages, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
     return asked.charged(result, "rms_norm")
 

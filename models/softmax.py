@@ -4,6 +4,7 @@ A row in pieces keeps its maximum and its sum up to date as flash attention does
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from ascendsim.a5 import (
     muldstadd,
     range,
     sub,
+    unroll,
     vf,
     vf_barrier,
     vmax,
@@ -42,9 +44,11 @@ from ascendsim.modelling import (
     Positive,
     Size,
     as_float64,
+    ceil_div,
     empty_like,
     epsilon,
     reshaped,
+    round_up,
     run_of,
     split_options,
     takes_device_keys,
@@ -71,6 +75,7 @@ from ascendsim.modelling.rows import (
 
 __all__ = ["MODEL", "reference", "run"]
 
+_MOST_REPEATS = 255
 _LOWEST = float(np.finfo(np.float32).min)  # finite, so that a lane of nothing but -inf does not give inf - inf
 
 
@@ -101,10 +106,14 @@ class _OnUb(_Softmax):
 
     def whole(self, out: Tensor, x: Tensor, tile: Tile) -> None:
         x = widened(x, self.wide, tile)
-        self.folder.max(self.peaks, x, tile)
+        self.folder.max(self.peaks, *self._shortened(cmax, x, tile))
         self._exponentiate(x, self.folder.spread(self.peaks, tile), tile)
-        self.folder.sum(self.sums, x, tile)
+        self.folder.sum(self.sums, *self._shortened(cadd, x, tile))
         self._divide(out, x, tile)
+
+    def _shortened(self, reduce: Callable[..., None], x: Tensor, tile: Tile) -> tuple[Tensor, Tile]:
+        """What the folder is given. It is quickest with the rows as they are."""
+        return x, tile
 
     def gather(self, x: Tensor, tile: Tile) -> None:
         x, row = widened(x, self.wide, tile), Tile(0, 1, 0, LANES, 1)
@@ -128,6 +137,30 @@ class _OnUb(_Softmax):
 
     def _divide(self, out: Tensor, x: Tensor, tile: Tile) -> None:
         into(out, x, tile, lambda dst: across(div, tile, dst, x, self.folder.spread(self.sums, tile)))
+
+
+class _ByRepeats(_OnUb):
+    """Our guess at the vendor's kernel: row by row, `cmax` and `cadd` first take each repeat to one value."""
+
+    def __init__(self, x: GMTensor, y: GMTensor, plan: RowPlan) -> None:
+        super().__init__(x, y, plan)
+        self.repeats = Tensor(DT.float, [plan.tile_rows, _repeat_slots(plan.tile)], Position.UB, "repeats")
+
+    def _shortened(self, reduce: Callable[..., None], x: Tensor, tile: Tile) -> tuple[Tensor, Tile]:
+        whole, tail = divmod(tile.cols, LANES)
+        for row in range(tile.rows):
+            dst, src = row * self.repeats.shape[1], row * x.shape[1]
+            for done in unroll(0, whole, _MOST_REPEATS):
+                count = min(_MOST_REPEATS, whole - done)
+                reduce(self.repeats[dst + done], x[src + done * LANES], count, 1, 1, 8)
+            if tail:
+                reduce(self.repeats[dst + whole], x[src + whole * LANES], 1, 1, 1, 8, count_per_rep=tail)
+        bar_v()
+        return self.repeats, tile._replace(cols=ceil_div(tile.cols, LANES))
+
+
+def _repeat_slots(cols: int) -> int:
+    return round_up(ceil_div(cols, LANES), 8)
 
 
 def _weight(x: Tensor, peak: Reg) -> Reg:
@@ -187,8 +220,8 @@ class _InRegisters(_Softmax):
 
 
 @kernel(mode="vec")
-def _softmax(x: GMTensor, y: GMTensor, plan: RowPlan) -> GMTensor:
-    (_InRegisters if plan.registers else _OnUb)(x, y, plan).run()
+def _softmax(x: GMTensor, y: GMTensor, plan: RowPlan, stages: type[_Softmax]) -> GMTensor:
+    stages(x, y, plan).run()
     return y
 
 
@@ -209,10 +242,13 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
         raise UsageError("x must have at least one axis")
     flat = math.prod(shape[:-1]), shape[-1]
     scratch_bytes, cycles = (0, 7) if asked.uses_registers(chip) else (4 * (dtype is not DT.float), 12)
-    demand = Demand(dtype.size, dtype.size, scratch_bytes, cycles / LANES, reduces=True)
+    stages = _InRegisters if asked.uses_registers(chip) else _ByRepeats if asked.is_vendor else _OnUb
+    row_bytes = 4 * _repeat_slots(min(flat[1], chip.ub_bytes // 4)) * (stages is _ByRepeats)
+    demand = Demand(dtype.size, dtype.size, scratch_bytes, cycles / LANES, row_bytes=row_bytes, reduces=True)
     plan = plan_rows(*flat, demand, asked, chip, options)
     options["cores"] = plan.cores
-    result = simulate(_softmax, reshaped(x, flat), empty_like(x, flat, dtype), plan, device=chip, mode=mode, **options)
+    tensors = reshaped(x, flat), empty_like(x, flat, dtype)
+    result = simulate(_softmax, *tensors, plan, stages, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], shape),), plan.schedule
     return asked.charged(result, "softmax")
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from ascendsim import Placeholder, Result, UsageError, load_device, simulate
-from ascendsim.a5 import DT, GMTensor, Position, Tensor, adds, auto_sync, div, exp, kernel, mul, muls, range, vf
+from ascendsim.a5 import DT, GMTensor, Position, Tensor, adds, auto_sync, div, exp, kernel, mul, muls, range, unroll, vf
 from ascendsim.modelling import (
     DeviceLike,
     DTypeName,
@@ -70,8 +70,17 @@ def gate(out: Tensor, x: Tensor, rows: Size, *, cols: int) -> None:
             out[row * pitch + col] <<= a / ((a * -1.0).exp() + 1.0) * b
 
 
+def _load_apart(halves: Tensor, x: GMTensor, tile: Tile) -> None:
+    """The vendor's way: a load for a and one for b. Their rows have gaps in GM, which short rows feel."""
+    pitch, side_by_side = int(halves.shape[1]), halves[0]
+    side_by_side.set_shape([tile.most_rows, 2 * pitch])
+    for half in unroll(2):
+        side_by_side[0 : tile.rows, half * pitch : half * pitch + tile.cols] <<= x[tile.area[0], half, tile.area[1]]
+
+
 @kernel(mode="vec")
 def _swiglu(x: GMTensor, y: GMTensor, plan: RowPlan) -> GMTensor:
+    """x is [2 * rows, half], or [rows, 2, half] to load the halves apart."""
     shape, both = [plan.tile_rows, plan.pitch], [2 * plan.tile_rows, plan.pitch]
     inputs, outputs = Ring(plan.bufs, x.dtype, both, "inputs"), Ring(plan.bufs, x.dtype, shape, "outputs")
     work = None if plan.registers else Tensor(DT.float, shape, Position.UB, "work")
@@ -80,7 +89,10 @@ def _swiglu(x: GMTensor, y: GMTensor, plan: RowPlan) -> GMTensor:
         for tile in plan.tiles():
             halves, out = inputs.take(), outputs.take()
             pairs = Tile(2 * tile.row, 2 * tile.rows, tile.col, tile.cols, 2 * tile.most_rows)
-            halves <<= x[pairs.area]
+            if len(x.shape) == 2:
+                halves <<= x[pairs.area]
+            else:
+                _load_apart(halves, x, tile)
             if work is None:
                 gate(out, halves, tile.rows, cols=tile.cols)
             else:
@@ -112,7 +124,7 @@ def run(x: Any, *, device: DeviceLike = "a2", mode: str = "full", **keywords: An
     demand = Demand(2 * dtype.size, dtype.size, scratch_bytes, cycles / LANES)
     plan = plan_rows(rows, half, demand, asked, chip, options)
     options["cores"] = plan.cores
-    tensors = reshaped(x, (2 * rows, half)), empty_like(x, (rows, half), dtype)
+    tensors = reshaped(x, (rows, 2, half) if asked.is_vendor else (2 * rows, half)), empty_like(x, (rows, half), dtype)
     result = simulate(_swiglu, *tensors, plan, device=chip, mode=mode, **options)
     result.outputs, result.schedule = (reshaped(result.outputs[0], (*shape[:-1], half)),), plan.schedule
     return asked.charged(result, "swiglu")

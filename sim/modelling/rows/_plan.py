@@ -147,6 +147,8 @@ def plan_rows(
         return asked.pitch(size, device) if demand.padded else size
 
     cores = usable_cores(device, dict(options))
+    if asked.is_vendor:
+        asked = asked.with_defaults(blocks=2 * cores, splits=1 if demand.reduces or rows >= 2 * cores else None)
     blocks, splits = min(
         _shares(rows, cols, demand, asked, cores), key=lambda s: _time_us(rows, cols, s[0], s[1], demand, device, cores)
     )
@@ -159,6 +161,8 @@ def plan_rows(
     widest = max(widest, cols * (whole_fits and splits == 1))
     # A load should last as long as the next one takes to come.
     wanted = max(share * part // _TILES_IN_A_SHARE, ceil_div(_bytes_in_flight(device), demand.read_bytes))
+    if asked.is_vendor and demand.reduces:  # as many rows as fit
+        wanted = share * part
     pieces = ceil_div(part, widest if demand.reduces else min(widest, 2 * wanted))
     tile = min(asked.tile or round_up(ceil_div(part, pieces), grain), cols)
     fitting = (room_bytes - pitch(tile) * shared_bytes) // (pitch(tile) * column_bytes + row_bytes)
