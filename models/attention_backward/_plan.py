@@ -82,6 +82,8 @@ def task_tiles(shape: Shape, tile_q: int, tile_kv: int) -> Array:
 def make_plan(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan:
     if (asked.blocks or 1) > cores:
         raise UsageError(f"blocks={asked.blocks}: all must meet at barriers, so they cannot exceed the {cores} cores")
+    if asked.is_vendor:
+        asked = asked.with_defaults(blocks=cores)
     cores, slots = asked.blocks or cores, asked.preload + 1
     ub_bytes = device.ub_bytes - device.ub_reserved_bytes
     # Two operands fit each of L0A and L0B, and two products L0C.

@@ -13,7 +13,7 @@ from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
 from ._schedule import FLOAT_TYPES, Schedule
 from ._shape import FP8, Shape
 from ._stack import best_stack
-from ._vendor import vendor_keys
+from ._vendor import vendor_keys, vendor_slice_floats
 
 _BEST_PRELOAD = 3
 _SIDE = 128  # of the matrices that the cube takes at a time, unless its memories are too small
@@ -67,6 +67,7 @@ def _ub_bytes(plan: Plan) -> int:
     results = rows * plan.o_cols * (4 * plan.io_bufs if plan.out == "fp32" else 4 + 2 * plan.io_bufs)
     scratch = 0 if plan.transposed else 256 * s_rows + 64 * rows + 4 * max(s_slice, o_slice) * (crossing < 4)
     per_row = 4 * round_up(rows, FLOATS_PER_REPEAT) * (plan.in_flight + 8) + 64 * rows * plan.shape.variant.lse
+    scratch += 25 * s_slice // 8 * plan.loads_mask
     return crossing * (direct + inbox) + plan.ub_bufs * s_slice * plan.p_dtype.size + results + scratch + per_row
 
 
@@ -114,10 +115,12 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     if must_drain and asked.drain is False:
         raise UsageError("drain=0 carries the look-ahead into the next task, so it needs a preload, and sync_every=1")
     prefetches = shape.latent or (preload > 0 and (p_via == "l1" or shape.kv_dtype is DT.int8))
+    slice_floats = _slice_floats(device, tile_q, Dv)
     return Plan(
         shape=shape,
         stack=best_stack(shape, tile_q, kv_heads),
-        slice_floats=_slice_floats(device, tile_q, Dv),
+        slice_floats=min(slice_floats, vendor_slice_floats(shape)) if asked.is_vendor else slice_floats,
+        loads_mask=asked.is_vendor and shape.masks and vector == "ub",
         kv_heads=kv_heads,
         tile_q=tile_q,
         tile_kv=tile_kv,

@@ -118,10 +118,11 @@ def flash_attention(
     merges: GMTensor | None,
     blanks: GMTensor | None,
     ramps: GMTensor | None,
+    mask: GMTensor | None,
     kv_identity: GMTensor | None,
     q_identity: GMTensor | None,
 ) -> GMTensor | tuple[GMTensor, GMTensor]:
-    tables = Tables(block_table, sequences, pieces, merges, blanks, ramps, kv_identity, q_identity)
+    tables = Tables(block_table, sequences, pieces, merges, blanks, ramps, mask, kv_identity, q_identity)
     order = batched if plan.kv_batch > 1 else serial if plan.cv_slots == 1 and not plan.preload else rolling
     with auto_sync():
         bridges, outputs, dealer = Bridges(plan), Outputs(plan, work, out, lse), Dealer(plan, work, tables)

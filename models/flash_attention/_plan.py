@@ -21,6 +21,7 @@ class Plan:
     shape: Shape
     stack: Stack
     slice_floats: int  # the most that an operation on UB tensors takes at once
+    loads_mask: bool  # the causal mask comes from GM, as the vendor's does, and is not computed
     kv_heads: int
     tile_q: int
     tile_kv: int

@@ -8,6 +8,7 @@ import numpy as np
 from ascendsim.modelling.sequences import first_tokens
 
 from ._plan import FLOATS_PER_REPEAT, WIDENED_COLUMNS, Plan
+from ._shape import Array
 from ._work import Work
 
 
@@ -29,8 +30,14 @@ class Tables(NamedTuple):
     merges: Any
     blanks: Any  # the sequences that have rows of output which no task writes
     ramps: Any  # for masks: 0, 1, 2, ..., and below that the query of each row of a tile
+    mask: Any  # bytes, a row for each of a tile: 1 past the column `tile_kv` plus the row's query
     kv_identity: Any  # for changing a type on the cube
     q_identity: Any
+
+
+def _mask(plan: Plan) -> Array:
+    last_seen = plan.tile_kv + plan.stack.row_queries(plan.tile_q)
+    return np.asarray(np.arange(2 * plan.tile_kv + plan.tile_q) > last_seen[:, None], np.uint8)
 
 
 def make_tables(plan: Plan, work: Work) -> Tables:
@@ -47,6 +54,7 @@ def make_tables(plan: Plan, work: Work) -> Tables:
         merges=work.merges,
         blanks=blanks if len(blanks) else None,
         ramps=np.array([np.arange(rows), plan.stack.row_queries(rows)], np.float32) if shape.masks else None,
+        mask=_mask(plan) if plan.loads_mask else None,
         kv_identity=np.eye(WIDENED_COLUMNS, dtype=np.int8) if plan.widens else None,
         q_identity=np.eye(WIDENED_COLUMNS, dtype=shape.dtype.storage)
         if shape.dtype is not plan.operand_dtype

@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 from ascendsim.a2 import (
     DT,
+    CompareMode,
     GMTensor,
     Max,
     Min,
     Position,
     RoundMode,
+    SelectMode,
     Tensor,
     Var,
     add,
@@ -19,6 +21,7 @@ from ascendsim.a2 import (
     cast,
     cgadd,
     cgmax,
+    compare_scalar,
     div,
     dup,
     exp,
@@ -27,6 +30,7 @@ from ascendsim.a2 import (
     muls,
     range,
     reset_mask,
+    select,
     set_mask,
     sub,
     unroll,
@@ -47,6 +51,24 @@ from ._vec import LOWEST_MAX, MASKED, TANH_IS_ONE, VecStages, bands, spread
 Operation = Callable[..., None]
 
 
+class _StoredMask:
+    """The vendor's causal mask: each slice loads its window of a triangle of bytes, and selects by it."""
+
+    def __init__(self, plan: Plan, triangle: GMTensor, rows: int) -> None:
+        self.plan, self.triangle, self.rows = plan, triangle, rows
+        self.bytes = Tensor(DT.uint8, [rows, plan.tile_kv], Position.UB, "ub_mask")
+        self.halves = Tensor(DT.half, [rows, plan.tile_kv], Position.UB, "ub_mask_halves")
+        self.bits = Tensor(DT.uint8, [1, rows * plan.tile_kv // 8], Position.UB, "ub_mask_bits")
+
+    def hide(self, scores: Tensor, row: Var, diagonal: Var) -> None:
+        width = self.plan.tile_kv
+        column = width - Max(diagonal, -self.plan.tile_q)
+        self.bytes <<= self.triangle[row : row + self.rows, column : column + width]
+        cast(self.halves, self.bytes)
+        compare_scalar(self.bits, self.halves, 0.0, CompareMode.EQ)
+        select(scores, self.bits, scores, MASKED, SelectMode.TENSOR_SCALAR)
+
+
 class UbStages(VecStages):
     def __init__(self, plan: Plan, bridges: Bridges, tables: Tables, outputs: Outputs) -> None:
         super().__init__(plan, bridges, tables, outputs)
@@ -65,6 +87,7 @@ class UbStages(VecStages):
             dup(self.minus_two, -2.0)
         if plan.shape.masks:
             self._make_ramps(tables.ramps)
+        self.stored_mask = _StoredMask(plan, tables.mask, self.s_rows) if plan.loads_mask else None
 
     def start(self) -> None:
         for slot in unroll(2):
@@ -163,8 +186,11 @@ class UbStages(VecStages):
         if self.plan.shape.masks:
             diagonal, least, most = self.diagonals(tile, row, self.s_rows)
             if least + 1 < tile.keys:
-                for column in range(Max(least + 1, 0) // BAND * BAND, tile.keys, BAND):
-                    self._hide(scores[column], row, diagonal - column, later=True)
+                if self.stored_mask is not None:
+                    self.stored_mask.hide(scores, self.first_row + row, diagonal)
+                else:
+                    for column in range(Max(least + 1, 0) // BAND * BAND, tile.keys, BAND):
+                        self._hide(scores[column], row, diagonal - column, later=True)
             if window and most >= window:
                 for column in range(0, Min(most - window + 1, tile.keys), BAND):
                     self._hide(scores[column], row, diagonal - window - column, later=False)

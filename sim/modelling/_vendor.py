@@ -1,4 +1,4 @@
-"""The key that makes a model stand for the vendor's operator. See docs/accuracy.md."""
+"""The key that makes a model stand for the vendor's operator. See docs/vendor.md."""
 
 from dataclasses import replace
 from typing import Any, Literal, Self
