@@ -81,6 +81,8 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any], verdict: Verdict)
     if vendor := record.vendor:
         print(f"  vendor      includes fitted costs: {vendor.fixed_us:g} us, and the cycles times {vendor.factor:g}")
     print(f"  range       {figures['low_us']:,.2f} to {figures['high_us']:,.2f} us, for four measurements in five")
+    for doubt in result.doubts:
+        print(textwrap.fill(doubt, 110, initial_indent="  doubt       ", subsequent_indent=" " * 14))
     share = "" if figures["share_of_peak"] is None else f", {figures['share_of_peak']:.1%} of the cube's peak"
     print(f"  throughput  {figures['tflops']:.4g} TFLOPS{share}")
     print(
@@ -152,6 +154,8 @@ def print_comparison(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         if row.get("tuned"):
             print(f"\n{row['device']} is quickest with {row['tuned']}")
+        for doubt in row.get("doubts", ()):
+            print_wrapped(f"\n{row['device']}: {doubt}")
         if row["reason"] and not row["diagnostics"]:
             print(f"\n{row['device']} refuses: {row['reason']}")
         for found in row["diagnostics"]:

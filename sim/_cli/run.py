@@ -90,8 +90,8 @@ def run(
     numbers = figures(evaluation)
     with _writing(result, out):
         if as_json:
-            what_ifs = {"what_if_us": {key: r.time_us for key, r in answers.items()}}
-            show.print_json({"model": title} | numbers | show.verdict_json(verdict) | what_ifs)
+            more = {"doubts": result.doubts, "what_if_us": {key: r.time_us for key, r in answers.items()}}
+            show.print_json({"model": title} | numbers | show.verdict_json(verdict) | more)
         else:
             show.print_run(evaluation, numbers, verdict)
             show.print_what_ifs(result, answers)
@@ -140,6 +140,6 @@ def report(
     verdict = evaluation.result.verdict()
     with _writing(evaluation.result, out, save=False):
         if as_json:
-            show.print_json(figures(evaluation) | show.verdict_json(verdict))
+            show.print_json(figures(evaluation) | show.verdict_json(verdict) | {"doubts": evaluation.result.doubts})
         else:
             show.print_run(evaluation, figures(evaluation), verdict)

@@ -71,6 +71,11 @@ class Result:
         return trust.time_range_us(self._record)
 
     @property
+    def doubts(self) -> list[str]:
+        """Sentences on what weakens `time_us`: no measurement is near this run, or a guessed value decides it."""
+        return trust.doubts(self._record)
+
+    @property
     def flops(self) -> float:
         """A model's useful operations, without padding or masked-off work. For a bare kernel, those of its mmads."""
         return self._record.flops if self._record.useful_flops is None else self._record.useful_flops

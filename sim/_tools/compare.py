@@ -41,10 +41,11 @@ class Comparison:
             assert first is not None
             result = outcome.result
             speedup = first.time_us / result.time_us if result.time_us else None
-            self._rows.append(figures(outcome) | {"speedup": speedup, "max_difference": _difference(first, result)})
+            more = {"speedup": speedup, "max_difference": _difference(first, result), "doubts": result.doubts}
+            self._rows.append(figures(outcome) | more)
         for number, found in tunings.items():
             self._rows[number] |= {"default_us": found.default_us, "tuned": words_of(found.keys) or "the default"}
-        table = pd.DataFrame(self._rows).drop(columns=["diagnostics", "schedule"])
+        table = pd.DataFrame(self._rows).drop(columns=["diagnostics", "schedule", "doubts"], errors="ignore")
         self.table = table[[*table.columns.drop("reason"), "reason"]]
 
     def plot_timeline(self, path: StrPath | None = None, *, color: str = "op") -> "Figure":

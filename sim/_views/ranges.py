@@ -56,11 +56,18 @@ class MeasuredRuns:
         self._archs, self._operators, _, *shares = map(np.array, zip(*(run.traits for run in self.runs), strict=True))
         self._shares = np.array(shares).T
 
+    def _squares(self, traits: Traits, time_us: float) -> NDArray[np.float64]:
+        """Of the distances from each of `runs`, by what the chip does. Another architecture counts 1."""
+        lengths = np.log(self._times_us / max(time_us, 1e-3)) / np.log(_TIME_FACTOR)
+        shares = (self._shares - (traits.cube, traits.vector, traits.hbm)) / _BUSY_SHARE
+        return np.asarray(lengths**2 + (shares**2).sum(axis=1) + (self._archs != traits.arch))
+
+    def has_near(self, traits: Traits, time_us: float) -> bool:
+        return bool(self._squares(traits, time_us).min() < 1)
+
     def distances(self, traits: Traits, time_us: float) -> NDArray[np.float64]:
-        """From each of `runs`. Another architecture counts 1, and so does another operator."""
-        squares = (np.log(self._times_us / max(time_us, 1e-3)) / np.log(_TIME_FACTOR)) ** 2
-        squares += (((self._shares - (traits.cube, traits.vector, traits.hbm)) / _BUSY_SHARE) ** 2).sum(axis=1)
-        squares += 1.0 * (self._archs != traits.arch) + (self._operators != traits.operator)
+        """Another operator counts 1 more."""
+        squares = self._squares(traits, time_us) + (self._operators != traits.operator)
         # A known schedule errs for other reasons than a guess at a library's does.
         squares += 3.0 * ((self._operators == "") != (traits.operator == ""))
         return np.asarray(np.sqrt(squares))
