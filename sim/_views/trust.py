@@ -52,7 +52,13 @@ def _deciding_keys(record: Record) -> Iterator[tuple[str, str]]:
     if cold_us > _LARGE * record.time_us:
         yield "launch_cold_us", f"the cold start is {cold_us / record.time_us:.0%} of the time"
 
-    hbm = "mixed" if traffic.hbm_read_bytes and traffic.hbm_write_bytes else "write" if traffic.hbm_write_bytes else "read"
+    hbm = (
+        "mixed"
+        if traffic.hbm_read_bytes and traffic.hbm_write_bytes
+        else "write"
+        if traffic.hbm_write_bytes
+        else "read"
+    )
     shared = {
         f"hbm_{hbm}_tbps": traffic.hbm_read_bytes + traffic.hbm_write_bytes,
         "l2_tbps": traffic.read_bytes + traffic.write_bytes,
@@ -73,6 +79,3 @@ def _deciding_keys(record: Record) -> Iterator[tuple[str, str]]:
         is_cold = traffic.hbm_read_bytes > traffic.read_bytes / 2
         key = "gm.requests_in_flight" if is_cold else "paths.gm_to_l1.bytes_per_cycle"
         yield key, f"it limits the loads into L1, which take {share:.0%} of the run"
-    elif max(busy.values(), default=0) < record.cycles / 2 and len({on_cube for on_cube, _ in +busy}) > 1:
-        if any(instr.mutex for instr in record.instrs):
-            yield "sync.cross_core_cycles", "cube and vec wait for each other for much of the run"

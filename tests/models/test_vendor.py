@@ -1,4 +1,4 @@
-"""`implementation=vendor`: the vendor's tiling gives the right values, and its fitted costs apply only when asked for."""
+"""`implementation=vendor`: its tiling gives the right values, and its fitted costs apply only when asked for."""
 
 import tomllib
 

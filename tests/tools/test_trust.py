@@ -48,7 +48,7 @@ def test_what_nobody_measured_is_said():
 @pytest.mark.parametrize("command", ["run", "compare"])
 def test_json_has_the_range_and_the_doubts(command, cli):
     document = json.loads(cli(command, "add", "rows=8", "--mode", "timing", "--json").out)
-    for run in [document] if command == "run" else document["devices"]:
+    for run in [document] if command == "run" else document:
         assert run["low_us"] <= run["time_us"] <= run["high_us"]
         assert run["low_us"] < run["high_us"]
         assert isinstance(run["doubts"], list)
