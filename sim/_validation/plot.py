@@ -35,8 +35,8 @@ def _draw(times: Axes, errors: Axes, report: Validation, colours: dict[str, str]
     times.set(xscale="log", yscale="log", xlim=span, ylim=span, ylabel="predicted time (µs)")
     if rows:
         times.set_title(f"{title}: mean error {summary.mean_error:.1%} on {summary.rows}")
-        for label in times.legend(loc="upper left", frameon=False, fontsize=9).get_texts():
-            label.set_parse_math(False)
+        for entry in times.legend(loc="upper left", frameon=False, fontsize=9).get_texts():
+            entry.set_parse_math(False)
 
     errors.axhspan(-_BAND, _BAND, color="0.92", zorder=0)
     errors.axhline(0, color="0.4", linewidth=0.8, zorder=1)
@@ -52,7 +52,7 @@ def _draw(times: Axes, errors: Axes, report: Validation, colours: dict[str, str]
 
 def plot_validation(report: Validation, path: StrPath | None) -> Figure:
     """A column for each kind of row."""
-    parts = report.kinds or {"known": report}
+    parts = report.parts or {"known": report}
     figure = Figure(figsize=(7 * len(parts), 8.5), dpi=130, layout="constrained")
     grid = figure.subplots(2, len(parts), sharex="col", height_ratios=(2.2, 1), squeeze=False)
     colours = dict(zip(sorted({family for family, _ in report.families}), cycle(_COLOURS), strict=False))

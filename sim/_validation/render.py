@@ -71,7 +71,7 @@ def render_validation(report: Validation) -> RenderableType:
         _table(("row", "measured us", "predicted us", "range us", "error"), map(_row, report.rows), ["row"]),
         *_ratios(report.rows),
         *_skipped(report.skipped),
-        *(_families(*entry) for entry in report.kinds.items()),
+        *(_families(*entry) for entry in report.parts.items()),
     ]
     if scored := report.scored:
         parts.append(Text(f"Measured within the range: {sum(row.in_range for row in scored)} of {len(scored)} rows."))

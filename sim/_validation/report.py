@@ -81,7 +81,7 @@ class Validation:
         return summarise(self.scored)
 
     @property
-    def kinds(self) -> dict[str, "Validation"]:
+    def parts(self) -> dict[str, "Validation"]:
         """The scored rows of each kind that has any."""
         groups = {kind: [row for row in self.scored if row.row.launch.kind == kind] for kind in KINDS}
         return {kind: Validation(rows, []) for kind, rows in groups.items() if rows}
@@ -112,10 +112,10 @@ class Validation:
         return {
             "format": JSON_FORMAT,
             "summary": self.summary._asdict(),
-            "kinds": {kind: part.summary._asdict() for kind, part in self.kinds.items()},
+            "kinds": {kind: part.summary._asdict() for kind, part in self.parts.items()},
             "families": [
                 {"kind": kind, "family": family, "arch": arch, **summary._asdict()}
-                for kind, part in self.kinds.items()
+                for kind, part in self.parts.items()
                 for (family, arch), summary in part.families.items()
             ],
             "ordering": {"pairs": len(self.pairs), "wrong": wrong},
