@@ -31,7 +31,7 @@ def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
 
 # The keys that no instruction depends on. Only the engine and the reports read them, and models as they plan.
 RATE_KEYS = re.compile(
-    r"clock_mhz|launch_\w+us|\w+_tbps|hbm_latency_cycles|hbm_\w*row_bytes|l2_knee_\w+|requests_in_flight"
+    r"clock_mhz|launch_\w+us|\w+_tbps|hbm_\w+_cycles|hbm_\w*row_bytes|l2_knee_\w+|requests_in_flight"
     r"|issue_cycles|op_cycles|flag_cycles|cross_core_cycles|hbm_loaded_cycles|same_line_cycles|block_dispatch_us"
 )
 

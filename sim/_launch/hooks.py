@@ -42,7 +42,7 @@ def forced_options(mode: str | None, strict: bool) -> AbstractContextManager[Non
     return _using(current_hooks()._replace(mode=checked, strict=strict))
 
 
-def in_series(series: Series) -> AbstractContextManager[None]:
+def in_series(series: Series | None) -> AbstractContextManager[None]:
     return _using(current_hooks()._replace(series=series))
 
 

@@ -5,12 +5,16 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID, uuid4
 
 from .._device import Device, DeviceLike, load_device, split_config
 from .._diagnostics import KernelError, KernelWarning, UsageError
 from .._files import StrPath, noting_sources
+from .._launch.hooks import in_series
+from .._launch.repeats import Series
+from .._workload.protocol import Launchable
 from .checking import check_point, fault_of, outcome
 from .fingerprints import fingerprint, note_user_modules
 from .host import BadCall
@@ -72,12 +76,14 @@ class Runner:
     journal: Journal
     workers: Workers
     _checks: dict[str, Row] = field(default_factory=dict)
+    _id: UUID = field(default_factory=uuid4)
 
     def is_finished(self, point: Point) -> bool:
         return point.key in self.journal.rows
 
     def run(self, points: Sequence[Point], advance: Callable[[], None]) -> None:
-        self._do({point.key: (point, partial(_run_point, self.job.target, self.job.mode)) for point in points}, advance)
+        task = partial(_run_point, self.job.target, self.job.mode, self._id)
+        self._do({point.key: (point, task) for point in points}, advance)
 
     def size(self, point: Point) -> dict[str, Any]:
         """Its `instructions`, `flops`, `cores` and the shapes of its `outputs`. Empty if it was refused."""
@@ -141,8 +147,16 @@ def _attempt(key: str, point: Point, task: Callable[..., Row], is_users: bool) -
     return key, row, sources
 
 
-def _run_point(target: Target, mode: str, params: Mapping[str, Any], device: Device) -> Row:
-    evaluation = target.run({"trace_cores": 0, **params}, device, mode)
+@lru_cache(1)
+def _series_of(runner: UUID) -> Series:
+    """One in each worker."""
+    return Series()
+
+
+def _run_point(target: Target, mode: str, runner: UUID, params: Mapping[str, Any], device: Device) -> Row:
+    # A user's host code may change what a kernel reads besides its arguments.
+    with in_series(_series_of(runner) if isinstance(target.subject, str | Launchable) else None):
+        evaluation = target.run({"trace_cores": 0, **params}, device, mode)
     record, outputs = evaluation.result._record, [list(output.shape) for output in evaluation.result.outputs]
     size = {"instructions": record.instructions, "flops": record.flops, "cores": record.cores, "outputs": outputs}
     return figures(evaluation) | {"size": size}

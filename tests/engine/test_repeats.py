@@ -81,6 +81,15 @@ def test_a_series_records_again_only_for_other_arguments_or_costs():
     assert cycles == [run(512).cycles, run(512, gm__hbm_read_tbps=0.01).cycles, run(8).cycles, run(8).cycles]
 
 
+def test_a_sweep_over_a_rate_resolves_once(resolved):
+    keys = {"Sq": 256, "Skv": 256, "mode": "timing", "checks": False, "jobs": 1}
+    one = ascendsim.sweep("flash_attention", clock_mhz=[1700], **keys)
+    alone = len(resolved)
+    three = ascendsim.sweep("flash_attention", clock_mhz=[1900, 1800, 1700], **keys)
+    assert len(resolved) == 2 * alone > 0
+    assert three.set_index("clock_mhz").time_us[1700] == one.time_us[0]
+
+
 def test_no_instruction_depends_on_a_rate():
     root, read = Path(ascendsim.__file__).parent, re.compile(rf"\.({RATE_KEYS.pattern})\b")
     files = [
