@@ -52,10 +52,10 @@ class BoardCalibration:
 
     def __rich__(self) -> RenderableType:
         lines = [f"{_NO_FIT}.", "", "From its counters:"]
-        lines += [f"  {key} = {value}, from {getattr(self.before.device, key):g}" for key, value in self.values.items()]
-        if rows := self.after.summary.rows:
+        lines += [f"  {key} = {value}, was {getattr(self.before.device, key):g}" for key, value in self.values.items()]
+        if self.after.summary.rows and self.before.summary.rows:
             before, after = (profile.summary.mean_error for profile in (self.before, self.after))
-            lines.append(f"Mean error on {rows} operators: {before:.1%} before, {after:.1%} after.")
+            lines.append(f"Mean error of the predicted operators: {before:.1%} before, {after:.1%} after.")
         lines += [f"Wrote {self.out}. Use it with --device {self.out}"] * bool(self.out)
         return Text("\n".join(lines))
 

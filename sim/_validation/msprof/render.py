@@ -10,13 +10,16 @@ from ..render import _figure, _ratios, _table
 from .profile import Entry, Profile
 
 _SHOWN = 30  # rows of a table
+_WHOLE_ID = 30  # characters. One that is no longer stays on a line, to be pasted after --id
 _US = ",.1f"
 
 
 def _section(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> list[RenderableType]:
     """The first `words` columns hold text."""
     more = [Text(f"and {len(rows) - _SHOWN:,} more, which --json has.\n")] * (len(rows) > _SHOWN)
-    return [Text(title, "bold"), _table(headers, rows[:_SHOWN], headers[:words]), *more] if rows else []
+    table = _table(headers, rows[:_SHOWN], headers[:words])
+    table.columns[0].no_wrap = all(len(row[0]) <= _WHOLE_ID for row in rows[:_SHOWN])
+    return [Text(title, "bold"), table, *more] if rows else []
 
 
 def _predicted(entries: Iterable[Entry]) -> Iterable[list[str]]:
