@@ -122,7 +122,7 @@ def calibrate(
 
 def _unfit(row: Row) -> str:
     """Why no value may be fitted to the row, if that is so."""
-    if row.launch.is_vendor or row.launch.implementation not in ("", "default"):
+    if row.launch.kind == "library":
         return "a library's tiling is a guess, so no hardware value is fitted to it"
     return "" if row.scored else "it is not scored"
 
