@@ -46,8 +46,6 @@ def published_rows() -> list[Row]:
 class _Named(Protocol):
     @property
     def id(self) -> str: ...
-    @property
-    def line(self) -> int: ...
 
 
 R = TypeVar("R", bound=_Named)
