@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from ._device import Device, load_device
     from ._isa.placeholder import Placeholder
     from ._launch.simulate import simulate
+    from ._llm.step import llm
     from ._result.result import Result, load
     from ._tools.compare import compare
     from ._tools.sweep import sweep
@@ -31,6 +32,7 @@ __all__ = [
     "UsageError",
     "alias_imports",
     "compare",
+    "llm",
     "load",
     "load_device",
     "simulate",
@@ -45,6 +47,7 @@ _LAZY = {
     "Result": "._result.result",
     "alias_imports": "._compat",
     "compare": "._tools.compare",
+    "llm": "._llm.step",
     "load": "._result.result",
     "load_device": "._device",
     "simulate": "._launch.simulate",

@@ -7,6 +7,7 @@ import typer
 from .. import __version__
 from .compare import compare
 from .listings import devices, models
+from .llm import llm
 from .run import report, run
 from .scripts import ExecCommand, exec_
 from .sweep import sweep
@@ -41,6 +42,7 @@ app.command()(run)
 app.command()(compare)
 app.command()(sweep)
 app.command()(tune)
+app.command()(llm)
 app.command("exec", cls=ExecCommand, context_settings={"ignore_unknown_options": True})(exec_)
 app.command()(validate)
 app.command()(calibrate)

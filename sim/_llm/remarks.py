@@ -1,0 +1,29 @@
+"""What a reader must know beside the figures of a step."""
+
+from collections.abc import Iterable
+
+from .._result.result import Result
+from .config import Config
+from .serving import Serving
+
+
+def notes(config: Config, serving: Serving, results: Iterable[tuple[str, Result]]) -> list[str]:
+    """`results` are those of the operators, by name."""
+    found, longest = list(config.notes), config.sizes.max_position_embeddings
+    if longest and serving.context > longest:
+        found.append(f"context={serving.context} is beyond the model's max_position_embeddings of {longest}.")
+    return found + [f"{name}: {d.message.splitlines()[0]}" for name, result in results for d in result.diagnostics]
+
+
+def left_out(config: Config, serving: Serving) -> list[str]:
+    """Each of these would add time."""
+    narrow = {serving.weight_dtype, serving.kv_dtype} & {"int8", "fp8"}
+    chips = " (two all-reduces in each layer, one for the embedding, and gathering the logits)" * (serving.tp > 1)
+    applies = {
+        f"time between chips{chips}": True,
+        "time on the host": True,
+        "sampling": True,
+        "picking the top experts, and uneven loads on them": config.sizes.expert_layers,
+        "rounding activations to 8 bits": narrow,
+    }
+    return [text for text, holds in applies.items() if holds]
