@@ -49,6 +49,7 @@ bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/ascend_c.py
 	$(BIN)/python benchmarks/kernel_shapes.py
+	$(BIN)/python benchmarks/llm.py
 
 notebooks: $(VENV)/.dev
 	$(BIN)/python notebooks/execute.py
