@@ -94,7 +94,8 @@ class _Search:
         except Exception:  # a model's own code may refuse a value in any way, and the verdict must still come
             self._budget -= _DISTINCT_COST * len(self.record.instrs)
             return None
-        self._tries, self._budget = self._tries - 1, self._budget - _cost(other)
+        self._tries -= 1
+        self._budget -= min(_cost(other), 2 * _cost(self.record))  # one bad schedule must not end the search
         known = {found.code for found in self.record.diagnostics}
         return None if any(d.severity == "warning" and d.code not in known for d in other.diagnostics) else other
 
@@ -188,7 +189,8 @@ def _lines(record: Record, given: Keys, choices: Mapping[str, Sequence[Any]], bo
         up, down = sorted(v for v in values if v > now), sorted((v for v in values if v < now), reverse=True)
         if _SPREADS.search(key):
             ranks = 1 if active < cores else 4, 0 if launch_share > 0.2 else 3
-            down = down[1::2] or down if launch_share > 0.75 else down
+            if launch_share > 0.75 and down:  # the best is then near the far end, where launches are cheap too
+                ranked.append((0, [{key: v} for v in reversed(down)]))
         elif _OVERLAPS.search(key):
             ranks = (1 if waits else 3) + (key[:2] not in spaces), 5
         else:

@@ -162,7 +162,7 @@ def _why_no_advice(record: Record) -> list[str]:
             )
         return [f"{finding} `--tries N` or `verdict(tries=N)` tries N changes, each a launch like this one.".strip()]
     if schedules:
-        return [f"Little is left to gain from a nearby schedule: {found} 2% quicker."]
+        return [f"Little is left to gain from a nearby schedule: {found} 2% quicker. `tune` searches further."]
     return [f"Little is left to gain from {_change(slots[-1])}."] if slots else []
 
 
