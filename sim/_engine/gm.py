@@ -81,6 +81,7 @@ class SharedMemory:
         per_tbps = 1e6 / device.clock_mhz  # bytes per cycle
         self.l2 = L2(device)
         self.traffic = Traffic()
+        self.hbm_penalty_bytes = 0.0  # the time that HBM lost to short rows, as bytes read
         self._device = device
         self._l2_rates = gm.l2_tbps * per_tbps, gm.l2_write_tbps * per_tbps
         self._read_rate = gm.hbm_read_tbps * per_tbps
@@ -165,6 +166,7 @@ class SharedMemory:
 
     def _use_hbm(self, now: int, fetched_bytes: float, written_bytes: float, penalty_bytes: float) -> float:
         """When HBM has moved these bytes, and the written data that made room for them in L2."""
+        self.hbm_penalty_bytes += penalty_bytes
         written_bytes += self.l2.evicted_bytes()
         if not (fetched_bytes or written_bytes):
             return now

@@ -74,6 +74,12 @@ class L2:
         """As `touch`, for any distinct lines of a buffer."""
         return self._enter(self._stamps_of(buffer), lines, writes, bypass=False)[0]
 
+    def pass_through(self, size_bytes: float, writes: bool) -> float:
+        """As `touch`, for bytes that nothing else touches."""
+        self.clock += size_bytes
+        self._fill(size_bytes, writes)
+        return size_bytes
+
     def pattern(self, gm: GmTransfer, skew: int) -> NDArray[np.int64]:
         """The lines that a transfer touches, counted from its first, if it starts `skew` bytes into that."""
         key = gm.rows, gm.row_bytes, gm.pitch_bytes, skew
@@ -108,10 +114,13 @@ class L2:
             self.clock += int(np.count_nonzero(stale)) * self._line_bytes
             found[stale] = self.clock
             stamps[lines], oldest = found, found.item(found.argmin())
+        self._fill(missing_bytes, writes)
+        return missing_bytes, oldest
+
+    def _fill(self, missing_bytes: float, writes: bool) -> None:
         self._filled_bytes += missing_bytes
         if writes and missing_bytes:
             self._dirty.append((self._filled_bytes + self._knee_start, missing_bytes))
-        return missing_bytes, oldest
 
     def _missing_lines(self, stamps: NDArray[np.float32], oldest: float) -> float:
         """The expected number: across the knee a line's chance of a miss rises from 0 to 1."""

@@ -22,7 +22,7 @@ def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: 
 
     `whole` is the nominal work of the run, summed over its groups.
     """
-    samples, skips = roles[Role.SAMPLE], roles[Role.SKIP]
+    samples, skips = roles[Role.SAMPLE] + roles[Role.FIRST], roles[Role.SKIP]
     if not skips:
         return None
     if not samples:
@@ -52,7 +52,8 @@ def unseen_pass(roles: dict[Role, list[Joint]], rule: Rule, work: Work, census: 
         counts = []
         after: list[Scalars] = []
         for unit, stretch, before in zip(group, stretches, scalars, strict=True):
-            count, changed = census.skims[unit.side].run(stretch.loop, stretch.indices[low:high], before)
+            skim, indices = census.skims[unit.side], stretch.indices[low:high]
+            count, changed = skim.run(stretch.loop, indices, before) if stretch.runs_on(unit) else (0, {})
             counts.append(count)
             after.append({**before, **changed})
         return float(unexplained(work.of_counts(group, counts), np.array([high - low]))[0]), after

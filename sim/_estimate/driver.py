@@ -21,9 +21,9 @@ from .script import Script, Unbalanced, balance, write_scripts
 from .skim import Allowance, TooLong, Unsafe
 from .work import Census
 
-# Instructions, flags included, that the shortened run aims to issue. A run of up to twice this is exact.
-DETAIL = 120_000
-_MOST_DETAIL = 4_000_000  # a script is held in memory
+# What the shortened run aims to cost, as `Census.cost` counts it. A run of up to twice this is exact.
+DETAIL = 150_000
+_MOST_DETAIL = 8_000_000  # a script is held in memory
 _COUNTED_PASSES = 20_000_000
 _UNEVEN = 1.2
 _ATTEMPTS = 6  # at mending a plan
@@ -73,7 +73,7 @@ def _extrapolate(workload: Workload, keep: TraceFilter, warm_l2: bool, report: R
         census = Census(workload, Allowance(max(workload.max_iterations, _COUNTED_PASSES)))
     except (KernelError, ArithmeticError, ValueError) as error:  # the exact run says what is wrong, and where
         raise Unsafe(f"its work could not be counted ({error})") from error
-    if census.sum("issued") <= 2 * DETAIL:
+    if census.cost <= 2 * DETAIL:
         return None
     budget = DETAIL
     for _ in range(_ROUNDS):
@@ -84,13 +84,13 @@ def _extrapolate(workload: Workload, keep: TraceFilter, warm_l2: bool, report: R
             raise Unsafe(f"an address could not be worked out ({error})") from error
         if _drifts_through_l2(workload, timing):
             cause = "the cores' work is uneven and what they reuse overflows L2, so the misses depend on how they drift"
-            if census.sum("issued") <= _MOST_DETAIL:
+            if census.cost <= _MOST_DETAIL:
                 raise Unsafe(cause, *plan.locations)
             workload.findings.report("estimate", "note", f"the estimate may be 10% out: {cause}", *plan.locations)
-        budget = int(_GROWTH * max(budget, plan.instructions()))
+        budget = int(_GROWTH * max(budget, plan.cost()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break
-        if budget > 2 * census.sum("issued"):
+        if budget > 2 * census.cost:
             raise Unsafe("the times of its passes vary too much", *plan.locations)
     if doubt > _MOST_DOUBT:
         message = f"the times of the sampled passes vary so much that the estimate may be {2 * doubt:.0%} out"
@@ -119,6 +119,7 @@ def _shortened(
         short = run.run({unit: iter(script.items) for unit, script in scripts.items()}, report)
     except KernelError as error:
         raise Unsafe("the shortened run failed", *error.diagnostics[0].locations[:1]) from error
+    misses.learn(run.chip.memory)
     skipped = Skipped(workload, work, plan, scripts, progress, misses, short.rows)
     timing = _scaled(workload, short, census, scripts, skipped, misses)
     return timing, skipped.doubt_cycles / (timing.cycles or 1)
@@ -128,7 +129,7 @@ def _scripts(workload: ProgramWorkload, census: Census, plan: Plan, work: Work) 
     """Scripts whose flags balance and whose samples show every kind of pass. Mends the plan until they do."""
     whole = sum(work.of_counts(group, [census.counts[unit] for unit in group]).max() for group in plan.groups)
     for attempt in range(1, _ATTEMPTS + 1):
-        if plan.instructions() > min(0.7 * census.sum("issued"), _MOST_DETAIL):
+        if plan.cost() > min(0.8 * census.cost, _MOST_DETAIL):
             raise plan.obstacle()
         scripts = write_scripts(workload, census, plan, _COUNTED_PASSES)
         try:
@@ -172,7 +173,7 @@ def _scaled(
         added = round(issued * scalar.issue_cycles + operations * scalar.op_cycles + own)
         busy[unit, Pipe.S] = min(short.busy_cycles[unit, Pipe.S] + added, cycles)
         stall_scale[unit] = 1 + max(skipped.cycles[unit] - added, 0) / (stalled[unit] or 1)
-    read_bytes, write_bytes = (sum(census.sum(("bytes", w, bypass)) for bypass in (False, True)) for w in (False, True))
+    read_bytes, write_bytes = (census.ledger.moved_bytes(census.total, writes) for writes in (False, True))
     return replace(
         short,
         cycles=cycles,

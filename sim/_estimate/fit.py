@@ -1,7 +1,6 @@
 """Infers what the skipped passes would have taken from the passes that were measured.
 
-For each loop, innermost first, a sample's time is explained by its nominal work and by the chip's HBM traffic
-meanwhile. Time is taken to grow with the busiest pipe's work, except as far as the samples show otherwise.
+Loops are taken innermost first, so that a sample of an outer loop includes what was skipped inside it.
 """
 
 import math
@@ -14,15 +13,15 @@ from numpy.typing import NDArray
 from .._isa.machine import Pipe, Side, Unit
 from .._streams.workload import ProgramWorkload
 from .joins import Join, waits_added
+from .load import loads
 from .misses import Misses
+from .pace import Pace, Stretches
 from .plan import Group, Plan, Role, Rule
 from .progress import Progress
 from .script import Script, Stretch
 from .work import FEATURES, PIPE_ORDER, Census, Floats
 
-# Differences in work between samples that are below this share of their time explain nothing.
-_RIDGE = 0.01
-_HBM = 2 * len(FEATURES)  # the column after both sides' work
+_FIRST_WEIGHT = 0.02  # of a pass that also fills the pipelines
 
 
 class Joint(NamedTuple):
@@ -38,7 +37,7 @@ def joints(plan: Plan, scripts: dict[Unit, Script]) -> dict[Rule, dict[Role, lis
     found: dict[Rule, dict[Role, list[Joint]]] = {}
     for group in plan.groups:
         for number, stretches in enumerate(zip(*(scripts[unit].stretches for unit in group), strict=True)):
-            roles = found.setdefault(stretches[0].rule, {Role.SAMPLE: [], Role.SKIP: []})
+            roles = found.setdefault(stretches[0].rule, {role: [] for role in Role})
             roles[stretches[0].role].append(Joint(group, number, stretches))
     return dict(sorted(found.items(), key=lambda entry: -entry[0].depth))
 
@@ -79,7 +78,7 @@ class _Clock:
         edges = [place for stretch in script.stretches for place in (stretch.start, stretch.stop)]
         places = np.array(edges + script.joins, int)
         issued, ran = pipe_of[script.numbers], pipe_of[rows["instr"]]
-        self.ends = np.zeros(len(places))
+        self.ends, self.last = np.zeros(len(places)), rows["end"].max(initial=0)
         self.totals = np.zeros((len(places), len(PIPE_ORDER), 2))
         for pipe in np.unique(ran).tolist():
             own, done = rows[ran == pipe], np.searchsorted(np.flatnonzero(issued == pipe), places)
@@ -103,7 +102,7 @@ class Skipped:
         misses: Misses,
         rows: NDArray[np.void],
     ) -> None:
-        self._work, self._progress, self._misses = work, progress, misses
+        self._work = work
         pipe_of = np.array([PIPE_ORDER.index(i.pipe) if i.is_work else -1 for i in workload.instrs] + [-1])
         rows = rows[np.argsort(rows["unit"], kind="stable")]
         edges = np.searchsorted(rows["unit"], np.arange(max(scripts).number + 2))
@@ -113,16 +112,19 @@ class Skipped:
         clock_of = {
             u: _Clock(script, rows[edges[u.number] : edges[u.number + 1]], pipe_of) for u, script in scripts.items()
         }
+        reached: dict[Group, Floats] = {}  # each edge
         for group in plan.groups:
             clocks = [clock_of[unit] for unit in group]
             ends = np.max([clock.ends for clock in clocks], 0)
+            reached[group] = np.r_[0, np.sort(ends), max(clock.last for clock in clocks)]
             marks = np.c_[(ends, *(clock.totals.reshape(len(ends), 2 * len(PIPE_ORDER)) for clock in clocks))]
             self._measured[group] = marks[1::2] - marks[::2]
             self._added[group] = np.zeros_like(self._measured[group])
+        self._loads = loads(progress, misses, {group: scripts[group[0]] for group in plan.groups}, reached)
         self.doubt_cycles = 0.0  # about one standard error of a group's time
         for roles in joints(plan, scripts).values():
             if roles[Role.SKIP]:
-                self._infer(roles[Role.SAMPLE], roles[Role.SKIP])
+                self._infer(roles[Role.SAMPLE], roles[Role.FIRST], roles[Role.SKIP])
         joins = {u: list(self._joins(group, scripts[u], clock_of[u])) for group in plan.groups for u in group}
         waits = waits_added(joins, plan.groups, workload.cores).at_end
         self.cycles: dict[Unit, int] = {}
@@ -140,61 +142,37 @@ class Skipped:
             before = sum(stretch.start <= place for stretch in script.stretches)
             yield Join(script.items[place][0], reached, float(self._added[group][:before, 0].sum()))
 
-    def _explain(self, some: list[Joint]) -> tuple[Floats, Floats]:
-        """The work of each stretch, and the HBM time meanwhile."""
-        spans = np.array([[self._progress.span(stretch) for stretch in joint.stretches] for joint in some])
-        return self._work.of(some), self._misses.hbm_cycles(spans[..., 0], spans[..., 1]).mean(1)
+    def _explain(self, some: list[Joint]) -> Stretches:
+        return Stretches(self._work.of(some), passes(some), np.array([self._loads[j.group][j.number] for j in some]))
 
-    def _infer(self, samples: list[Joint], skips: list[Joint]) -> None:
+    def _infer(self, samples: list[Joint], firsts: list[Joint], skips: list[Joint]) -> None:
+        weights = np.r_[np.ones(len(samples)), np.full(len(firsts), _FIRST_WEIGHT)]
+        samples = samples + firsts
         seen = np.array(
             [
                 self._measured[j.group][j.number] + self._added[j.group][j.number : j.stretches[0].end].sum(0)
                 for j in samples
             ]
         )
-        (work, hbm), (skipped_work, skipped_hbm) = self._explain(samples), self._explain(skips)
-        busiest, skipped_busiest = work.max(1), skipped_work.max(1)
-        # Bulk entries blur the order of reuse, so HBM traffic is believed only as far as some sample shows it.
-        rates = np.sort(hbm[busiest > 0] / busiest[busiest > 0]) if busiest.any() else np.zeros(1)
-        skipped_rates = skipped_hbm / np.maximum(skipped_busiest, 1)
-        # A run's very first pass also fills the pipelines, so it does not vouch for its rate.
-        later = (busiest > 0) & np.array([joint.number + joint.stretches[0].first_pass > 0 for joint in samples])
-        sure = np.sort(hbm[later] / busiest[later]) if later.any() else rates
-        nearest = sure[np.searchsorted((sure[1:] + sure[:-1]) / 2, skipped_rates)]
-        unseen_hbm = np.abs(skipped_rates - nearest) @ skipped_busiest
-        skipped_hbm = np.clip(skipped_rates, rates[0], rates[-1]) * skipped_busiest
-        per_pass = seen[:, 0].sum() / passes(samples).sum()
-        known = np.c_[work, hbm, passes(samples) * per_pass]
-        wanted = np.c_[skipped_work, skipped_hbm, passes(skips) * per_pass]
-        # What proportion alone leaves unexplained is fitted to what it leaves of each feature.
-        rate, usual = seen.sum(0) / (busiest.sum() or 1), known.sum(0) / (busiest.sum() or 1)
-        odd, skipped_odd = known - np.outer(busiest, usual), wanted - np.outer(skipped_busiest, usual)
-        left = seen - np.outer(busiest, rate)
-        ridge = (_RIDGE**2 * (seen[:, 0] ** 2).sum() + 1) * np.eye(odd.shape[1])
-        slopes = np.linalg.solve(odd.T @ odd + ridge, odd.T @ left)
-        if (spurious := slopes[_HBM] < 0).any():  # misses cannot save time, so they only coincide with what does
-            rest = odd * (np.arange(odd.shape[1]) != _HBM)
-            slopes[:, spurious] = np.linalg.solve(rest.T @ rest + ridge, rest.T @ left[:, spurious])
-        fitted = busiest * rate[0] + odd @ slopes[:, 0]
-        inferred = np.outer(skipped_busiest, rate) + skipped_odd @ slopes
-        own = _own_pace(samples, seen[:, 0], fitted)
+        pace, skipped = Pace(self._explain(samples), seen, weights), self._explain(skips)
+        times, own_share = pace.times(skipped)
+        # A core that is slow only because the others crowd it catches up when they are done.
+        own = _own_pace(samples, seen[:, 0] * weights, pace.fitted * weights)
+        times *= 1 + own_share * np.array([own.get(joint.group, 1) - 1 for joint in skips])
         # Cores that run side by side err together in part, so they count for less than independent samples.
         groups = len({joint.group for joint in samples})
-        variance = ((seen[:, 0] - fitted) ** 2).sum() / (seen[:, 0].sum() ** 2 or 1) * groups**0.5
-        # The fit has already absorbed some of the scatter of a few samples.
-        free = len(samples) - 1 - np.trace(np.linalg.solve(odd.T @ odd + ridge, odd.T @ odd))
-        variance *= len(samples) / max(free, 1)
-        # The effect of misses need not be linear between the rates that were seen.
-        doubts = inferred[:, 0].sum() * variance**0.5, unseen_hbm * slopes[_HBM, 0] / 2
-        self.doubt_cycles = math.hypot(self.doubt_cycles, *(doubt / groups for doubt in doubts))
-        for joint, row in zip(skips, inferred, strict=True):
-            self._added[joint.group][joint.number] = row * own.get(joint.group, 1)
+        left = (seen[:, 0] - pace.fitted) * weights * pace.own_share
+        variance = (left**2).sum() / ((weights @ pace.fitted) ** 2 or 1) * groups**0.5
+        self.doubt_cycles = math.hypot(self.doubt_cycles, times.sum() * variance**0.5 / groups)
+        for joint, row in zip(skips, np.c_[times, pace.totals(skipped, times)], strict=True):
+            self._added[joint.group][joint.number] = row
 
 
 def _own_pace(samples: list[Joint], seen: Floats, fitted: Floats) -> dict[Group, float]:
     """How much slower than the fit each group is, as far as that stands out from the scatter of its samples."""
     groups = {group: number for number, group in enumerate(dict.fromkeys(joint.group for joint in samples))}
-    if len(samples) <= len(groups) or len(groups) < 2 or fitted.min() <= 0:
+    # With fewer than about three of like size for each, a core that is out of step would seem slow.
+    if fitted.sum() ** 2 < 2.5 * len(groups) * (fitted**2).sum() or len(groups) < 2:
         return {}
     member = np.array([groups[joint.group] for joint in samples])
     weights = np.bincount(member, fitted)

@@ -6,30 +6,32 @@ the loop, its trip count and how often it was entered before, so units that work
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from .._diagnostics import Location
 from .._isa.flags import CHIP_SCOPES, Flag, Scope
 from .._isa.instr import Instr
 from .._isa.machine import Side, Unit
 from .._program.nodes import Assign, Branch, Loop, Statement, Variable, calls, walk
-from .._streams.codegen import can_break
+from .._streams.codegen import can_break, gm_ref
 from .._streams.workload import ProgramWorkload
 from .skim import Unsafe
 from .slices import divisor
-from .work import Census
+from .work import PIPE_ORDER, TRANSFER_COST, Census
 
 # A pass of this many instructions is long beside the time that pipelines take to fill.
 _LONG_PASS = 1500
 _WARM_UP_INSTRUCTIONS = 400
 _MOST_WARM_UP_PASSES = 6
+_SETTLING_CYCLES, _MOST_SETTLING = 8000, 24  # HBM's latency follows a change in its load only slowly
 _MOST_WINDOWS = 12
 _SAMPLES_PER_WINDOW = 3
 _PROBED_PASSES = 96  # at each end of a loop
 _NOTICED_WAVES = 64  # with more passes than this, a last one that few cores run hardly shows
-_WIDENED = 5  # budgets
+_MANY_ENTRIES = 12
+_ALIKE = 0.15  # a last pass this close to the mean in size can stand for the others
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 Group = tuple[Unit, ...]
@@ -38,7 +40,15 @@ Group = tuple[Unit, ...]
 class Role(Enum):
     RUN = "simulated"
     SAMPLE = "simulated and measured"
+    FIRST = "a long pass that is measured, but also fills the pipelines"
     SKIP = "skipped"
+
+
+class Lone(Enum):
+    """Where a loop stands that only one side of a cube-vec pipeline has. The value is the way in from that end."""
+
+    BEFORE = 1
+    AFTER = -1
 
 
 @dataclass(eq=False)
@@ -51,7 +61,7 @@ class Rule:
     most_trips: int
     long_passes: bool
     head: int  # passes that fill the pipeline or differ from the rest
-    unsettled: int  # those of them that are no measure of the rest
+    unsettled: int  # long passes at the start that are no measure at all
     tail: int
     period: int  # skips are multiples of this, so that slots and flags carry on where they stopped
     window: int  # the fewest passes worth measuring
@@ -59,24 +69,23 @@ class Rule:
     keep: float = math.inf  # passes simulated, at the mean trip count
     forced: set[int] = field(default_factory=set)  # passes that are unlike the sampled ones
     rarely_first: bool = False  # its first, cold entry is one of many, so that one needs no windows
+    lone: Lone | None = None
+    settle: int = 0  # passes after a skip that are not measured, in whole windows
 
     @property
     def least(self) -> int:
-        return self.head + self.tail + self.fewest_windows * self.window
+        return self.head + self.tail + self.fewest_windows * (self.settle + self.window)
 
     @property
     def ample(self) -> int:
-        return self.head + self.tail + (6 if self.long_passes else 2 * self.fewest_windows) * self.window
-
-    @property
-    def is_mostly_steady(self) -> bool:
-        return self.most_trips - self.trips < 1 and self.simulated_share < 0.5
+        return (
+            self.head + self.tail + (6 if self.long_passes else 2 * self.fewest_windows) * (self.settle + self.window)
+        )
 
     def skipped(self, trips: int) -> int:
         if self.keep == math.inf:
             return 0
-        if self.most_trips - self.trips < 1 and trips >= math.floor(self.trips) and trips < _NOTICED_WAVES:
-            # Cores that have one pass more than the rest must still run it alone.
+        if self.most_trips - self.trips < 1 and math.floor(self.trips) <= trips < _NOTICED_WAVES:
             trips = math.floor(self.trips)
         count = trips - max(round(self.keep * trips / self.trips), self.least)
         return max(count // self.period * self.period, 0)
@@ -90,6 +99,11 @@ class Rule:
 
     def stretches(self, trips: int, entry: int) -> Iterator[tuple[Role, int, int]]:
         """(role, first pass, pass after the last), in order. `entry` moves the windows, so that they cover more."""
+        # Cores that have one pass more than the rest must still run it alone. Two lanes must skip the same passes.
+        if trips == self.most_trips and (self.lone or (0 < trips - self.trips < 1 and trips < _NOTICED_WAVES)):
+            yield from self.stretches(trips - 1, entry)
+            yield Role.SAMPLE if self.long_passes and self.window == 1 else Role.RUN, trips - 1, trips
+            return
         windows = self._windows(trips, entry)
         for start in sorted(self.forced):
             windows.append((max(start - self.window // 2, 0), min(start + self.window // 2 + 1, trips)))
@@ -100,7 +114,7 @@ class Rule:
             if (gap := (start - done) // self.period * self.period) > 0:
                 yield Role.SKIP, done, done + gap
                 done += gap
-            yield from self._simulated(done, stop, trips)
+            yield from self._simulated(done, stop, trips, entry)
             done = stop
 
     def _windows(self, trips: int, entry: int) -> list[tuple[int, int]]:
@@ -111,11 +125,13 @@ class Rule:
             gap = (trips - self.head - self.tail) // self.period * self.period
             return [(0, self.head), (self.head + gap, trips)]
         spare = trips - skips * self.period - self.head - self.tail
-        count = min(spare // self.window, _MOST_WINDOWS, skips - 1)
+        count = min(spare // (self.settle + self.window), _MOST_WINDOWS, max(skips - 1, 1))
         windows, done, skipped = [(0, self.head)], self.head, 0
         for number in range(count):
             shift = 0.25 + (0.5 + entry * _MOST_WINDOWS * _GOLDEN + number * _GOLDEN) % 1 / 2
-            if not number and count > (1 if entry == 1 else 3):
+            if self.long_passes and count <= 3:
+                shift = 0.5  # so that a steady rise or fall in the work cancels out
+            elif not number and count > (1 if entry == 1 else 3):
                 shift = 0  # a short cold start would fall between the head and the first window
             gap = max(round(skips * (number + shift) / count) - skipped, 0)
             length = spare // self.window // (count - number) * self.window
@@ -124,16 +140,31 @@ class Rule:
             done, skipped, spare = start + length, skipped + gap, spare - length
         return [*windows, (done + (skips - skipped) * self.period, trips)]
 
-    def _simulated(self, start: int, stop: int, trips: int) -> Iterator[tuple[Role, int, int]]:
-        first, last = max(start, self.unsettled), stop if self.long_passes else min(stop, trips - self.tail)
-        windows = max(last - first, 0) // self.window
-        if not windows:
-            yield Role.RUN, start, stop
+    def _simulated(self, start: int, stop: int, trips: int, entry: int) -> Iterator[tuple[Role, int, int]]:
+        first, last = max(start, self.head), min(stop, trips - self.tail)
+        if self.long_passes:
+            for low, high in pairwise(sorted({start, min(first, stop), max(last, start), stop})):
+                if first <= low < last:
+                    yield from self._samples(low, high)
+                else:
+                    yield (
+                        Role.RUN if low < self.unsettled else Role.SAMPLE if low or entry > 1 else Role.FIRST,
+                        low,
+                        high,
+                    )
             return
-        if start < first:
-            yield Role.RUN, start, first
-        pieces = min(windows, _SAMPLES_PER_WINDOW * (4 if self.long_passes else 1))
-        edges = [first + windows * piece // pieces * self.window for piece in range(pieces + 1)]
+        first += self.settle * (last - first >= self.settle + self.window)
+        if first < last:
+            yield from [(Role.RUN, start, first)] * (start < first)
+            yield from self._samples(first, last)
+            yield from [(Role.RUN, last, stop)] * (last < stop)
+        else:
+            yield Role.RUN, start, stop
+
+    def _samples(self, start: int, stop: int) -> Iterator[tuple[Role, int, int]]:
+        windows = (stop - start) // self.window
+        pieces = min(windows, _SAMPLES_PER_WINDOW)
+        edges = [start, *(start + windows * piece // pieces * self.window for piece in range(1, pieces + 1))]
         yield from ((Role.SAMPLE, low, high) for low, high in pairwise(edges))
         if edges[-1] < stop:
             yield Role.RUN, edges[-1], stop
@@ -156,7 +187,7 @@ class Plan:
     """The groups of units that keep pace with each other, and a rule for each loop that can be shortened."""
 
     def __init__(self, workload: ProgramWorkload, census: Census, budget: int) -> None:
-        self._census = census
+        self._census, self._device = census, workload.device
         looped = (call for body in workload.bodies.values() for loop in _children(body) for call in calls(loop.body))
         self._reach = max((_reach(call.args.get("flag")) for call in looped), default=0)
         every = (call for body in workload.bodies.values() for call in calls(body))
@@ -166,11 +197,16 @@ class Plan:
             groups.setdefault((unit, unit.core, None)[self._reach], []).append(unit)
         self.groups: list[Group] = [tuple(units) for units in groups.values()]
         self._own: dict[Loop, int] = {}  # instructions in all of a loop's passes, but for its inner loops'
+        self._own_cost: dict[Loop, int] = {}
         for run in census.ledger.runs:
+            transfers = sum(gm_ref(call) is not None for call in run.calls)
             self._own[run.loop] = self._own.get(run.loop, 0) + len(run.calls) * census.sum(run)
+            cost = (len(run.calls) + TRANSFER_COST * transfers) * census.sum(run)
+            self._own_cost[run.loop] = self._own_cost.get(run.loop, 0) + cost
         self._depths: dict[Loop, int] = {}
         self._budget = budget
         self._possible = [self._rule(loops) for loops in self._matched()]
+        self._possible += [replace(self._rule(loops), lone=end) for end in Lone for loops in self._lone(end)]
         self._revised: set[Rule] = set()
         self._choose()
 
@@ -183,27 +219,11 @@ class Plan:
             rule.keep = math.inf
         self.rules = {loop: rule for rule in self._possible for loop in rule.loops.values()}
         self._fit(self._budget)
-        over_budget = self.instructions() > self._budget
+        over_budget = self.cost() > self._budget
         for rule in self._possible:
             entries = min(self._census.sum(("entries", loop)) for loop in rule.loops.values()) / len(self.groups)
-            rule.rarely_first = over_budget and not rule.long_passes and entries >= _NOTICED_WAVES
-        if self._reach and not any(rule.rarely_first and rule.is_mostly_steady for rule in self._possible):
-            self._widen(_WIDENED * self._budget)
+            rule.rarely_first = over_budget and not rule.long_passes and entries >= _MANY_ENTRIES
         self.rules = {loop: rule for loop, rule in self.rules.items() if rule.simulated_share < 1}
-
-    def _widen(self, most: int) -> None:
-        """Keeps more of the tasks of a cube-vec pipeline, and then more of each.
-
-        Cores start in step and contend more than they do once they have drifted apart, so a first and a last
-        task are a poor measure unless a long steady stretch makes up most of every task.
-        """
-        most = min(most, self._census.sum("issued") // 2)
-        for rule in sorted(self._possible, key=lambda rule: not rule.long_passes):
-            while rule.keep < min(rule.ample if rule.long_passes else math.inf, rule.trips):
-                rule.keep += 1
-                if self.instructions() > most:
-                    rule.keep -= 1
-                    break
 
     def revise(self, rule: Rule) -> None:
         """For a rule that upset the flags: first keeps to the period of every slot, then leaves its loop whole."""
@@ -230,22 +250,35 @@ class Plan:
         """Of the shortened loops."""
         return [loop.location for loop in self.rules]
 
-    def instructions(self) -> float:
-        """About how many the shortened run issues."""
-        return sum(self._instructions(outline.top) for outline in self._census.outlines.values())
+    def cost(self) -> float:
+        """About that of the shortened run, as `Census.cost` counts it."""
+        return sum(self._cost(outline.top) for outline in self._census.outlines.values())
 
-    def _instructions(self, loop: Loop) -> float:
-        total = self._own.get(loop, 0) + sum(map(self._instructions, _children(loop.body)))
+    def _cost(self, loop: Loop) -> float:
+        total = self._own_cost.get(loop, 0) + sum(map(self._cost, _children(loop.body)))
         return total * self.rules[loop].simulated_share if loop in self.rules else total
 
     def _candidates(self, block: list[Statement], depth: int) -> Iterator[Loop]:
         for loop in _children(block):
             self._depths[loop] = depth
             # Shortening a loop of one side alone would change which side the other waits for.
-            ties = max((_reach(call.args.get("flag")) for call in calls(loop.body)), default=-1) == self._reach
-            if ties and not can_break(loop) and self._census.sum(("passes", loop)):
+            if self._ties(loop) and self._may_shorten(loop):
                 yield loop
             yield from self._candidates(loop.body, depth + 1)
+
+    def _ties(self, loop: Loop) -> bool:
+        return max((_reach(call.args.get("flag")) for call in calls(loop.body)), default=-1) == self._reach
+
+    def _may_shorten(self, loop: Loop) -> bool:
+        return not can_break(loop) and self._census.sum(("passes", loop)) > 0
+
+    def _lone(self, end: Lone) -> list[dict[Side, Loop]]:
+        """The loops that one side runs before all hand-offs, or after them, while the other has none to run."""
+        tops = {side: list(_children(o.top.body))[:: end.value] for side, o in self._census.outlines.items()}
+        outer = {side: list(takewhile(lambda loop: not self._ties(loop), loops)) for side, loops in tops.items()}
+        if self._reach != 1 or all(outer.values()) or any(outer[side] == tops[side] for side in tops):
+            return []
+        return [{side: loop} for side, loops in outer.items() for loop in loops if self._may_shorten(loop)]
 
     def _trips(self, loop: Loop) -> float:
         return self._census.sum(("passes", loop)) / self._census.sum(("entries", loop))
@@ -266,37 +299,55 @@ class Plan:
         census = self._census
         per_core = {Side.CUBE: 1, Side.VEC: 2 if self._reach else 1}
         head = tail = 0
+        alike = True
         pattern, instructions, slots = 1, 0.0, set()
         for side, loop in loops.items():
             inside = (loop, *(node for node in walk(loop.body) if isinstance(node, Loop)))
             instructions += sum(self._own.get(n, 0) for n in inside) / census.sum(("passes", loop)) * per_core[side]
-            odd_head, odd_tail, repeats = _irregularity(self._probe(side, loop))
+            kinds, sizes = self._probe(side, loop)
+            odd_head, odd_tail, repeats = _irregularity(kinds)
+            alike &= abs(sizes[-1] * len(sizes) - sum(sizes)) <= _ALIKE * sum(sizes)
             head, tail, pattern = max(head, odd_head), max(tail, odd_tail), math.lcm(pattern, repeats)
             slots |= _slot_counts(loop)
         side, first = next(iter(loops.items()))
         shape = loops, self._depths[first], self._trips(first), len(census.skims[side].longest[first][0])
         tail = max(tail, pattern)
+        once = census.sum(("entries", first)) <= sum(unit.side is side for unit in census.counts)
         if instructions * pattern >= _LONG_PASS:
             unsettled = pattern * self._has_joins  # the first pass after a join also holds the wait for it
-            return Rule(*shape, True, max(head, pattern), unsettled, tail, pattern, pattern, 0)
+            return Rule(*shape, True, max(head, pattern), unsettled, tail, pattern, pattern, once and not alike)
         period = pattern
         for count in sorted(slots):
-            if math.lcm(period, count) * instructions <= _LONG_PASS:
-                period = math.lcm(period, count)
+            # A slot may move on only once in each round of the pattern.
+            longer = (math.lcm(period, steps) for steps in (count * pattern, count))
+            period = next((passes for passes in longer if passes * instructions <= _LONG_PASS), period)
         warm_up = min(math.ceil(_WARM_UP_INSTRUCTIONS / (instructions * pattern)), _MOST_WARM_UP_PASSES) * pattern
         # A loop that looks ahead takes as long again to settle, and its pace swings over that distance.
         window = math.ceil(max(warm_up, 2 * head) / period) * period
         warm_up = max(warm_up, head)
         # A loop that is entered once must show both its cold start and what follows.
-        once = census.sum(("entries", first)) <= sum(unit.side is side for unit in census.counts)
-        return Rule(*shape, False, head + warm_up, head + warm_up, tail, period, window, 1 + once)
+        settle = self._settling_passes(side, first) // window * window if once else 0
+        return Rule(*shape, False, head + warm_up, 0, tail, period, window, 1 + once, settle=settle)
 
-    def _probe(self, side: Side, loop: Loop) -> tuple[list[int], list[int]]:
-        """Which of its own calls the first and the last passes make, where the loop was longest."""
+    def _settling_passes(self, side: Side, loop: Loop) -> int:
+        """None unless the side would keep HBM busy if all that it moves missed."""
+        census, device = self._census, self._device
+        indices, scalars = census.skims[side].longest[loop]
+        count = census.skims[side].run(loop, indices, scalars)[0]
+        held_cycles = sum(census.ledger.field(count, name) for name in (*PIPE_ORDER, "issued"))
+        size_bytes = sum(census.ledger.moved_bytes(count, writes) for writes in (False, True))
+        units = sum(unit.side is side for unit in census.counts)
+        hbm_cycles = units * size_bytes / device.gm.hbm_read_tbps * device.clock_mhz / 1e6
+        if 2 * hbm_cycles <= held_cycles:
+            return 0
+        return min(int(_SETTLING_CYCLES * len(indices) / hbm_cycles), _MOST_SETTLING)
+
+    def _probe(self, side: Side, loop: Loop) -> tuple[tuple[list[int], list[int]], list[int]]:
+        """Which of its own calls the first and the last passes make where the loop was longest, and their sizes."""
         skim = self._census.skims[side]
         indices, scalars = skim.longest[loop]
         mask = self._census.ledger.mask(run for run in self._census.ledger.runs if run.loop is loop)
-        kinds, position = [], 0
+        kinds, sizes, position = [], [], 0
         while position < len(indices):
             inside = _PROBED_PASSES <= position < len(indices) - _PROBED_PASSES
             stop = len(indices) - _PROBED_PASSES if inside else position + 1
@@ -304,15 +355,16 @@ class Plan:
             scalars, position = {**scalars, **changed}, stop
             if not inside:
                 kinds.append(count & mask)
-        return kinds[:_PROBED_PASSES], kinds[-_PROBED_PASSES:]
+                sizes.append(self._census.ledger.field(count, "issued"))
+        return (kinds[:_PROBED_PASSES], kinds[-_PROBED_PASSES:]), sizes
 
     def _fit(self, most: int) -> None:
         """Shortens outer loops to an ample sample, then inner ones, and then all as far as they go."""
         rules = list(dict.fromkeys(self.rules.values()))
         depths = sorted({rule.depth for rule in rules})
-        steps = [(depth, "ample", most / 3) for depth in depths] + [(depth, "least", most) for depth in depths[::-1]]
+        steps = [(depth, "ample", most / 2) for depth in depths] + [(depth, "least", most) for depth in depths[::-1]]
         for depth, floor, budget in steps:
-            if self.instructions() <= budget:
+            if self.cost() <= budget:
                 continue
             level = {rule: min(rule.keep, rule.trips) for rule in rules if rule.depth == depth}
 
@@ -323,7 +375,7 @@ class Plan:
             low, high = 1 / max(level.values()), 1.0
             while high > 1.02 * low:
                 scale(middle := math.sqrt(low * high))
-                low, high = (middle, high) if self.instructions() <= budget else (low, middle)
+                low, high = (middle, high) if self.cost() <= budget else (low, middle)
             scale(low)
 
 

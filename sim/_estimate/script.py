@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._program.nodes import Loop
 from .._streams.codegen import StreamEmitter
 from .._streams.host import Host, IterationBudget
 from .._streams.workload import ProgramWorkload
-from .plan import Plan, Role, Rule
+from .plan import Lone, Plan, Role, Rule
 from .skim import Scalars, Unsafe
 from .work import Census
 
@@ -35,6 +36,10 @@ class Stretch:
     end: int = 0  # the number of the first stretch that comes after it and those inside it
     count: int = 0  # its work, with that of the passes skipped inside it
     scalars: Scalars | None = None  # at its start, if it is skipped
+
+    def runs_on(self, unit: Unit) -> bool:
+        """False for one that only mirrors the other side's."""
+        return unit.side in self.rule.loops
 
     @property
     def is_skip(self) -> bool:
@@ -66,6 +71,11 @@ class Script(Host):
         return np.array([instr.number for instr, _ in self.items], np.int64)
 
     @cached_property
+    def transfers(self) -> NDArray[np.int64]:
+        """The places of those that reach GM."""
+        return np.flatnonzero(np.array([instr.gm is not None for instr in self._instrs] + [False])[self.numbers])
+
+    @cached_property
     def joins(self) -> list[int]:
         """The places of the signals and waits between groups."""
         numbers = [instr.number for instr in self._instrs if self._plan.is_join(instr)]
@@ -95,6 +105,18 @@ class Script(Host):
         stretch.scalars = dict(scalars)
         return changed
 
+    def mirror(self, other: "Script") -> None:
+        """Adds an empty stretch for each that `other` has in a lone loop, so that their stretches pair up."""
+        lone = [stretch for stretch in other.stretches if not stretch.runs_on(self.unit)]
+        before = [stretch for stretch in lone if stretch.rule.lone is Lone.BEFORE]
+        after = lone[len(before) :]
+        for stretch in self.stretches:
+            stretch.end += len(before)
+        self.stretches[:0] = [replace(stretch, start=0, stop=0, count=0) for stretch in before]
+        self.stretches += [replace(stretch, start=len(self.items), stop=len(self.items), count=0) for stretch in after]
+        for number, stretch in enumerate(self.stretches):
+            stretch.end = number + 1 if stretch.rule.lone else stretch.end
+
     def repeat(self, like: Instr, times: int, skip: Stretch) -> bool:
         """Puts a signal or wait before `skip`, if the script has one of that kind to copy."""
         item = next((item for item in self.items if (item[0].flag, item[0].kind) == (like.flag, like.kind)), None)
@@ -111,7 +133,7 @@ class Script(Host):
 class _ShortEmitter(StreamEmitter):
     def __init__(self, workload: ProgramWorkload, side: Side, census: Census, plan: Plan) -> None:
         super().__init__(workload.bodies[side], workload.templates)
-        self._states = census.outlines[side].states
+        self._outline = census.outlines[side]
         self._rules = plan.rules
 
     def loop(self, node: Loop) -> None:
@@ -121,8 +143,11 @@ class _ShortEmitter(StreamEmitter):
         bounds = self.names(node, node.start, node.stop, node.step)
         with self.under(f"for {node.index}_pass, {node.index}, stretch in host.shortened({bounds})"):
             with self.under("if stretch and (changed := host.enter(stretch, locals())) is not None"):
-                for variable in (*self._states[node].counters, *self._states[node].others):
-                    self.line(f"{variable} = changed['{variable}']")
+                # Slots carry on in turn where they can. One that is taken twice running would stall the next sample.
+                state, left_alone = self._outline.states[node], self._outline.slot_pickers(node)
+                for variable in (*state.counters, *state.others):
+                    if variable not in left_alone:
+                        self.line(f"{variable} = changed['{variable}']")
                 self.line("continue")
             self.one_pass(node, "1")
 
@@ -135,6 +160,9 @@ def write_scripts(workload: ProgramWorkload, census: Census, plan: Plan, max_pas
         append = script.items.append  # one by one, since the script notes its length as it goes
         for item in functions[unit.side](unit, script):
             append(item)
+    for cube, vec, *others in plan.groups if any(rule.lone for rule in plan.rules.values()) else ():
+        for unit, other in ((cube, vec), *((lane, cube) for lane in (vec, *others))):
+            scripts[unit].mirror(scripts[other])
     return scripts
 
 
@@ -148,9 +176,10 @@ def balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores: int)
     mask = ledger.mask(ledger.flags)
     for group in plan.groups:
         shapes = [[(s.rule, s.role, s.first_pass, len(s.indices)) for s in scripts[u].stretches] for u in group]
-        if any(shape != shapes[0] for shape in shapes):
-            loop = next(s.loop for unit in group for s in scripts[unit].stretches)
-            raise Unsafe("units that wait for each other go through this loop in different ways", loop.location)
+        for same in zip_longest(*shapes):
+            if len(set(same)) > 1:
+                rule = next(shape[0] for shape in same if shape)
+                raise Unbalanced(rule, "units that wait for each other go through this loop in different ways")
         balanced = set()
         for skips in zip(*(scripts[unit].skips for unit in group), strict=True):
             if (counts := tuple(skip.count & mask for skip in skips)) in balanced:
@@ -171,7 +200,8 @@ def balance(scripts: dict[Unit, Script], census: Census, plan: Plan, cores: int)
                 if mutex and 0 < owed <= mutex.depth and scripts[use.unit].repeat(use.instr, owed, use.skip):
                     tokens.subtract(dict.fromkeys(use.wires, use.sign * owed))
             if wire := next((wire for wire, left in tokens.items() if left), None):
-                raise Unbalanced(skips[0].rule, wire)
+                reason = f"this loop's passes do not wait for {wire.flag.label} as often as they signal it"
+                raise Unbalanced(skips[0].rule, reason)
 
 
 class _Use(NamedTuple):
@@ -189,7 +219,6 @@ class _Use(NamedTuple):
 
 
 class Unbalanced(Unsafe):
-    def __init__(self, rule: Rule, wire: Wire) -> None:
-        reason = f"this loop's passes do not wait for {wire.flag.label} as often as they signal it"
+    def __init__(self, rule: Rule, reason: str) -> None:
         super().__init__(reason, *(loop.location for loop in rule.loops.values()))
         self.rule = rule

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from .._isa.memory import Buffer
 from .._program.linear import LinearForms
 from .._program.nodes import Assign, Branch, Call, Jump, Loop, Statement, Variable, reads, walk
 from .._program.specialise import depends_on
@@ -98,6 +99,26 @@ class Outline:
 
     def simplest(self, node: Assign) -> Assign:
         return self._copies.get(node, node)
+
+    def slot_pickers(self, loop: Loop) -> set[Variable]:
+        """Those of its state that only pick slots, and pick them without the rest of the state or the index."""
+        others: list[Variable] = []
+        slots: dict[Buffer, set[Variable]] = {}
+        for node in walk(self.top.body):
+            read = [] if isinstance(node, Assign) else reads(node, data=False)
+            for ref in node.refs if isinstance(node, Call) else ():
+                if isinstance(ref.slot, Variable):
+                    slots.setdefault(ref.buffer, set()).add(ref.slot)
+                    read.remove(ref.slot)
+            others += read
+        state = {*self.states[loop].counters, *self.states[loop].others, loop.index}
+        found = state - depends_on(self.top.body, [*others, loop.index])
+        together = (
+            [state & depends_on(self.top.body, own) for own in set(map(frozenset, slots.values()))] if found else []
+        )
+        while mixed := next((own for own in together if own & found and own - found), None):
+            found -= mixed
+        return found
 
 
 @dataclass(frozen=True)

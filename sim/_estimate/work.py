@@ -28,6 +28,8 @@ PIPE_ORDER: list[Pipe] = [pipe for pipe in Pipe if pipe is not Pipe.ALL]
 # What the time of a stretch is explained by: cycles held on each pipe, and counts of what causes waits.
 _WAIT_CAUSES = ("transfers", "barriers")
 FEATURES = (*PIPE_ORDER, *_WAIT_CAUSES, "issued", "scalar ops")
+# Simulating a transfer of GM takes about as long as this many other instructions, on top of its own share.
+TRANSFER_COST = 6
 
 
 class StandIns:
@@ -96,6 +98,9 @@ class Ledger:
     def field(self, count: int, name: Hashable) -> int:
         return count >> self._shifts[name] & _FIELD_MASK if name in self._shifts else 0
 
+    def moved_bytes(self, count: int, writes: bool) -> int:
+        return sum(self.field(count, ("bytes", writes, bypass)) for bypass in (False, True))
+
     def mask(self, names: Iterable[Hashable]) -> int:
         return self._pack((name, _FIELD_MASK) for name in names)
 
@@ -125,6 +130,7 @@ class Ledger:
             if gm := instr.gm:
                 size_bytes = gm.rows * gm.row_bytes
                 amounts += ("transfers", 1), (("bytes", gm.writes, bool(gm.bypass_l2)), size_bytes)
+                amounts.append(((gm.buffer, gm.writes), size_bytes * (not gm.bypass_l2)))
         return amounts
 
     def roots(self, call: Call) -> list[Variable]:
@@ -164,6 +170,7 @@ class Census:
         self.skims = {s: Skim(o, self.ledger, allowance, whole_state=True) for s, o in self.outlines.items()}
         self.counts = {unit: self._whole(unit) for unit in workload.units}
         self.total = sum(self.counts.values())
+        self.cost = self.sum("issued") + TRANSFER_COST * self.sum("transfers")  # of simulating all of it
 
     def _whole(self, unit: Unit) -> int:
         scalars: Scalars = {"core": unit.core, "lane": unit.lane}

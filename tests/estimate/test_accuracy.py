@@ -35,7 +35,7 @@ def model(name, device, cores, **params):
         ("flash_attention", {"H": 1, "Sq": 4400, "Skv": 4400, "causal": 1, "tile_kv": 256}),
         ("flash_attention", {"H": 4, "Hkv": 2, "Sq": 1, "page": 128, "kv_lens": range(50, 3000, 75)}),
         ("matmul", {"M": 8400, "N": 2000, "K": 1000}),
-        ("add", {"rows": 1001, "cols": 2000, "tile": 1024}),
+        ("add", {"rows": 1001, "cols": 2000, "tile": 2048}),
     ],
 )
 def test_models(detail, device, name, params):
