@@ -213,8 +213,8 @@ class Device(Section):
         return found if found and found.enabled else None
 
     def macs_per_cycle(self, dtype: str) -> float:
-        """One cube core's rate for the type; 0 if it has none."""
-        return float(self.cube.macs_per_cycle.get(dtype, 0))  # type: ignore[call-overload]
+        """One cube core's rate for the type; 0 if it has none. hif8 goes as the other 8-bit floats do."""
+        return float(self.cube.macs_per_cycle.get("e4m3" if dtype == "hif8" else dtype, 0))  # type: ignore[call-overload]
 
     def launch_overhead_us(self, cores: int, *, host_timed: bool = False, warm: bool = False) -> float:
         """What a launch on so many cube cores adds to the time of its instructions. `warm`: it has just run."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -61,6 +62,23 @@ def pack_int4(values: Array) -> Array:
     """The inverse of `unpack_int4`. Values saturate."""
     nibbles = np.clip(values, -8, 7).astype(np.int8).view(np.uint8) & 15
     return nibbles[..., ::2] | nibbles[..., 1::2] << 4
+
+
+@cache
+def hif8_values() -> Array:
+    """The float that each byte stands for. After the sign, a prefix gives the widths of exponent and fraction."""
+
+    def size(bits: str) -> float:
+        for prefix, width in ("11", 4), ("10", 3), ("01", 2), ("001", 1), ("0001", 0):
+            if bits.startswith(prefix):
+                field, fraction = bits[len(prefix) :][:width], bits[len(prefix) + width :]
+                exponent = int("-" * (field[0] == "1") + "1" + field[1:], 2) if field else 0
+                return 2.0 ** (exponent - len(fraction)) * int("1" + fraction, 2)
+        return 2.0 ** (int(bits, 2) - 23)
+
+    sizes = np.array([size(f"{byte:07b}") for byte in range(128)], np.float32)
+    sizes[0], sizes[0x6F] = 0, np.inf
+    return np.concatenate([sizes, [np.nan], -sizes[1:]], dtype=np.float32)
 
 
 def widen(x: Array) -> Array:

@@ -11,7 +11,7 @@ from .._isa.machine import BLOCK_BYTES, DT, FRACTAL_ROWS, DType, Pipe, Side, Spa
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.rules import Form
 from .base import Site, operation
-from .casts import convert, unpack_int4, widen
+from .casts import convert, hif8_values, unpack_int4, widen
 from .fractals import ColumnView, L0Use, Matrix
 from .moves import l0_matrix
 from .raw_loads import Origins
@@ -27,6 +27,7 @@ _WAYS_ROUND = {
     "int4": "Cast int4 to half and then to int8 on the vector side, and multiply in int8",
     "e4m3": "Cast to half first",
     "e5m2": "Cast to half first",
+    "hif8": "Convert it to half on the host",
 }
 
 
@@ -58,6 +59,8 @@ def _check_types(site: Site, dst: Place, a: Place, b: Place, bias: Place | None)
 def _operand(values: Array, dtype: DType, k: int, dropped_bits: int, ties: Ties) -> Array:
     if dtype is DT.int4:
         values = unpack_int4(values)[:, :k]
+    if dtype is DT.hif8:
+        return hif8_values().take(values)
     if not dtype.is_float:
         return values.astype(np.float64)  # exact here, and BLAS has no integer product
     if dropped_bits:

@@ -41,6 +41,10 @@ void Operands(GM_ADDR a, GM_ADDR b) {
       Plain(At<T>(P::B2), InL1<T>(b, 48, 64, 16), 3, 2 * sizeof(T));
 }
 
+__global__ __cube__ void hif8(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
+  Operands<hifloat8_t>(a, b), Product<float, hifloat8_t>(c, Sizes(32, 48, 64));
+}
+
 // B is stored as 64 x 64, with K down.
 template <class U, class T>
 void Transposed(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
@@ -284,3 +288,12 @@ def test_the_other_chips_order_in_l0a_is_named(device, text):
 def test_mistakes_come_with_their_mends(name, text):
     with pytest.raises(ascendsim.KernelError, match=text):
         KERNELS(name, np.zeros(256, np.float16))
+
+
+def test_351x_multiplies_hif8():
+    """Each width of exponent and both ends of the range, decoded by hand."""
+    known = {0: 0, 1: 2**-22, 7: 2**-16, 0x08: 1, 0x0F: 1.875, 0x10: 2, 0x98: -0.5, 0x29: 9, 0x30: 0.25, 0x41: 20}
+    known |= {0x6E: 2**15, 0x7F: 1.5 * 2**-15}
+    a, b = np.resize(np.array(list(known), np.uint8), (32, 64)), 0x10 * np.eye(48, 64, dtype=np.uint8)
+    run = KERNELS("hif8", a, b, np.zeros((32, 48), np.float32), device="351x")
+    np.testing.assert_array_equal(run.arrays[2], 2 * np.resize(list(known.values()), (32, 64))[:, :48])
