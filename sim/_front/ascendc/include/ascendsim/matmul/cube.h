@@ -93,7 +93,10 @@ class Cube {
     for (int64_t i = 0, count = parts(job.k, t.baseK); i < count; ++i) {
       const bool starts = !i && !adds, has_bias = starts && job.bias.type;
       a_.fetch(job.a, in_a, i, at), b_.fetch(job.b, in_b, i, at);
+      // A and B pass each stage together: with one tile of each in L1, boards show no overlap of MTE2 and MTE1.
+      a_.await(job.a, in_a, i, at), b_.await(job.b, in_b, i, at);
       const Data a = a_.load(job.a, in_a, i, at), b = b_.load(job.b, in_b, i, at);
+      a_.release(job.a, in_a, i, at), b_.release(job.b, in_b, i, at);
       if (has_bias) load_bias(job.bias[tile.col], tile.cols, at);
       Flag{"L0A and L0B", a.local.address, false}.order(PIPE_MTE1, PIPE_M, at);
       const int unit_flag = !l0c_state().is_flagged ? 0 : i + 1 < count ? 2 : 3;

@@ -160,23 +160,30 @@ struct Feed {
     l1.loaded(slot, at);
   }
 
+  void await(const Operand& x, const Turn& turn, int64_t k_tile, At at) {
+    if (x.data.in_gm) l1.read(l1.find(piece_of(x, turn, k_tile).tag), PIPE_MTE1, at);
+  }
+
   Data load(const Operand& x, const Turn& turn, int64_t k_tile, At at) {
     const Piece piece = piece_of(x, turn, k_tile);
     int64_t row = turn.tile * base, col = k_tile * base_k;
     const int64_t length = least(base, turn.length - row), k = least(base_k, turn.k - col);
     if (!x.k_in_rows) std::swap(row, col);
     Operand source = x;
-    const size_t slot = l1.find(piece.tag);
     if (x.data.in_gm) {
-      source = {Data(x.data, l1.read(slot, PIPE_MTE1, at)), CubeFormat::NZ, x.k_in_rows, piece.stored_rows};
+      source = {Data(x.data, l1.local(l1.find(piece.tag))), CubeFormat::NZ, x.k_in_rows, piece.stored_rows};
       row -= piece.row, col -= piece.col;
     }
     l0.take(PIPE_MTE1, at);
     const Data target(x.data, l0.now());
     record("LoadData/matmul", at, target, source.at_element(row, col), length, k, source.pitch, !x.k_in_rows);
-    const bool ends_piece = (k_tile + 1) % step_k == 0 || (k_tile + 1) * base_k >= turn.k;
-    if (x.data.in_gm && ends_piece && !piece.is_used_again) l1.release(slot, PIPE_MTE1, at);
     return target;
+  }
+
+  void release(const Operand& x, const Turn& turn, int64_t k_tile, At at) {
+    const Piece piece = piece_of(x, turn, k_tile);
+    const bool ends_piece = (k_tile + 1) % step_k == 0 || (k_tile + 1) * base_k >= turn.k;
+    if (x.data.in_gm && ends_piece && !piece.is_used_again) l1.release(l1.find(piece.tag), PIPE_MTE1, at);
   }
 
  private:
