@@ -11,7 +11,7 @@ from .._isa.machine import DT, Pipe, Side, Space
 from .._isa.memory import Array, Memory, Place, Run
 from .._isa.region import Region
 from .base import Site, operation
-from .casts import unpack_int4, widen
+from .casts import hif8_values, unpack_int4, widen
 from .fractals import Matrix
 from .moves import l0_matrix
 from .rows import Rows
@@ -110,6 +110,7 @@ def print_tensor(site: Site, src: Place, count: int, heading: str, row: int) -> 
             start = src.address + (offset or 0)
             data = memory.bytes_of(src)[start : start + size_bytes]
             values = unpack_int4(data) if src.dtype is DT.int4 else widen(data.view(src.dtype.storage))
+            values = hif8_values()[data] if src.dtype is DT.hif8 else values
             words = [f"{value:f}" if isinstance(value, float) else str(value) for value in values.tolist()]
             lines = (f"[{', '.join(words[i : i + row])}]" for i in range(0, len(words), row))
             print(heading, *lines, sep="\n", flush=True)

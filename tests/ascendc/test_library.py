@@ -324,3 +324,9 @@ def test_top_k(run, device):
     close(matrix(done.b, 3, 8, 5), np.sort(x)[:, :-6:-1])
     close(matrix(done.c.view("i4"), 3, 8, 5), np.argsort(-x)[:, :5])
     close(done.d, np.sort(X[:64])[:40])
+
+
+@case("""auto tiled = MakeLayout(MakeShape(MakeShape(2, 4), 8), MakeStride(MakeStride(1, 16), 2));
+    a.SetValue(0, tiled(MakeCoord(MakeCoord(1, 3), 5)))""")
+def test_a_nested_layout_gives_an_offset(run):
+    assert run().a[0] == 1 * 1 + 3 * 16 + 5 * 2

@@ -35,6 +35,57 @@ void Whole(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c, GM_ADDR words, GM_ADDR
   mm.IterateAll(Gm<U>(c));
   mm.End();
 }
+// Each vec unit has its own 32 rows of A in TSCM, by way of UB or not, and then the other's.
+template <TPosition from> void Lent(GM_ADDR a, GM_ADDR b, GM_ADDR c) {
+  TPipe pipe;
+  TSCM<from, 1> tscm;
+  TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> ub;
+  TCubeTiling t;
+  t.M = 32, t.N = 48, t.Ka = 64;
+  Matmul<In<half, CubeFormat::NZ, TPosition::TSCM>, In<half>, In<float>> mm;
+  REGIST_MATMUL_OBJ(&pipe, nullptr, mm, &t);
+  pipe.InitBuffer(tscm, 1, 4096), pipe.InitBuffer(ub, 1, 4096);
+  for (int i = 0; i < 2; ++i) {
+    const auto rows = Gm<half>(a)[(GetBlockIdx() ^ i) * 2048];
+    auto l1 = tscm.template AllocTensor<half>(), near = ub.AllocTensor<half>();
+    const Nd2NzParams params(1, 32, 64, 0, 64, 32, 1, 0);
+    if (from == TPosition::GM) DataCopy(l1, rows, params);
+    else DataCopy(near, rows, 2048), ub.EnQue(near), DataCopy(l1, ub.DeQue<half>(), params);
+    tscm.EnQue(l1);
+    mm.SetTensorA(tscm.template DeQue<half>()), mm.SetTensorB(Gm<half>(b));
+    mm.IterateAll(Gm<float>(c)[(2 * i + GetBlockIdx()) * 32 * 48]);
+    tscm.FreeTensor(l1), ub.FreeTensor(near);
+  }
+}
+__global__ __mix__(1, 2) void tscm_from_gm(GM_ADDR a, GM_ADDR b, GM_ADDR c) { Lent<TPosition::GM>(a, b, c); }
+__global__ __mix__(1, 2) void tscm_from_ub(GM_ADDR a, GM_ADDR b, GM_ADDR c) { Lent<TPosition::VECOUT>(a, b, c); }
+
+// Two sequences of four heads, which share two heads of keys.
+template <LayoutMode layout> void Heads(GM_ADDR q, GM_ADDR k, GM_ADDR bias, GM_ADDR c) {
+  TPipe pipe;
+  matmul_tiling::BatchMatmulTiling host;
+  host.SetShape(20, 40, 32), host.SetFixSplit(16, 32);
+  host.SetALayout(2, 20, 2, 2, 32), host.SetBLayout(2, 40, 2, 1, 32), host.SetCLayout(2, 20, 2, 2, 40);
+  TCubeTiling t;
+  host.GetTiling(t);
+  using Operand = MatmulType<TPosition::GM, CubeFormat::ND, half, false, layout>;
+  Matmul<Operand, Operand, MatmulType<TPosition::GM, CubeFormat::ND, float, false, LayoutMode::BNGS1S2>> mm;
+  REGIST_MATMUL_OBJ(&pipe, nullptr, mm, &t);
+  mm.SetTensorA(Gm<half>(q)), mm.SetTensorB(Gm<half>(k), true), mm.SetBias(Gm<float>(bias));
+  mm.SetWorkspace(Gm<float>(c));
+  if (layout == LayoutMode::BSNGD) mm.template IterateNBatch<false, true>(2, 4, 2, false), mm.WaitIterateBatch();
+  else mm.IterateBatch(Gm<float>(c), 8, 4, false);
+}
+__global__ __mix__(1, 1) void bsnd(GM_ADDR q, GM_ADDR k, GM_ADDR b, GM_ADDR c) {
+  Heads<LayoutMode::BSNGD>(q, k, b, c);
+}
+__global__ __mix__(1, 1) void sbnd(GM_ADDR q, GM_ADDR k, GM_ADDR b, GM_ADDR c) {
+  Heads<LayoutMode::SBNGD>(q, k, b, c);
+}
+__global__ __mix__(1, 1) void bnsd(GM_ADDR q, GM_ADDR k, GM_ADDR b, GM_ADDR c) {
+  Heads<LayoutMode::NORMAL>(q, k, b, c);
+}
+
 __global__ __cube__ void norm(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c, GM_ADDR t) {
   Whole<half, float, half, CFG_NORM>(a, b, bias, c, t);
 }
@@ -217,6 +268,33 @@ def test_partial_sums_atomic_stores_and_a_second_object():
     np.testing.assert_array_equal(run.arrays[2], product(a, b) + 1)
     np.testing.assert_array_equal(run.arrays[3], [product(a, b)] * 2)
     assert not run.warnings
+
+
+@CHIPS
+@pytest.mark.parametrize("kernel", ["tscm_from_gm", "tscm_from_ub"])
+def test_each_vec_unit_has_its_own_operand_in_tscm(kernel, device):
+    a, b = whole_numbers(np.float16, (64, 64), (64, 48))
+    run = KERNELS(kernel, a, b, np.zeros((4, 32, 48), np.float32), device=device)
+    np.testing.assert_array_equal(run.arrays[2], product(a, b).reshape(2, 32, 48)[[0, 1, 1, 0]])
+    assert not run.warnings
+
+
+@pytest.mark.parametrize("axes", ["bsnd", "sbnd", "bnsd"])
+def test_batches_follow_their_layout_and_share_keys(axes):
+    (q, k), (bias,) = (
+        whole_numbers(np.float16, (2, 4, 20, 32), (2, 2, 40, 32)),
+        whole_numbers(np.float32, (2, 4, 1, 40)),
+    )
+    stored = (np.einsum(f"bnsd->{axes}", x).copy() for x in (q, k))
+    run = KERNELS(axes, *stored, bias, np.zeros((2, 4, 20, 40), np.float32))
+    np.testing.assert_array_equal(run.arrays[3], product(q, k.repeat(2, 1).swapaxes(2, 3)) + bias)
+    assert not run.warnings
+
+
+def test_one_tile_of_each_in_l1_keeps_mte2_and_mte1_apart():
+    trace = run_whole("norm", tiling(64, 64, 256, (64, 64, 64), depth=1)).trace
+    loads, moves = (trace[(trace["pipe"] == pipe) & (trace.bytes > 0)] for pipe in ("MTE2", "MTE1"))
+    assert len(loads) > 8 and loads.start.iloc[-2] >= moves.end.iloc[-3]
 
 
 def test_a_missing_operand_is_named():

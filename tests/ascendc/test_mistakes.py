@@ -168,6 +168,7 @@ def test_compile_errors_are_at_the_users_lines():
 @pytest.mark.parametrize(
     ("text", "piece", "lines"),
     [
+        ('#include "acl/acl_rt_compile.h"', "belongs to compilation at run time", [2]),
         ('#include "simt_api/asc_simt.h"', "`simt_api/asc_simt.h` belongs to SIMT", [2]),
         ('\n#include "mine.h"', "there is no header `mine.h`. If it is yours, pass its folder with -I", [3]),
         ("__global__ void f() {}\nint main() { f<<<1>>(); }", "a launch is written kernel<<<", [3]),

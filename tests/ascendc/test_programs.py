@@ -54,7 +54,7 @@ def test_exec_passes_on_options_output_and_status(tmp_path):
     assert done.stdout.splitlines() == [
         "--mine",
         "[AIV Block 0/1] before 1.5 '{' \"<<<\"",
-        "DumpTensor: desc=5, data_type=half, position=UB, dump_size=2",
+        "DumpTensor: desc=5, data_type=float16, position=UB, dump_size=2",
         "[1.500000, 3.000000]",
         "[AIV Block 0/1] after",
     ]

@@ -16,15 +16,22 @@ _UNKNOWN = re.compile(
     r"|does not name a|is not a namespace-name)|no (?:member|template|type) named '(\w+)'|has no member named '(\w+)'"
     r"|undeclared identifier '(\w+)'|unknown type name '(\w+)'|no arguments to '(\w+)'"
 )
+# What only follows from an unknown name.
+_FOLLOWS = re.compile(r"^expected|^template argument \d+ is invalid|which is of non-class type 'int'")
 _MISSING_FILE = re.compile(r"(\S+): No such file|'(\S+)' file not found")
 _UNLINKED = re.compile(r"undefined (?:reference to `|symbol: )([^'\n]+)")
 _TWICE = re.compile(r"(?:multiple definition of `|duplicate symbol: )([^'\n]+)")
 # By a name or a header that belongs to each.
 _LEFT_OUT = {
     r"[Ss]imt\w*|simt_api/.*|__simt\w+|threadIdx|blockDim|dim3|__launch_bounds__": "SIMT",
+    r"asc_dump_reg": "the dumps of registers",
     r"c_api/.*|asc_(?!vf_call)\w+": "the pointer-style C API",
     r"Te|tensor_api/.*": "the tensor API",
     r"Hccl\w*|hccl/.*": "collectives",
+    r"Impl|\w*MatmulPolicy": "Matmul's policies",
+    r"Sparse(Matmul\w*)|SetSparse\w*": "Matmul on sparse operands",
+    r"MatmulTypeWithScale|\w*(Mx[A-Z]\w*|Mx)|SetTensorScale[AB]": "the MX formats",
+    r"acl/acl_rt_compile.h|aclrtc\w+": "compilation at run time",
     r"torch(_npu)?/.*|pybind11/.*|graph/.*|register/.*": "frameworks",
 }
 _MOST_SHOWN = 20
@@ -42,7 +49,7 @@ def explain(output: str, source: Path) -> KernelError:
             if name not in names:
                 findings.report(*_unknown(name, text, found.re is _MISSING_FILE), *places)
             names.add(name)
-        elif not (unknown and text.startswith("expected")):  # which would only follow from the unknown name
+        elif not (unknown and _FOLLOWS.search(text)):
             findings.report("compile", "error", _plain(text), *places)
     for name in dict.fromkeys(_UNLINKED.findall(output)):
         alone = "A program starts there; launch a kernel alone from Python, with ascendc.load. " * (name == "main")

@@ -72,7 +72,22 @@ Slot& slot_of(const Local& local, const char* call, At at) {
 
 int64_t whole_blocks(int64_t bytes) { return (bytes + 31) / 32 * 32; }
 
+Local take_tscm(int64_t bytes, int number, bool is_shared, At at) {
+  VecL1& l1 = unit_state<VecL1>();
+  l1.high_bytes += bytes * number * (is_shared ? 1 : block.ratio);
+  const int64_t start = device_value("l1_bytes") - l1.high_bytes;
+  if (start < l1.low_bytes) {
+    fail("capacity", at,
+         "InitBuffer: with Matmul's own tiles, and a buffer for each vec unit, this is %lld bytes more than L1 has. "
+         "Call it before REGIST_MATMUL_OBJ, or use smaller tiles",
+         (long long)(l1.low_bytes - start));
+  }
+  return declare(TPosition::TSCM, start + bytes * number * block.sub_block * !is_shared, bytes, number, at);
+}
+
 }  // namespace
+
+bool takes_tscm;
 
 Local declare(TPosition position, int64_t address, int64_t slot_bytes, int slots, At at) {
   static std::map<std::tuple<TPosition, int64_t, int64_t, int, const char*, int>, int> numbers;
@@ -216,7 +231,9 @@ void Pool::give(Queue& queue, int number, int64_t bytes, At at) {
   if (!number) fail("queue", at, "InitBuffer: a queue needs at least one buffer");
   if (count + number > 64)
     fail("limit", at, "InitBuffer: a pipe holds at most 64 buffers, and this makes %d", count + number);
-  Local local = take(queue.position(), bytes, number, at);
+  const bool is_lent = queue.position() == TPosition::TSCM && !block.on_cube && takes_tscm;
+  Local local =
+      is_lent ? take_tscm(whole_blocks(bytes), number, queue.is_shared, at) : take(queue.position(), bytes, number, at);
   queue.slots = slots + count, queue.count = number, queue.cursor = queue.length = 0;
   for (; local.index < number; ++local.index, local.address += local.bytes) {
     local.slot = &slots[count++];

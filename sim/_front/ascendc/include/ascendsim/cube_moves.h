@@ -53,15 +53,17 @@ struct Dn2NzParams {
 
 template <class T, bool enableSmallC0 = false>
 void DataCopy(ascendsim::L<T> dst, ascendsim::G<T> src, const Nd2NzParams& params, ASC_AT) {
-  ascendsim::record("DataCopy/nd2nz", at, dst, src, params, enableSmallC0);
+  ascendsim::record_move("DataCopy/nd2nz", at, 0, dst, src, params, enableSmallC0);
 }
 template <class T>
 void DataCopy(ascendsim::L<T> dst, ascendsim::L<T> src, const Nd2NzParams& params, ASC_AT) {
-  ascendsim::record("DataCopy/nd2nz", at, dst, src, params, false);
+  const int64_t span =
+      (params.ndNum - 1) * params.srcNdMatrixStride + (params.nValue - 1) * params.srcDValue + params.dValue;
+  ascendsim::record_move("DataCopy/nd2nz", at, ascendsim::bytes_of<T>(span), dst, src, params, false);
 }
 template <class T, bool enableSmallC0 = false>
 void DataCopy(ascendsim::L<T> dst, ascendsim::G<T> src, const Dn2NzParams& params, ASC_AT) {
-  ascendsim::record("DataCopy/dn2nz", at, dst, src, params, enableSmallC0);
+  ascendsim::record_move("DataCopy/dn2nz", at, 0, dst, src, params, enableSmallC0);
 }
 
 // Only the way into the bias table changes the type.

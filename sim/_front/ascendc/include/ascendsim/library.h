@@ -5,6 +5,7 @@
 
 #ifdef ASC_WITH_LIBRARY
 #include "library/host.h"
+#include "library/layouts.h"
 #include "library/maths.h"
 #include "library/norms.h"
 #include "library/quantisation.h"

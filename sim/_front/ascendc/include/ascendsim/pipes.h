@@ -30,16 +30,32 @@ constexpr TPosition target_of(TPosition position) {
   return position == TPosition::VECOUT ? TPosition::GM : position == TPosition::CO1 ? TPosition::CO2 : position;
 }
 
+template <class Mask>
+constexpr bool is_grouped(Mask mask) {
+  if constexpr (std::is_pointer_v<Mask>) {
+    return mask->scmBlockGroup;
+  } else {
+    return mask & 4;
+  }
+}
+
 }  // namespace ascendsim
 
 namespace AscendC {
+
+struct TQueConfig {
+  bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+  uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+  TPosition consumer[8] = {};
+  bool enableStaticEvtId = false, enableLoopQueue = false;
+};
 
 using TBufHandle = ascendsim::Slot*;
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 class TQueBind {
  public:
-  ascendsim::Queue queue{src, dst, depth};
+  ascendsim::Queue queue{src, dst, depth, ascendsim::is_grouped(mask)};
 
   template <class T>
   LocalTensor<T> AllocTensor(ASC_AT) {

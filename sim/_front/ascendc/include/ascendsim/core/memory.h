@@ -75,12 +75,14 @@ struct Slot {
 struct Queue {
   TPosition source, target;
   int depth;
+  bool is_shared;  // by a core's two vec units, if it is in TSCM
   Slot* slots = nullptr;
   int count = 0, cursor = 0;
   Slot* queued[64];
   int length = 0;
 
-  Queue(TPosition source, TPosition target, int depth) : source(source), target(target), depth(depth) {}
+  Queue(TPosition source, TPosition target, int depth, bool is_shared)
+      : source(source), target(target), depth(depth), is_shared(is_shared) {}
   TPosition position() const;  // of its buffers
   Local allocate(At at);
   void push(const Local& local, TPosition from, TPosition to, At at);
@@ -103,6 +105,12 @@ struct Pool {
   void give(Queue& queue, int number, int64_t bytes, At at);
   void reset(At at);
 };
+
+// A vec unit's share of L1: its Matmul objects take it from the bottom, and its TSCM queues from the top.
+struct VecL1 {
+  int64_t low_bytes, high_bytes;
+};
+extern bool takes_tscm;  // some Matmul of the program does, from a vec unit
 
 int free_event_id(HardEvent event, At at);
 void mark_event_id(HardEvent event, int id, bool taken);

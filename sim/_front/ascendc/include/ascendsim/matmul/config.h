@@ -85,6 +85,14 @@ struct MatmulShapeParams {
   }
 };
 
+struct MatmulBatchParams {
+  bool isNBatch;
+  BatchMode batchMode;
+  bool isBiasBatch = true;
+  BatchOutMode bmmOutMode = BatchOutMode::SINGLE_BATCH;
+  constexpr void ascendsim_set(MatmulConfig& c) const { c.isBiasBatch = isBiasBatch; }
+};
+
 struct MatmulFuncParams {
   bool intrinsicsLimit, enVecND2NZ, enableDoubleCache, enableL1CacheUB;
   uint32_t doMTE2Preload;

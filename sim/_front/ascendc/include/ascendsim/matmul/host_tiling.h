@@ -40,12 +40,15 @@ class MatmulApiTiling {
   MatmulApiTiling() = default;
   explicit MatmulApiTiling(const platform_ascendc::PlatformAscendC&) {}
 
-  int32_t SetAType(TPosition, CubeFormat, DataType type, bool = false) {
+  int32_t SetAType(TPosition position, CubeFormat, DataType type, bool = false) {
+    keeps_m_ = position == TPosition::TSCM;
     const bool is_wide = type == DataType::DT_FLOAT || type == DataType::DT_INT32;
     const bool is_half = type == DataType::DT_FLOAT16 || type == DataType::DT_BF16 || type == DataType::DT_BFLOAT16;
     return bits_ = is_wide ? 32 : is_half ? 16 : type == DataType::DT_INT4 ? 4 : 8, 0;
   }
-  int32_t SetBType(TPosition, CubeFormat, DataType, bool = false) { return 0; }
+  int32_t SetBType(TPosition position, CubeFormat, DataType, bool = false) {
+    return keeps_n_ = position == TPosition::TSCM, 0;
+  }
   int32_t SetCType(TPosition position, CubeFormat, DataType) {
     return to_ub_ = ascendsim::memory_of(position) == AscendC::Hardware::UB, 0;
   }
@@ -70,6 +73,20 @@ class MatmulApiTiling {
   }
   void SetMatmulConfigParams(int32_t = 1, bool = false, ScheduleType = {}, MatrixTraverse order = {}, bool = false) {
     SetMatmulConfigParams({1, false, {}, order});
+  }
+#define ASC_LAYOUT(X, S, D)                                                                                       \
+  int32_t Set##X##Layout(int32_t b, int32_t s, int32_t n, int32_t g, int32_t d) {                                 \
+    asked_.X##LayoutInfoB = b, asked_.X##LayoutInfo##S = s, asked_.X##LayoutInfoN = n, asked_.X##LayoutInfoG = g; \
+    return asked_.X##LayoutInfo##D = d, 0;                                                                        \
+  }
+  ASC_LAYOUT(A, S, D)
+  ASC_LAYOUT(B, S, D)
+  ASC_LAYOUT(C, S1, S2)
+#undef ASC_LAYOUT
+  int32_t SetBatchNum(int32_t count) { return asked_.BatchNum = count, 0; }
+  int32_t SetBatchInfoForNormal(int32_t a, int32_t b, int32_t m, int32_t n, int32_t k) {
+    SetALayout(a, m, 1, 1, k), SetBLayout(b, n, 1, 1, k), SetCLayout(std::max(a, b), m, 1, 1, n);
+    return SetBatchNum(std::max(a, b));
   }
   int32_t GetBaseM() const { return chosen_.baseM; }
   int32_t GetBaseN() const { return chosen_.baseN; }
@@ -103,7 +120,7 @@ class MatmulApiTiling {
 
  private:
   int32_t m_ = 0, n_ = 0, k_ = 0, bits_ = 16, l1_ = -1, l0c_ = -1, ub_ = -1;
-  bool to_ub_ = false;
+  bool to_ub_ = false, keeps_m_ = false, keeps_n_ = false;  // an operand in TSCM is there whole
 
   // The cheapest cut over the cores. Many kernels handle no tail, or launch a block for each two cores, so an uneven
   // cut or an odd count must gain a quarter. Of equals, M is cut, or N if the kernel has fixed baseN.
@@ -116,8 +133,8 @@ class MatmulApiTiling {
     };
     std::tuple<bool, double, int64_t, int64_t> best{true, 1e300, 0, 0};
     for (int64_t along_k = 1; along_k <= (splits_k_ ? cores : 1); ++along_k) {
-      for (int64_t down = 1; down * along_k <= cores; ++down) {
-        for (int64_t across = 1; across * down * along_k <= cores; ++across) {
+      for (int64_t down = 1; down * along_k <= cores && !(keeps_m_ && down > 1); ++down) {
+        for (int64_t across = 1; across * down * along_k <= cores && !(keeps_n_ && across > 1); ++across) {
           const int64_t rows = share(m, down, fixed.singleCoreM, fixed.baseM > 0 ? fixed.baseM : 16);
           const int64_t cols = share(n, across, fixed.singleCoreN, fixed.baseN > 0 ? fixed.baseN : unit);
           const int64_t depth = share(k, along_k, fixed.singleCoreK, fixed.baseK > 0 ? fixed.baseK : unit);
@@ -136,6 +153,11 @@ class MatmulApiTiling {
       }
     }
   }
+};
+
+class BatchMatmulTiling : public MatmulApiTiling {
+ public:
+  using MatmulApiTiling::MatmulApiTiling;
 };
 
 class MultiCoreMatmulTiling : public MatmulApiTiling {

@@ -24,6 +24,7 @@ class Typed {
 
   Typed() {
     const auto in = [](TPosition position, Hardware memory) { return memory_of(position) == memory; };
+    if constexpr (may_serve && (A::pos == TPosition::TSCM || B::pos == TPosition::TSCM)) (void)tscm_is_open<void>;
     object.kind = {A::format,
                    B::format,
                    C::format,
@@ -33,7 +34,8 @@ class Typed {
                    in(A::pos, Hardware::L1),
                    in(B::pos, Hardware::L1),
                    in(C::pos, Hardware::UB),
-                   A::ibShare && B::ibShare};
+                   A::ibShare && B::ibShare,
+                   {A::layout, B::layout, C::layout}};
     if constexpr (std::is_base_of_v<TCubeTiling, std::decay_t<decltype(config)>>) {
       object.cube.t = config, object.cube.config = config.cfg;
     } else {
@@ -105,6 +107,32 @@ class Typed {
     staging().iterate_all(c, enAtomic, false, sync, false, at);
   }
   void WaitIterateAll(ASC_AT) { object.wait_for_all(at); }
+
+  template <bool sync = true, bool waitIterateBatch = false>
+  void IterateBatch(G<Dst> c, uint32_t batchA, uint32_t batchB, bool enSequentialWrite, uint32_t strideA = 0,
+                    uint32_t strideB = 0, uint32_t = 0, bool enPartialSum = false, uint8_t enAtomic = 0, ASC_AT) {
+    if (enSequentialWrite || enPartialSum)
+      fail("unsupported", at, "IterateBatch: ascendsim does not simulate enSequentialWrite or enPartialSum here");
+    object.iterate_batches(c, {1, batchA, batchB, strideA, strideB}, enAtomic, sync, waitIterateBatch, at);
+  }
+  template <bool sync = true>
+  void IterateBatch(L<Dst>, uint32_t, uint32_t, bool, uint32_t = 0, uint32_t = 0, uint32_t = 0, bool = false,
+                    uint8_t = 0, ASC_AT) {
+    fail("unsupported", at, "IterateBatch: ascendsim does not simulate batches into UB. Store the results in GM");
+  }
+  template <bool sync = true, bool waitIterateBatch = false>
+  void IterateNBatch(uint32_t loops, uint32_t batchA, uint32_t batchB, bool enSequentialWrite, uint32_t strideA = 0,
+                     uint32_t strideB = 0, uint32_t = 0, ASC_AT) {
+    if (enSequentialWrite) fail("unsupported", at, "IterateNBatch: ascendsim does not simulate enSequentialWrite here");
+    if (!object.async_area.type) fail("operand", at, "IterateNBatch: it has nowhere to store. Call SetWorkspace first");
+    const auto c = global_at((Dst*)object.async_area.pointer);
+    object.iterate_batches(c, {loops, batchA, batchB, strideA, strideB}, 0, sync, true, at);
+  }
+  template <bool sync = true>
+  AscendC::GlobalTensor<Dst> GetBatchTensorC(uint32_t, uint32_t, bool = false, ASC_AT) {
+    return global_at((Dst*)object.next_batch(at).pointer);
+  }
+  void WaitIterateBatch(ASC_AT) { object.wait_for_batches(at); }
 
  private:
   Object& staging() {

@@ -1,6 +1,7 @@
 // A `Matmul` apart from its types: the shapes that it has been told, and where it is in its tiles.
 #pragma once
 
+#include "batches.h"
 #include "cube.h"
 #include "requests.h"
 
@@ -11,7 +12,9 @@ struct Kind {
   CubeFormat a, b, c;
   Data sums, result;  // only their types
   int bits;
-  bool a_in_l1, b_in_l1, c_in_ub, is_shared, is_served;
+  bool a_in_l1, b_in_l1, c_in_ub, is_shared;
+  LayoutMode layouts[3];
+  bool is_served;
 };
 
 class Object {
@@ -53,9 +56,10 @@ class Object {
 
   void set_operand(bool is_b, const Data& data, bool transposed, At at) {
     if (is_idle() && !data.in_gm) return;
-    if (!data.in_gm && !data.in(kind.is_served ? Hardware::UB : Hardware::L1)) {
-      fail("unsupported", at,
-           "SetTensor%c: ascendsim takes a LocalTensor in UB from a vec unit, and one in L1 (TSCM) on the cube",
+    if (!data.in_gm &&
+        !data.in(kind.is_served && !(is_b ? kind.b_in_l1 : kind.a_in_l1) ? Hardware::UB : Hardware::L1)) {
+      fail("operand", at,
+           "SetTensor%c: a LocalTensor must be where its MatmulType says: in TSCM, or for a vec unit in UB",
            "AB"[is_b]);
     }
     sources_[is_b] = {data, transposed};
@@ -148,14 +152,65 @@ class Object {
     if (owed_) --owed_, await(DONE, at);
   }
 
+  // One request. Its matrices are multiplied in turn, and each loop has a reply if it `will_wait`.
+  void iterate_batches(const Data& to, const Batches& batches, uint8_t atomic, bool is_sync, bool will_wait, At at) {
+    if (is_idle()) return;
+    wait_for_batches(at), restart(at), prepare(at);
+    const TCubeTiling& t = cube.t;
+    const int64_t count = most(batches.a, batches.b);
+    const Stack a{kind.layouts[0], t.ALayoutInfoB, t.ALayoutInfoS, t.ALayoutInfoN * t.ALayoutInfoG, t.ALayoutInfoD},
+        b{kind.layouts[1], t.BLayoutInfoB, t.BLayoutInfoS, t.BLayoutInfoN * t.BLayoutInfoG, t.BLayoutInfoD},
+        c{kind.layouts[2], t.CLayoutInfoB, t.CLayoutInfoS1, t.CLayoutInfoN * t.CLayoutInfoG, t.CLayoutInfoS2};
+    if (!batches.a || !batches.b || count % batches.a || count % batches.b)
+      fail("operand", at, "Matmul: of batchA and batchB, one must be a multiple of the other, and neither 0");
+    if (!a.is_described() || !b.is_described() || !c.is_described())
+      fail("operand", at, "Matmul: the tiling lacks a layout's axes. Call SetALayout, SetBLayout and SetCLayout");
+    if (t.CLayoutInfoG < most(t.ALayoutInfoG, t.BLayoutInfoG) || kind.c == CubeFormat::NZ || !sources_[0].data.in_gm ||
+        !sources_[1].data.in_gm)
+      fail("unsupported", at, "Matmul: ascendsim takes batches from GM, with no sum over G and no result in NZ");
+    const auto nth = [&](const Stack& stack, const Operand& x, int64_t i, int64_t length, int64_t step) {
+      return stack.matrix(x, i, x.k_in_rows ? length : job.k, x.k_in_rows ? job.k : length, step);
+    };
+    const auto result = [&](int64_t i) { return c.matrix({to, kind.c}, i, job.m, job.n, 0); };
+    const Target whole = target_in(to, atomic, false, at);
+    const auto work = [&] {
+      for (int64_t i = 0; i < batches.loops * count; ++i) {
+        Job own = job;
+        own.a = nth(a, job.a, i * batches.a / count, job.m, batches.step_a);
+        own.b = nth(b, job.b, i * batches.b / count, job.n, batches.step_b);
+        if (cube.config.isBiasBatch) own.bias = job.bias[i * job.n];
+        for (int64_t j = 0; j < cube.tiles(own); ++j) {
+          const Tile tile = cube.tile(own, j);
+          cube.multiply(own, tile, false, true, true, at);
+          cube.store(own, tile, {result(i).data, kind.c, result(i).pitch, false, whole.atomic}, at);
+        }
+        cube.forget_operands(at);
+        if (kind.is_served && (is_sync || will_wait) && (i + 1) % count == 0) answer(BATCH, at);
+      }
+    };
+    if (!kind.is_served) return work();
+    ask(nullptr, false, at, work);
+    for (int64_t loop = batches.loops; loop-- && (is_sync || will_wait);) batches_.push_back(result(loop * count).data);
+    if (is_sync) wait_for_batches(at);
+  }
+  Data next_batch(At at) {
+    if (batches_.empty())
+      fail("operand", at, "GetBatchTensorC: there is no batch to get. Call IterateNBatch<false> first");
+    const Data first = batches_.back();
+    return await(BATCH, at), batches_.pop_back(), first;
+  }
+  void wait_for_batches(At at) {
+    while (!batches_.empty()) next_batch(at);
+  }
+
   void end(At at) {
     if (is_idle()) return;
-    restart(at), sum_.clear();
+    wait_for_batches(at), restart(at), sum_.clear();
     if (!kind.is_served) cube.finish(at);
   }
 
  private:
-  static constexpr const char *REPLY = "reply", *TILE = "next tile", *DONE = "end of IterateAll";
+  static constexpr const char *REPLY = "reply", *TILE = "next tile", *DONE = "end of IterateAll", *BATCH = "next batch";
   struct Source {
     Data data;
     bool transposed;
@@ -164,7 +219,6 @@ class Object {
   };
   struct Count {
     int objects;
-    int64_t l1_bytes;  // that a vec unit's objects have taken
   };
   struct {
     int64_t m, n, ka, kb, kc;
@@ -172,6 +226,7 @@ class Object {
   TCubeTiling constant_;
   Source sources_[2] = {};
   std::vector<Job> sum_;
+  std::vector<Data> batches_;  // whose replies have not been waited for, the last first
   Tile tile_;
   Data ahead_area_;
   int64_t next_ = 0, ahead_ = 0, taken_ = 0, owed_ = 0;
@@ -186,9 +241,9 @@ class Object {
                                                                         : nullptr;
     if (lacked) fail("unsupported", at, "Matmul: ascendsim does not simulate %s", lacked);
     auto& count = unit_state<Count>();
-    int64_t& used = pool && !kind.is_served ? pool->next[int(Hardware::L1)] : count.l1_bytes;
+    int64_t& used = pool && !kind.is_served ? pool->next[int(Hardware::L1)] : unit_state<VecL1>().low_bytes;
     Room room = room_of_device();
-    room.l1 = (room.l1 - used) / peers;
+    room.l1 = (room.l1 - used - unit_state<VecL1>().high_bytes) / peers;
     override_tiling(t, at), complete(t, kind.bits, room);
     if (t.baseM % 16 && t.baseM < job.m || t.baseN % 16 && t.baseN < job.n ||
         t.baseK % most(256 / kind.bits, 8) && t.baseK < job.k) {

@@ -21,8 +21,10 @@ inline void ring(At at) { record("Matmul/ring", at, block.index); }
 // next.
 class Request {
  public:
-  explicit Request(At at) : at_(at) { record("Matmul/to the cube", at), own().wait(at); }
-  ~Request() { record("Matmul/to the vec unit", at_), own().set(PIPE_MTE3, at_), ring(at_); }
+  explicit Request(At at) : at_(at) { begin(at); }
+  ~Request() { end(at_); }
+  static void begin(At at) { record("Matmul/to the cube", at), own().wait(at); }
+  static void end(At at) { record("Matmul/to the vec unit", at), own().set(PIPE_MTE3, at), ring(at); }
 
  private:
   static Message own() { return {"request", block.sub_block, 0}; }
@@ -68,5 +70,23 @@ class Staging {
   std::map<std::tuple<int, char, size_t>, std::pair<int64_t, int64_t>> areas_;
   int64_t used_ = 0;
 };
+
+// A load of TSCM follows the products that were asked for before it, and precedes the later ones.
+template <class Lazy>
+bool open_tscm() {
+  relay.begin = [](At at) { Request::begin(at), Flag{"TSCM", 0, false}.order(PIPE_MTE1, PIPE_MTE2, at); };
+  relay.end = [](At at) { Flag{"TSCM", 1, false}.order(PIPE_MTE2, PIPE_MTE1, at), Request::end(at); };
+  if constexpr (__NPU_ARCH__ == 2201) {
+    relay.stage = [](const Local& dst, const Local& src, int64_t bytes, At at) -> const void* {
+      const Data from = AscendC::LocalTensor<uint8_t>(src);
+      const Data copy = unit_state<Staging>().area(matmul_workspace<Lazy>, from, {0, 'T', dst.address}, bytes, at);
+      record("DataCopyPad/out", at, copy, from, AscendC::DataCopyExtParams(1, bytes, 0, 0, 0), false);
+      return copy.pointer;
+    };
+  }
+  return takes_tscm = true;
+}
+template <class Lazy>
+inline const bool tscm_is_open = open_tscm<Lazy>();
 
 }  // namespace ascendsim::mm
