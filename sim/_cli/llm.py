@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._diagnostics import KernelError, UsageError
+from .._diagnostics import UsageError
 from . import report as show
 from .options import Devices, Json, Out, check_folder, split_devices
 
@@ -28,28 +28,29 @@ def llm(
     from .._device import load_device, split_config
     from .._llm.step import Step
     from .._llm.step import llm as time_step
-    from .._tools.targets import refusal
     from .llm_report import print_steps
-    from .params import parse_params
+    from .params import parse_choices
 
-    changes, params = split_config(parse_params(keys or ()))
+    given = parse_choices(keys or ())
+    if several := [key for key, value in given.items() if isinstance(value, list)]:
+        raise UsageError(f"llm takes one value of {several[0]}. Run it once for each")
+    changes, params = split_config(given)
     if "config" in params:
         raise UsageError("config is not a key. Give it first, as in `ascendsim llm llama-3-8b batch=32`")
     chips = [load_device(name, **changes) for name in split_devices(device) or ["a2"]]
     check_folder(out)
     steps: list[Step] = []
     rows: list[dict[str, Any]] = []
-    errors: list[KernelError | UsageError] = []
     for chip in chips:
         try:
             steps.append(time_step(config, device=chip, mode=mode, **params))
             rows.append(steps[-1].to_dict())
-        except (KernelError, UsageError) as error:
-            errors.append(error)
-            blank: dict[str, Any] = {"step_us": None, "tokens_per_s": None, "operators": []}
-            rows.append({"device": chip.name, **blank, "reason": refusal(chip, error)["reason"]})
+        except UsageError as error:
+            rows.append(
+                {"device": chip.name, "step_us": None, "tokens_per_s": None, "operators": [], "reason": str(error)}
+            )
     if not steps:
-        raise errors[0]
+        raise UsageError(rows[0]["reason"])
     if as_json:
         show.print_json(rows if len(rows) > 1 else rows[0])
     else:

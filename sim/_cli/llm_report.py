@@ -43,7 +43,9 @@ def print_steps(rows: list[Row]) -> None:
     active = f", {_count_text(first['active_parameters'])} active" * bool(first["experts"])
     print(f"{first['name']} ({first['architecture']}, {_count_text(first['parameters'])} parameters{active})")
     print(f"{words(first['keys'])}\n")
-    figures = ([name, *map(text, ran)] for name, text in _FIGURES.items())
+    figures = [[name, *map(text, ran)] for name, text in _FIGURES.items()]
+    if len(ran) > 1:
+        figures.append(["speed-up", *(f"{first['step_us'] / row['step_us']:.2f}x" for row in ran)])
     print_table(["", *(row["device"] for row in ran)], figures)
     print()
     _print_operators(ran)
@@ -56,9 +58,10 @@ def print_steps(rows: list[Row]) -> None:
             "A step touches {touched} of a chip's {held} experts in each layer, timed with {tokens_each} "
             "token{s} each.".format(**experts, s="s" * (experts["tokens_each"] > 1))
         )
-    for note in dict.fromkeys(note for row in ran for note in row["notes"]):
-        chips = [row["device"] for row in ran if note in row["notes"]]
-        remarks.append(note if len(chips) == len(ran) else f"On {', '.join(chips)}, {note}")
+    for key, head in (("notes", "Note"), ("doubts", "Doubt")):
+        for text in dict.fromkeys(text for row in ran for text in row[key]):
+            chips = [row["device"] for row in ran if text in row[key]]
+            remarks.append(head + f" on {', '.join(chips)}" * (len(chips) < len(ran)) + f": {text}")
     print()
     print_wrapped("\n".join([*remarks, f"Left out: {'; '.join(first['left_out'])}."]))
 

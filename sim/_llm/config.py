@@ -63,8 +63,9 @@ def _read(path: str) -> Mapping[str, Any]:
     try:
         contents = json.loads(text)
     except (ValueError, RecursionError) as error:
-        hint = ". It is a web page: save the raw file" * text.lstrip().startswith("<")
-        raise UsageError(f"{path} is not JSON: {error}{hint}") from None
+        at = getattr(error, "pos", 0)  # a failed download leaves a web page or a refusal in the file
+        found = f"found {text[at : at + 60]!r}" if text[at:].strip() else "the file ends there"
+        raise UsageError(f"{path} is not JSON: {error}; {found}") from None
     if not isinstance(contents, dict):
         raise UsageError(f"{path} must hold one JSON object, as a model's config.json does")
     return contents

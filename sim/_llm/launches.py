@@ -26,7 +26,6 @@ class Launch:
     weight_bytes: int = 0
     cache_bytes: int = 0
     read_bytes: int = 0  # of those weights and that cache
-    follows: bool = False  # it works on what the launch before wrote, which L2 may still hold
 
 
 class Routing(NamedTuple):
@@ -73,7 +72,7 @@ class _Chip:
         vocabulary = ceil_div(sizes.vocab_size, serving.tp)
         table = 0 if sizes.tie_word_embeddings else vocabulary * self.hidden
         lookup = self.copy("embedding", self.tokens, self.hidden, self.dtype)
-        yield replace(lookup, parameters=table, weight_bytes=2 * table, follows=False)
+        yield replace(lookup, parameters=table, weight_bytes=2 * table)
         yield from _times(sizes.norms_per_layer * layers + 1, [self.norm("norm", self.tokens, self.hidden)])
         yield from _times(layers, self.latent_attention(sizes.kv_lora_rank)) if sizes.kv_lora_rank else self.attention()
         yield from _times(2 * layers, [self.rowwise("residual add", "add", self.tokens, self.hidden)])
@@ -178,21 +177,21 @@ class _Chip:
         return Launch(name, "matmul", keys, 1, parameters, parameters, size_bytes, read_bytes=size_bytes)
 
     def rowwise(self, name: str, model: str, rows: int, cols: int) -> Launch:
-        return Launch(name, model, {"rows": rows, "cols": cols, "dtype": self.dtype}, follows=True)
+        return Launch(name, model, {"rows": rows, "cols": cols, "dtype": self.dtype})
 
     def norm(self, name: str, rows: int, cols: int) -> Launch:
         launch = self.rowwise(name, "rms_norm", rows, cols)
         return replace(launch, parameters=cols, active_parameters=cols, weight_bytes=2 * cols)
 
     def rope(self, heads: int, width: int) -> Launch:
-        return Launch("RoPE", "rope", {"rows": self.tokens, "H": heads, "D": width, "dtype": self.dtype}, follows=True)
+        return Launch("RoPE", "rope", {"rows": self.tokens, "H": heads, "D": width, "dtype": self.dtype})
 
     def copy(self, name: str, rows: int, cols: int, dtype: str | None) -> Launch:
         """The model's own tile is one for measuring loads, and would take a short row in several turns."""
         tile = _COPY_TILE_BYTES // _size_bytes(dtype)
         keys = {"rows": rows, "cols": cols, "dtype": _NARROW.get(dtype or "", dtype), "store": 1}
         keys |= {"tile_rows": min(max(tile // cols, 1), 64), "tile_cols": min(cols, tile)}
-        return Launch(name, "copy", keys, follows=True)
+        return Launch(name, "copy", keys)
 
     def sequences(self, length: int) -> dict[str, Any]:
         queries = self.serving.queries

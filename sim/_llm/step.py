@@ -5,23 +5,25 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .._device import Device, DeviceLike, load_device, split_config
-from .._diagnostics import UsageError
+from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
 from .._result.result import Result
 from .._tools.modes import run_by_size
 from .._tools.progress import run_spinner
-from .._tools.targets import Target, checked_mode
+from .._tools.targets import Target, checked_mode, refusal
 from .._views.verdict import judge
 from ..modelling import Evaluation
 from .config import Config, ConfigLike, load_config
 from .launches import Launch, Routing, launches
 from .memory import memory_of
-from .remarks import left_out, notes
+from .remarks import doubts, left_out, notes
 from .serving import Serving
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+_LARGE = 0.2  # of the step. The doubts about a smaller operator would bury those that matter
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Step:
         whole = launches(config.sizes, serving.with_values(tp=1, ep=1))
         self.parameters = sum(each.count * each.parameters for each in whole)
         self.active_parameters = sum(each.count * each.active_parameters for each in whole)
-        self.notes = notes(config, serving, [(each.name, each.result) for each in operators])
+        self.notes = notes(config, serving, {each.name: each.result for each in operators})
+        self.doubts = doubts({x.name: x.result for x in operators if x.count * x.time_us >= _LARGE * self.step_us})
         self.left_out = left_out(config, serving)
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,6 +85,7 @@ class Step:
                 for each in self.operators
             ],
             "notes": self.notes,
+            "doubts": self.doubts,
             "left_out": self.left_out,
             "reason": None,
         }
@@ -139,18 +143,16 @@ def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate"
     results: dict[tuple[str, str], Result] = {}
     with run_spinner(f"{found.name} on {chip.name}") as show:
         for number, launch in enumerate(planned, 1):
-            own = launch.keys | _settings(launch, serving)
+            own = launch.keys | _implementation(launch, serving)
             if (same := (launch.model, words(own))) not in results:
                 results[same] = _simulate(launch, own, chip, mode, show, f"{launch.name} ({number} of {len(planned)})")
             operators.append(_operator(launch, own, results[same]))
     return Step(found, serving, chip, operators)
 
 
-def _settings(launch: Launch, serving: Serving) -> dict[str, Any]:
-    """The vendor's costs were fitted with a cold L2, so they go with one."""
-    if serving.implementation == "vendor" and "implementation" in Target.of(launch.model).model.schedule.model_fields:
-        return {"implementation": "vendor"}
-    return {"l2": "warm"} if launch.follows else {}
+def _implementation(launch: Launch, serving: Serving) -> dict[str, Any]:
+    has_one = "implementation" in Target.of(launch.model).model.schedule.model_fields
+    return {"implementation": "vendor"} if has_one and serving.implementation == "vendor" else {}
 
 
 def _simulate(
@@ -162,8 +164,9 @@ def _simulate(
     show(label, 0)
     try:
         return (run_by_size(run) if mode == "auto" else run(mode)).result
-    except UsageError as error:
-        raise UsageError(f"{launch.name} cannot run as `{launch.model} {words(keys)}`: {error}") from None
+    except (KernelError, UsageError) as error:  # the kernel is not the user's, so its fault is one of the sizes
+        reason = refusal(chip, error)["reason"]
+        raise UsageError(f"{launch.name} cannot run as `{launch.model} {words(keys)}`: {reason}") from None
 
 
 def _operator(launch: Launch, keys: dict[str, Any], result: Result) -> Operator:

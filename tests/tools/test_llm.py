@@ -52,7 +52,14 @@ def test_two_devices_side_by_side_with_files(cli, folder, tmp_path):
         assert words in text
     rows = list(csv.DictReader((tmp_path / "llm.csv").read_text().splitlines()))
     assert len({row["device"] for row in rows}) == 2 and len(rows) == 24
+    assert "speed-up 1.00x" in text
     assert (tmp_path / "llm.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_doubts_are_those_of_the_large_operators():
+    step = ascendsim.llm(DENSE | {"num_hidden_layers": 1, "vocab_size": 64000}, context=64, clock_mhz=1500)
+    assert any("its own clock_mhz" in doubt for doubt in step.doubts)
+    assert {doubt.partition(":")[0] for doubt in step.doubts} == {"LM head"}
 
 
 def test_a_device_that_refuses_gets_its_reason(cli, folder):
@@ -66,12 +73,15 @@ def test_an_unknown_architecture_is_one_line(cli, folder):
     (folder / "config.json").write_text('{"model_type": "mamba"}')
     ran = cli("llm", folder, "-d", "a2", "-d", "351x")
     assert (ran.status, ran.out, ran.err.count("\n")) == (2, "", 1) and "'mamba' is not known" in ran.err
+    assert "one value of batch" in cli("llm", folder, "batch=1,2").err
 
 
 @pytest.mark.slow
 def test_an_operator_that_no_model_can_run_is_named():
     with pytest.raises(ascendsim.UsageError, match="attention cannot run as `flash_attention B=1"):
         ascendsim.llm(DENSE | {"head_dim": 100}, context=64)
+    with pytest.raises(ascendsim.UsageError, match=r"QKV projection cannot run as `matmul .*capacity"):
+        ascendsim.llm(DENSE, context=64, l0c_bytes=512)
 
 
 @pytest.mark.slow

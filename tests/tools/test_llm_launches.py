@@ -248,7 +248,7 @@ def test_refusals_name_the_cause(config, keys, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [('{"a": 1,\n}', "line 2"), ("<!doctype html>", "web page"), ("[]", "one JSON object")]
+    ("text", "words"), [('{"a": 1,\n}', "line 2"), ("<!doctype html>", "found '<!doctype"), ("[]", "one JSON object")]
 )
 def test_a_file_that_is_no_config_is_refused(tmp_path, text, words):
     (tmp_path / "config.json").write_text(text)
