@@ -1,14 +1,14 @@
 """A search over schedule keys, for a few dozen runs. docs/tuning.md compares it with a library's.
 
-Each round changes one key, or two, of the quickest points so far. `forecast` says which changes to time.
+Half of each round steps one key of the quickest point, the weightiest first. The other half changes one key or two of
+the few quickest points, as `forecast` advises.
 """
 
 import itertools
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .forecast import Ruler, by_promise
 
@@ -20,38 +20,44 @@ Evaluate = Callable[[list[Keys]], list[tuple[float, Mapping[str, Any]]]]
 _ROUNDS = 15  # whatever the number of workers, so that a seed gives the same result everywhere
 _PARENTS = 4
 _PAIRS = 150  # changes of two keys that are drawn for each parent
+_WEIGHTY = 3  # after a change in one of the first keys, the steps in the others are worth taking again
+_MOST_STEPS = 3
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(NamedTuple):
     keys: Keys
     time: float
     values: Mapping[str, Any]
 
 
-Offer = tuple[Keys, Trial]  # keys to try, and the trial that they are a change of
+class _Offer(NamedTuple):
+    keys: Keys
+    parent: Trial
+
+    @property
+    def values(self) -> Keys:
+        """Those that it will run with, if the target chooses as it did for the parent."""
+        return {key: value for key, value in self.parent.values.items() if key not in self.parent.keys} | self.keys
 
 
 def search(space: Space, start: Keys, evaluate: Evaluate, budget: int, seed: int) -> list[Trial]:
     """At most `budget` trials. The first is `start`, which may leave keys out for the target to choose."""
     trials = [Trial(start, *evaluate([start])[0])]
-    rng, size = random.Random(seed), math.ceil(budget / _ROUNDS)
+    rng, size = random.Random(seed), max(2, math.ceil(budget / _ROUNDS))
     is_small = math.prod(map(len, space.values())) + (start.keys() != space.keys()) <= budget
     while (left := budget - len(trials)) > 0:
-        if is_small:
-            offers: Iterator[Offer] = ((keys, trials[0]) for keys in _grid(space))
-        else:
-            best = min(trials, key=lambda trial: trial.time)
-            undone = list(_fresh(space, ((put_back(best.keys, key, start), best) for key in space), trials))
-            # The last runs show what each of the winner's keys is worth.
-            ending = undone if left < len(undone) + size else []
-            offers = itertools.chain(ending, _nearby(space, trials, rng), _anywhere(space, trials[0], rng))
-        fresh = (keys for keys, _ in _fresh(space, offers, trials))
-        batch = list(itertools.islice(fresh, left if is_small else min(left, size)))
-        if not batch:
+        offers = _grid(space, trials[0]) if is_small else _round(space, trials, rng, left - size)
+        fresh = (offer.keys for offer in _fresh(space, offers, trials))
+        if not (batch := list(itertools.islice(fresh, left if is_small else min(left, size)))):
             break
         trials += [Trial(keys, *outcome) for keys, outcome in zip(batch, evaluate(batch), strict=True)]
     return trials
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """The quickest first, and of equals the one that changes the fewest keys of the default."""
+    start = trials[0].keys.items()
+    return sorted(trials, key=lambda trial: (trial.time, sum(item not in start for item in trial.keys.items())))
 
 
 def put_back(keys: Keys, key: str, start: Keys) -> Keys:
@@ -59,42 +65,61 @@ def put_back(keys: Keys, key: str, start: Keys) -> Keys:
     return keys | {key: start[key]} if key in start else {name: value for name, value in keys.items() if name != key}
 
 
-def _grid(space: Space) -> Iterator[Keys]:
-    return (dict(zip(space, values, strict=True)) for values in itertools.product(*space.values()))
+def _grid(space: Space, default: Trial) -> Iterator[_Offer]:
+    return (_Offer(dict(zip(space, values, strict=True)), default) for values in itertools.product(*space.values()))
 
 
-def _anywhere(space: Space, first: Trial, rng: random.Random) -> Iterator[Offer]:
-    return (({key: rng.choice(values) for key, values in space.items()}, first) for _ in range(1000))
-
-
-def _name(space: Space, keys: Mapping[str, Any]) -> str:
-    return repr([keys.get(key) for key in space])
-
-
-def _fresh(space: Space, offers: Iterable[Offer], trials: Sequence[Trial]) -> Iterator[Offer]:
-    """Leaves out what was tried, and what looks like another way to write it."""
-    seen = {_name(space, keys) for trial in trials for keys in (trial.keys, trial.values)}
-    for keys, parent in offers:
-        kept = {key: value for key, value in parent.values.items() if key not in parent.keys}
-        if not seen & (names := {_name(space, keys), _name(space, kept | keys)}):
-            seen |= names
-            yield keys, parent
-
-
-def _nearby(space: Space, trials: Sequence[Trial], rng: random.Random) -> Iterator[Offer]:
-    """Changes to the quickest points, the most promising first."""
-    ruler = Ruler(space)
-    distinct = {trial.time: trial for trial in reversed(trials) if trial.time < math.inf}
+def _round(space: Space, trials: Sequence[Trial], rng: random.Random, runs_after: int) -> Iterator[_Offer]:
+    ruler, start = Ruler(space), trials[0].keys
+    distinct = (next(same) for _, same in itertools.groupby(ranked(trials), lambda trial: trial.time))
+    parents = [trial for trial in itertools.islice(distinct, _PARENTS) if trial.time < math.inf]
     # Until something runs, a key of the default is the likeliest thing to be wrong.
-    parents = [distinct[time] for time in sorted(distinct)[:_PARENTS]] or trials[: len(trials) <= 2 * len(space)]
-    offers: list[Offer] = []
+    if parents := parents or [*trials[: len(trials) <= 2 * len(space)]]:
+        best = parents[0]
+        undone = list(_fresh(space, (_Offer(put_back(best.keys, key, start), best) for key in space), trials))
+        if runs_after < len(undone):  # the last runs show what each of the winner's keys is worth
+            yield from undone
+        steps = _fresh(space, _steps(space, ruler, best, trials), trials)
+        for pair in itertools.zip_longest(steps, _forecast(space, ruler, parents, trials, rng)):
+            yield from filter(None, pair)
+    for _ in range(1000):
+        yield _Offer({key: rng.choice(values) for key, values in space.items()}, trials[0])
+
+
+def _fresh(space: Space, offers: Iterable[_Offer], trials: Sequence[Trial]) -> Iterator[_Offer]:
+    """Leaves out what was tried, and what looks like another way to write it."""
+
+    def names(point: Trial | _Offer) -> set[str]:
+        return {repr([keys.get(key) for key in space]) for keys in (point.keys, point.values)}
+
+    seen = {name for trial in trials for name in names(trial)}
+    for offer in offers:
+        if not seen & (own := names(offer)):
+            seen |= own
+            yield offer
+
+
+def _steps(space: Space, ruler: Ruler, best: Trial, trials: Sequence[Trial]) -> Iterator[_Offer]:
+    for key, values in space.items():
+        others = [name for name in list(space)[:_WEIGHTY] if name != key]
+        alike = (trial for trial in trials if all(trial.values.get(name) == best.values.get(name) for name in others))
+        tried = [trial.values.get(key) for trial in alike]
+        for value in values:
+            if value not in tried and ruler.steps(key, value, best.values.get(key)) <= 1:
+                yield _Offer(best.keys | {key: value}, best)
+
+
+def _forecast(
+    space: Space, ruler: Ruler, parents: Sequence[Trial], trials: Sequence[Trial], rng: random.Random
+) -> Iterator[_Offer]:
+    offers: list[_Offer] = []
     for parent in parents:
-        here = parent.values
-        moves = [(key, value) for key, values in space.items() for value in values if value != here.get(key)]
-        odds = [(ruler.weights[key] / max(1, ruler.steps(key, value, here.get(key)))) ** 2 for key, value in moves]
-        pairs = [rng.choices(moves, odds, k=2) for _ in range(_PAIRS if moves else 0)]
-        offers += [(parent.keys | dict(changes), parent) for changes in (*([move] for move in moves), *pairs)]
+        steps = [(key, value, ruler.steps(key, value, parent.values.get(key))) for key in space for value in space[key]]
+        if near := [(key, value, count) for key, value, count in steps if 0 < count <= _MOST_STEPS]:
+            moves = [(key, value) for key, value, _ in near]
+            odds = [(ruler.weights[key] / max(1, count)) ** 2 for key, _, count in near]
+            changes = *([move] for move in moves), *(rng.choices(moves, odds, k=2) for _ in range(_PAIRS))
+            offers += [_Offer(parent.keys | dict(change), parent) for change in changes]
     if offers := list(_fresh(space, offers, trials)):
         known = [(trial.values, trial.time) for trial in trials]
-        for number in by_promise(ruler, known, [{**parent.values, **keys} for keys, parent in offers]):
-            yield offers[number]
+        yield from (offers[number] for number in by_promise(ruler, known, [offer.values for offer in offers]))

@@ -16,7 +16,7 @@ from .finder import using
 from .fingerprints import fingerprint
 from .points import Job, Point, Runner
 from .progress import points_bar
-from .search import Keys, Space, search
+from .search import Keys, Space, ranked, search
 from .sweep import is_list, values_of
 from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike
 from .tuning import Tuning
@@ -90,7 +90,7 @@ def run_tune(
             trials = search(space, start, evaluate, total, seed)
     points = [make(fixed | trial.keys) for trial in trials]
     rows = [runner.row(point) | {"size": runner.size(point)} for point in points]
-    if (winner := min(trials, key=lambda trial: trial.time)).time == math.inf:
+    if (winner := ranked(trials)[0]).time == math.inf:
         raise _failure(rows)
     chosen = {key: winner.keys[key] for key in space if key in winner.keys}
     command = _command(name, fixed | chosen, device, rows[trials.index(winner)])

@@ -10,7 +10,7 @@ from .._device import Device, split_config
 from .._result.result import Result
 from .._words import word_of, words_of
 from .points import Job, as_table
-from .search import Space, Trial, put_back
+from .search import Space, Trial, put_back, ranked
 from .targets import Row
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Tuning:
         name: str | None,
         command: str | None,
     ) -> None:
-        order = sorted(range(len(rows)), key=lambda n: (trials[n].time, bool(rows[n]["reason"]), n))
+        numbers = {id(trial): n for n, trial in enumerate(trials)}
+        order = sorted((numbers[id(trial)] for trial in ranked(trials)), key=lambda n: bool(rows[n]["reason"]))
         self._job, self._device, self._fixed, self._space, self._seed = job, device, fixed, space, seed
         self._name = name or (job.target.model.name if job.target.is_model else None)
         self._default, self._best, winner = rows[0], rows[order[0]], trials[order[0]]
