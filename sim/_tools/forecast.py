@@ -72,10 +72,10 @@ def by_promise(ruler: Ruler, known: Sequence[tuple[Values, float]], candidates: 
 
 
 def _scores(times: Array) -> Array:
-    """Around 0, and lower is better. A point that cannot win counts as the slowest that can."""
+    """Around 0, and lower is better. A point that cannot win counts as middling: the best often lies beside one."""
     ran = np.isfinite(times)
     if not ran.any() or not times.min():
         return np.zeros(len(times))
     scores = np.log(_FINE + times / times.min() - 1)
-    scores[~ran] = max(scores[ran].max(), math.log(5 * _FINE))
+    scores[~ran] = max(np.median(scores[ran]), math.log(2 * _FINE))
     return scores - scores.mean()  # type: ignore[no-any-return]

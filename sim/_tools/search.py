@@ -71,8 +71,10 @@ def _grid(space: Space, default: Trial) -> Iterator[_Offer]:
 
 def _round(space: Space, trials: Sequence[Trial], rng: random.Random, runs_after: int) -> Iterator[_Offer]:
     ruler, start = Ruler(space), trials[0].keys
-    distinct = (next(same) for _, same in itertools.groupby(ranked(trials), lambda trial: trial.time))
-    parents = [trial for trial in itertools.islice(distinct, _PARENTS) if trial.time < math.inf]
+    leaders: dict[str, Trial] = {}  # that differ in a weighty key, so that the search can leave a valley
+    for trial in ranked(trials):
+        leaders.setdefault(repr([trial.values.get(key) for key in list(space)[:_WEIGHTY]]), trial)
+    parents = [trial for trial in leaders.values() if trial.time < math.inf][:_PARENTS]
     # Until something runs, a key of the default is the likeliest thing to be wrong.
     if parents := parents or [*trials[: len(trials) <= 2 * len(space)]]:
         best = parents[0]
