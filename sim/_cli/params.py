@@ -9,7 +9,7 @@ from .._launch.options import OPTION_NAMES, Options
 from .._tools.targets import SEQUENCE_OPTIONS
 from .._words import typed
 
-_NOT_KEYS = "device", "devices", "mode", "progress", "jobs", "scheduler", "store", "budget", "tune", "tie", "check_on"
+_NOT_KEYS = "device", "devices", "mode", "progress", "jobs", "scheduler", "store", "tune"
 
 
 def parse_params(words: Iterable[str], *, lists: bool = False) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`ascendsim sweep`, and what `tune` shares with it."""
 
 import itertools
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,11 +64,15 @@ def sweep(
 
 @contextmanager
 def resumable() -> Iterator[None]:
+    """A scheduler's SIGTERM counts as Ctrl-C."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except KeyboardInterrupt:
         typer.echo("interrupted; the same command goes on from the finished points", err=True)
         raise typer.Exit(130) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def print_points(rows: Sequence[dict[str, Any]], keys: Sequence[str], shape_keys: Sequence[str] = ()) -> None:

@@ -80,9 +80,9 @@ def check_point(
     try:
         evaluation = run(params)
         fault = fault_of(figures(evaluation), excused)
-        if baseline is not None and not fault and (gap := _gap(evaluation.result, (first := run(baseline)).result)):
-            if fault_of(figures(first), excused) or _gap(run(baseline).result, first.result):
-                return outcome(True, "for races only, since the default's outputs are faulty or vary from call to call")
+        if baseline is not None and not fault and (gap := _gap(evaluation.result, first := run(baseline).result)):
+            if _gap(run(baseline).result, first):
+                return outcome(True, "for races only, since the default's outputs vary from call to call")
             fault = f"wrong values: off by {gap:.2g} from those of the default"
     except BadCall:
         raise

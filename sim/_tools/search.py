@@ -56,8 +56,11 @@ def search(space: Space, start: Keys, evaluate: Evaluate, budget: int, seed: int
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
     """The quickest first, and of equals the one that changes the fewest keys of the default."""
-    start = trials[0].keys.items()
-    return sorted(trials, key=lambda trial: (trial.time, sum(item not in start for item in trial.keys.items())))
+    return sorted(trials, key=lambda trial: (trial.time, changes(trial.keys, trials[0].keys)))
+
+
+def changes(keys: Keys, start: Keys) -> int:
+    return sum(item not in start.items() for item in keys.items())
 
 
 def put_back(keys: Keys, key: str, start: Keys) -> Keys:
@@ -79,7 +82,8 @@ def _round(space: Space, trials: Sequence[Trial], rng: random.Random, runs_after
     if parents := parents or [*trials[: len(trials) <= 2 * len(space)]]:
         best = parents[0]
         undone = list(_fresh(space, (_Offer(put_back(best.keys, key, start), best) for key in space), trials))
-        if runs_after < len(undone):  # the last runs show what each of the winner's keys is worth
+        # The last runs drop the winner's needless keys, and then show what each of the others is worth.
+        if runs_after < 2 * len(undone):
             yield from undone
         steps = _fresh(space, _steps(space, ruler, best, trials), trials)
         for pair in itertools.zip_longest(steps, _forecast(space, ruler, parents, trials, rng)):
@@ -120,8 +124,8 @@ def _forecast(
         if near := [(key, value, count) for key, value, count in steps if 0 < count <= _MOST_STEPS]:
             moves = [(key, value) for key, value, _ in near]
             odds = [(ruler.weights[key] / max(1, count)) ** 2 for key, _, count in near]
-            changes = *([move] for move in moves), *(rng.choices(moves, odds, k=2) for _ in range(_PAIRS))
-            offers += [_Offer(parent.keys | dict(change), parent) for change in changes]
+            edits = *([move] for move in moves), *(rng.choices(moves, odds, k=2) for _ in range(_PAIRS))
+            offers += [_Offer(parent.keys | dict(edit), parent) for edit in edits]
     if offers := list(_fresh(space, offers, trials)):
         known = [(trial.values, trial.time) for trial in trials]
         yield from (offers[number] for number in by_promise(ruler, known, [offer.values for offer in offers]))

@@ -78,7 +78,7 @@ def run_sweep(job: Job, keys: Mapping[str, Any], device: DeviceLike | Sequence[D
             runner.run(points, advance)
         shape_keys = [key for axis in axes if _sets_shape(axis, axes, points, runner) for key in axis]
         shapes = _grouped(points, lambda point: _text(point, shape_keys))
-        contests = [on for shape in shapes if len(shape) > 1 for on in _grouped(shape, lambda point: id(point.device))]
+        contests = [contest for shape in shapes for contest in _contests(shape)]
         runner.check_leaders(contests, _LEADERS if len(contests) == 1 else 1)
     ranked = sorted((sorted(shape, key=runner.order) for shape in shapes), key=lambda shape: runner.order(shape[0]))
     return Swept([row for shape in ranked for row in _placed([*map(runner.row, shape)])], axes, shape_keys)
@@ -151,6 +151,13 @@ def _grouped(points: Iterable[Point], by: Callable[[Point], Hashable]) -> list[l
     for point in points:
         groups[by(point)].append(point)
     return list(groups.values())
+
+
+def _contests(shape: list[Point]) -> list[list[Point]]:
+    """The groups of one shape's points whose leaders a reader would pick."""
+    if len(shape) == 1:
+        return []
+    return by_device if len(by_device := _grouped(shape, lambda point: id(point.device))) < len(shape) else [shape]
 
 
 def _sets_shape(axis: Axis, axes: Iterable[Axis], points: Sequence[Point], runner: Runner) -> bool:

@@ -16,7 +16,7 @@ from .finder import using
 from .fingerprints import fingerprint
 from .points import Job, Point, Runner
 from .progress import points_bar
-from .search import Keys, Space, ranked, search
+from .search import Keys, Space, changes, ranked, search
 from .sweep import is_list, values_of
 from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike
 from .tuning import Tuning
@@ -79,9 +79,12 @@ def run_tune(
             for _ in filter(runner.is_finished, points):
                 advance()
             runner.run(points, advance)
-            contest.extend(point for point in points if _warnings(runner, point) <= _warnings(runner, default))
+            # A sound default is the standard for the others' warnings, and for a kernel's outputs.
+            standard = default if _time_us(runner.row(default)) < math.inf else None
+            contest.extend(p for p in points if not standard or _warnings(runner, p) <= _warnings(runner, standard))
+            contest.sort(key=lambda point: changes(point.shown, default.shown))  # so that ties fall as in `ranked`
             # A leader is checked at once, or the search would go on to explore its faulty neighbours.
-            runner.check_leaders([contest], 1, None if job.target.is_model else default)
+            runner.check_leaders([contest], 1, None if job.target.is_model else standard)
             rows = [*map(runner.row, points)]
             times = [_time_us(row) if point in contest else math.inf for point, row in zip(points, rows, strict=True)]
             return [(time, (row["schedule"] or {}) | each) for time, row, each in zip(times, rows, batch, strict=True)]

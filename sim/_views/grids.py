@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from .._files import StrPath
 from .figures import finish, new_figure, plain
@@ -28,7 +28,7 @@ def plot_sweep(
     if not axes or all(row["reason"] for row in rows):
         return None
     by_device = defaultdict(list)
-    for row in rows:
+    for row in sorted(rows, key=lambda row: row["device"]):
         by_device[row["device"]].append(row)
     drawn = sorted(axes, key=lambda axis: axis[0] not in shape_keys)[:2]
     if len(drawn) == 1:
@@ -78,7 +78,7 @@ def _draw_lines(ax: Axes, by_device: Mapping[str, Sequence[Row]], axis: Axis, va
         ax.set_xscale("log")
     if 0 < 8 * min(times) <= max(times):
         ax.set_yscale("log")
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.10g}", minor_locator=NullLocator())
     else:
         ax.set_ylim(0, 1.08 * max(times) or 1)
     _label_side(ax.xaxis, axis, values, places)

@@ -222,8 +222,8 @@ def test_many_values_of_a_device_key_do_not_each_build_a_device_before_the_start
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_workers_end_when_the_command_is_killed(tmp_path, how):
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGTERM, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_workers_end_when_the_command_is_killed(tmp_path, how, status):
     rows, store = ",".join(map(str, range(100, 2000))), tmp_path / "sweep.jsonl"
     command = [sys.executable, "-m", "ascendsim", "sweep", "add", f"rows={rows}", "-j", "2", "--out", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -231,4 +231,4 @@ def test_workers_end_when_the_command_is_killed(tmp_path, how):
             time.sleep(0.05)
         process.send_signal(how)
         # Every worker holds the pipe open for as long as it lives.
-        assert process.communicate(timeout=120)[0] == b"" and process.returncode == -how
+        assert process.communicate(timeout=120)[0] == b"" and process.returncode == status

@@ -79,8 +79,9 @@ def test_with_no_sound_point_there_is_no_winner():
 
 
 def test_a_default_that_does_not_fit():
-    found = ascendsim.tune(stream, slots=[20, 1, 2], repeats=4, tiles=8, jobs=1)
-    assert (found.keys, found.default_us) == ({"slots": 2}, None) and "The default is refused: capacity" in str(found)
+    found = ascendsim.tune(double, X, X, rows=[4096, 2, 16], jobs=1)
+    assert (found.keys, found.default_us, found.checked) == ({"rows": 16}, None, True)
+    assert "The default is refused" in str(found)
 
 
 def test_a_large_model_is_checked_on_a_smaller_problem_with_the_same_schedule(monkeypatch):
