@@ -82,7 +82,7 @@ def _round(space: Space, trials: Sequence[Trial], rng: random.Random, runs_after
     if parents := parents or [*trials[: len(trials) <= 2 * len(space)]]:
         best = parents[0]
         undone = list(_fresh(space, (_Offer(put_back(best.keys, key, start), best) for key in space), trials))
-        # The last runs drop the winner's needless keys, and then show what each of the others is worth.
+        # The last runs drop the winner's needless keys.
         if runs_after < 2 * len(undone):
             yield from undone
         steps = _fresh(space, _steps(space, ruler, best, trials), trials)

@@ -16,7 +16,7 @@ from .finder import using
 from .fingerprints import fingerprint
 from .points import Job, Point, Runner
 from .progress import points_bar
-from .search import Keys, Space, changes, ranked, search
+from .search import Keys, Space, changes, put_back, ranked, search
 from .sweep import is_list, values_of
 from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike
 from .tuning import Tuning
@@ -43,7 +43,7 @@ def tune(
     target: a model, a kernel with its arguments in `args`, or a function, as for `sweep`.
     keys: a list holds the values to choose from, and any other value is fixed. A model's schedule keys that are not
         given are searched too. For a kernel or a function, the first value of each list is the default.
-    budget: the most points to time, the default and refused ones included.
+    budget: the most points to try, the default and refused ones included.
     seed: the same seed gives the same result, with any number of workers.
     mode, jobs, scheduler, store, check_on: as for `sweep`.
     """
@@ -91,13 +91,17 @@ def run_tune(
 
         with points_bar("tune", total, 0) as advance:
             trials = search(space, start, evaluate, total, seed)
+        winner = ranked(trials)[0]
+        chosen = {key: winner.keys[key] for key in space if key in winner.keys}
+        undone = {key: make(fixed | keys) for key in chosen if (keys := put_back(chosen, key, start)) != chosen}
+        runner.run(list(undone.values()), lambda: None)  # only to explain, and most have run already
     points = [make(fixed | trial.keys) for trial in trials]
     rows = [runner.row(point) | {"size": runner.size(point)} for point in points]
-    if (winner := ranked(trials)[0]).time == math.inf:
+    if winner.time == math.inf:
         raise _failure(rows)
-    chosen = {key: winner.keys[key] for key in space if key in winner.keys}
+    without_us = {key: _time_us(runner.row(point)) for key, point in undone.items()}
     command = _command(name, fixed | chosen, device, rows[trials.index(winner)])
-    return Tuning(job, chip, fixed, space, trials, rows, seed, name, command)
+    return Tuning(job, chip, fixed, space, trials, rows, without_us, seed, name, command)
 
 
 def _space(target: Target, fixed: Mapping[str, Any], lists: Mapping[str, list[Any]], device: DeviceLike) -> Space:

@@ -10,7 +10,7 @@ from .._device import Device, split_config
 from .._result.result import Result
 from .._words import word_of, words_of
 from .points import Job, as_table
-from .search import Space, Trial, put_back, ranked
+from .search import Space, Trial, ranked
 from .targets import Row
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Tuning:
         space: Space,
         trials: Sequence[Trial],
         rows: Sequence[Row],
+        without_us: Mapping[str, float],
         seed: int,
         name: str | None,
         command: str | None,
@@ -57,9 +58,8 @@ class Tuning:
         self.time_us: float = self._best["time_us"]
         self.default_us: float | None = self._default["time_us"]
         self.checked: bool = self._best["checked"]
-        self.why: list[str] = (
-            [*_worth(winner, trials), *_effects(self._default, self._best, device)] if order[0] else []
-        )
+        effects = _effects(self._default, self._best, device) if order[0] else ()
+        self.why: list[str] = [*_worth(winner, trials[0], without_us), *effects]
         self.command = command
 
     @functools.cached_property
@@ -113,23 +113,18 @@ class Tuning:
         return f"That is {1 - self.time_us / self.default_us:.1%} less than the default's {self.default_us:,.2f} us."
 
 
-def _worth(winner: Trial, trials: Sequence[Trial]) -> Iterator[str]:
+def _worth(winner: Trial, default: Trial, without_us: Mapping[str, float]) -> Iterator[str]:
     """What it costs to put back each key that differs from the default, the dearest first."""
-    default, found = trials[0], []
-    for key, value in winner.keys.items():
-        if (undone := put_back(winner.keys, key, default.keys)) == winner.keys:
-            continue
+    for key in sorted(without_us, key=lambda key: -without_us[key]):
+        value, loss = winner.keys[key], _change(winner.time, without_us[key])
         was = default.values.get(key, value)
         change = word_of(key, value) + f", not {word_of(key, was).partition('=')[2]}" * (was != value)
-        alike = {**winner.values, key: was} if was != value else None
-        other = next((each for each in trials if each.keys == undone or each.values == alike), None)
-        if other is None or not winner.time:
-            found.append((0.0, f"{change}."))
+        if loss == math.inf:
+            yield f"{change}: without it the run is refused or faulty."
+        elif loss > 0:
+            yield f"{change}: without it the run takes {loss:.1%} longer."
         else:
-            loss = other.time / winner.time - 1
-            cost = f"takes {loss:.1%} longer" if loss < math.inf else "is refused or faulty"
-            found.append((loss, f"{change}: without it the run {cost}."))
-    return (text for _, text in sorted(found, key=lambda each: -each[0]))
+            yield f"{change}: it gains nothing, and a larger budget may drop it."
 
 
 def _effects(before: Row, after: Row, device: Device) -> Iterator[str]:
