@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from ascendsim import Placeholder, Result, load_device, simulate
+from ascendsim import Diagnostic, Placeholder, Result, load_device, simulate
 from ascendsim.modelling import (
     DeviceLike,
     DType,
@@ -76,6 +76,9 @@ def run(
     result = simulate(_kernel, plan, *tensors, device=chip, mode=mode, **options)
     result.outputs = tuple(storage.restored(x) for storage, x in zip(storages, result.outputs, strict=False))
     result.schedule = {key: getattr(plan, key, None) for key in Schedule.model_fields}
+    if asked.route is None and plan.route == "gm" and chip.path("l0c_to_ub") and chip.path("ub_to_l1"):
+        message = "the hand-overs go through GM, since the direct routes do not fit. To insist, give route=direct"
+        result.diagnostics.append(Diagnostic("gm-route", "note", f"{message}, with smaller tiles if need be"))
     return asked.charged(result, "attention_backward")
 
 

@@ -20,7 +20,7 @@ from ascendsim.modelling import (
 from ascendsim.modelling.sequences import from_gm, shape_in_gm, to_gm
 
 from ._choices import choices
-from ._defaults import plans
+from ._defaults import plans, route_notes
 from ._kernel import flash_attention as _kernel
 from ._plan import Plan
 from ._problem import Problem, Sequences
@@ -84,6 +84,7 @@ def run(
             result = _launch(
                 plan, work, q, k, v, device=chip, mode=mode, **options | {"cores": min(cores, work.blocks)}
             )
+            result.diagnostics.extend(route_notes(asked, plan, chip))
             return asked.charged(result, "mla" if shape.latent else "flash_attention")
         except KernelError as error:
             if {found.code for found in error.diagnostics if found.severity == "error"} != {"capacity"}:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ascendsim import Device, UsageError
+from ascendsim import Device, Diagnostic, UsageError
 from ascendsim.a2 import DT
 from ascendsim.modelling import ceil_div, round_up
 
@@ -54,6 +54,20 @@ def plans(asked: Schedule, shape: Shape, device: Device, cores: int) -> Iterator
             if tried[plan]:
                 yield plan
     yield from (plan for plan, fitted in tried.items() if not fitted)
+
+
+def route_notes(asked: Schedule, plan: Plan, device: Device) -> Iterator[Diagnostic]:
+    """Says so if a route that was left open goes through GM, on a chip that has a direct one."""
+    direct = {"s_via": ("ub", "l0c_to_ub"), "p_via": ("l1", "ub_to_l1"), "o_via": ("ub", "l0c_to_ub")}
+    left_open = {key: via for key, (via, path) in direct.items() if device.path(path) and getattr(asked, key) is None}
+    if (lost := [key for key in left_open if getattr(plan, key) == "gm"]) and not asked.is_vendor:
+        names = ", ".join(key[0].upper() for key in lost)
+        yield Diagnostic(
+            "gm-route",
+            "note",
+            f"the hand-over of {names} goes through GM, since the direct route does not fit beside the other keys. "
+            f"To insist, give {' '.join(f'{key}={left_open[key]}' for key in lost)}, with smaller tiles if need be",
+        )
 
 
 def _ub_bytes(plan: Plan) -> int:

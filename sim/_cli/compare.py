@@ -39,11 +39,15 @@ def compare(
     others: Others = None,
     tune: Annotated[bool, typer.Option("--tune", help="First search for each device's best schedule.")] = False,
     budget: Budget = None,
+    before: Annotated[
+        bool, typer.Option("--before", help="Show each device without the device keys too, ahead of the changed one.")
+    ] = False,
 ) -> None:
     """Run one kernel on several devices (a2 and 351x by default), side by side."""
+    from .._device import load_device, split_config
+    from .._progress import run_spinner
     from .._result.outputs import file_name
     from .._tools.compare import compare as compare_target
-    from .._tools.progress import run_spinner
     from .._views.csv import write_csv
     from .params import parse_choices, parse_params
 
@@ -58,9 +62,14 @@ def compare(
     if budget is not None and (budget < 1 or not tune):
         raise UsageError("--budget goes with --tune, and is at least 1")
     params = (parse_choices if tune else parse_params)(keys or ())
+    chips = [load_device(name) for name in split_devices(device) or ["a2", "351x"]]
+    if before:
+        config, params = split_config(params)
+        if not config:
+            raise UsageError("--before needs a change to the chip, such as hbm_speed=2")
+        chips = [each for chip in chips for each in (chip, load_device(chip, **config))]
     check_folder(out)
     with nullcontext() if tune else run_spinner(target) as progress:  # a search has a bar of its own
-        chips = split_devices(device) or ["a2", "351x"]
         comparison = compare_target(subject, devices=chips, mode=mode, tune=budget or tune, progress=progress, **params)
     (show.print_json if as_json else show.print_comparison)(comparison._rows)
     ran = [result for result in comparison.results if result]

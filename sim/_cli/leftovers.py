@@ -9,7 +9,9 @@ import typer
 
 # The sets of files that belong together. `exec` puts a launch's number and kernel in front.
 _SETS = (
-    re.compile(r"(\d{3,}-.*\.)?(run\.ascendsim|timeline\.(png|html)|perfetto\.json|(stalls|lines)\.csv)"),
+    re.compile(
+        r"(\d{3,}-.*\.)?(run\.ascendsim|timeline\.(png|html)|perfetto\.json|(stalls|lines)\.csv)|sensitivity\.(csv|png)"
+    ),
     re.compile(r"compare\.(csv|png|html)|\d{1,2}-.*\.ascendsim"),
 )
 _MOST_NAMED = 6

@@ -1,5 +1,7 @@
 """The options and habits that several commands share."""
 
+import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +22,10 @@ Keys = Annotated[
 OneDevice = Annotated[
     list[str] | None, typer.Option("--device", "-d", help="A name from `ascendsim devices`, or a TOML file.")
 ]
-Devices = Annotated[list[str] | None, typer.Option("--device", "-d", help="A device name or TOML file; repeat it.")]
+Devices = Annotated[
+    list[str] | None,
+    typer.Option("--device", "-d", help="A name, a TOML file, or a variant such as a2:hbm_speed=2; repeat it."),
+]
 Mode = Annotated[str, typer.Option(help="full, timing, estimate, or auto to choose by size.")]
 Budget = Annotated[int | None, typer.Option(metavar="N", help="The most points that a search times; by default 60.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")]
@@ -32,7 +37,9 @@ Others = Annotated[
 
 
 def split_devices(names: list[str] | None) -> list[str]:
-    return [part for name in names or () for part in ([name] if Path(name).is_file() else name.split(","))]
+    """At commas, but for those among a variant's keys: `a2,a2:hbm_speed=2,cube_speed=2` is two."""
+    between = re.compile(r",(?!\s*(?:[\w.]+=|[\d.]+[])]))")
+    return [part for name in names or () for part in ([name] if os.path.isfile(name) else between.split(name))]
 
 
 def check_folder(out: Path | None) -> None:

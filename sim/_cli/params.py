@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._device import is_pair
 from .._diagnostics import UsageError
 from .._launch.options import OPTION_NAMES, Options
 from .._tools.targets import SEQUENCE_OPTIONS
@@ -50,6 +51,9 @@ def _split(word: str) -> tuple[list[str], str]:
 
 
 def _value(word: str, key: str, text: str, lists: bool) -> Any:
+    if is_pair(key):  # a comma separates points, unless it is in brackets or there is only one point
+        text = re.sub(r"[\[(]([^][()]*)[])]", lambda pair: pair[1].replace(",", ":"), text)
+        text = text if lists else text.replace(",", ":")
     if re.search(r"(^|,)[0-9]{1,3},0[0-9][0-9](,|$)", text):
         raise UsageError(f"{word}: a comma separates values. Write a number without one, such as 4096 or 4k")
     values = [typed(part) for part in re.split("[,\uff0c]", text.strip("[]()")) if part.strip()]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .._result.result import Result
+    from .._views.gains import Gain
     from .._views.verdict import Verdict
     from ..modelling import Evaluation, Model
 
@@ -72,7 +73,7 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any], verdict: Verdict)
     record, device = result._record, result.device
     active = len(record.active_cores)
     cores = f"{active} of " * (active < device.cube_cores) + f"{device.cube_cores} core{'s' * (device.cube_cores > 1)}"
-    print(f"{record.kernel} on {device.name} ({device.arch}, {cores} at {device.clock_mhz:g} MHz)")
+    print(f"{record.kernel} on {device.label} ({device.arch}, {cores} at {device.clock_mhz:g} MHz)")
     print(f"  mode        {_mode_text(evaluation)}")
     if result.schedule:
         words = (f"{key}={int(value) if isinstance(value, bool) else value}" for key, value in result.schedule.items())
@@ -111,6 +112,16 @@ def print_what_ifs(result: Result, answers: dict[str, Result]) -> None:
     for question, answer in answers.items():
         notes = "".join(f"; {d.message}" for d in answer.diagnostics if d.code == "capacity")
         print(f"  {question}: {answer.time_us:,.2f} us ({answer.time_us / result.time_us - 1:+.1%}){notes}")
+
+
+def print_gains(gains: Sequence[Gain]) -> None:
+    from .._views.gains import CHANGE, notable
+
+    shown, rest = notable(gains)
+    print(f"\nWhat matters: each value {CHANGE:.0%} better, with the same schedule")
+    rows = ([f"  {gain.what}", gain.word, f"{gain.time_us:,.2f}", f"{gain.gain:.1%}"] for gain in shown)
+    print_table(["  value", "set to", "time, us", "saves"], rows, left=2)
+    print(f"  {rest}".rstrip(), end="\n" * bool(rest))
 
 
 _ROWS = {

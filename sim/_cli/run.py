@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -41,6 +41,9 @@ def run(
     extra_slot: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also time it with another slot in this buffer or mutex.")
     ] = None,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Rank the chip's values by what a 20% change of each gains.")
+    ] = False,
     tries: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Launches that the verdict may spend on trying its advice.")
     ] = None,
@@ -48,8 +51,8 @@ def run(
 ) -> None:
     """Simulate a model and report its time, throughput, utilisation and what bounds it."""
     from .._device import load_device, split_config
+    from .._progress import run_spinner
     from .._result.what_if import checked_speed
-    from .._tools.progress import run_spinner
     from .._tools.targets import Target, checked_mode, figures, refusal
     from .._tools.user_files import UserFile
     from .params import parse_params
@@ -90,11 +93,19 @@ def run(
     numbers = figures(evaluation)
     with _writing(result, out):
         if as_json:
-            more = {"doubts": result.doubts, "what_if_us": {key: r.time_us for key, r in answers.items()}}
+            more: dict[str, Any] = {
+                "doubts": result.doubts,
+                "what_if_us": {key: r.time_us for key, r in answers.items()},
+            }
+            more["changes"] = chip.changes
+            if sensitivity:
+                more["sensitivity"] = [gain._asdict() for gain in result._ranked()]
             show.print_json({"model": title} | numbers | show.verdict_json(verdict) | more)
         else:
             show.print_run(evaluation, numbers, verdict)
             show.print_what_ifs(result, answers)
+            if sensitivity:  # last, since it takes longest
+                show.print_gains(result._ranked())
     if refused:
         raise refused
     raise typer.Exit(int(evaluation.correct is False))

@@ -95,6 +95,9 @@ def print_points(rows: Sequence[dict[str, Any]], keys: Sequence[str], shape_keys
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
+    from .._tools.targets import chip_notes
+
     codes = ", ".join(dict.fromkeys(found["code"] for found in row["diagnostics"] if found["severity"] == "warning"))
     note = row["check_note"] and f"{'checked' if row['checked'] else 'not checked:'} {row['check_note']}"
-    return [remark for remark in (row["reason"] or row["fault"] or (codes and f"warns of {codes}"), note) if remark]
+    trouble = row["reason"] or row["fault"] or (codes and f"warns of {codes}")
+    return [remark for remark in (trouble, note, *chip_notes(row)) if remark]

@@ -38,7 +38,7 @@ def validate(
     models: _Models = None,
 ) -> None:
     """Compare predicted times with times measured on real chips."""
-    from .._tools.progress import counting_bar
+    from .._progress import counting_bar
     from .._validation.msprof.profile import validate_export
     from .._validation.msprof.render import render_profile
     from .._validation.render import render_validation
@@ -79,7 +79,7 @@ def calibrate(
     models: _Models = None,
 ) -> None:
     """Fit a device's guessed values to your own measurements."""
-    from .._tools.progress import counting_bar
+    from .._progress import counting_bar
     from .._validation.calibrate import calibrate as run
     from .._validation.msprof.calibration import calibrate_board
     from .._validation.render import render_calibration

@@ -7,6 +7,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from .schema import Device
+from .speeds import SPEED_KEYS
 
 _DEVICE_TABLES = {
     name
@@ -23,14 +24,15 @@ def split_config(params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
         head, dot, _ = key.replace("__", ".").lower().partition(".")
         if head in _DEVICE_TABLES:  # `vector.min_cycles` is the device's, but `vector="ub"` is a model's
             return bool(dot) or isinstance(value, Mapping | BaseModel)
-        return head in Device.model_fields.keys() - {"name", "arch"}
+        return head in SPEED_KEYS or head in Device.model_fields.keys() - {"name", "arch", "changes"}
 
     config = {key: value for key, value in params.items() if of_device(key, value)}
     return config, {key: value for key, value in params.items() if key not in config}
 
 
-# The keys that no instruction depends on. Only the engine and the reports read them, and models as they plan.
+# The keys that no instruction depends on. They are read as a launch is timed, and by models as they plan.
 RATE_KEYS = re.compile(
+    r"rate_factor|"
     r"clock_mhz|launch_\w+us|\w+_tbps|hbm_\w+_cycles|hbm_\w*row_bytes|l2_knee_\w+|requests_in_flight"
     r"|issue_cycles|op_cycles|flag_cycles|cross_core_cycles|hbm_loaded_cycles|same_line_cycles|block_dispatch_us"
 )
@@ -42,4 +44,4 @@ def apart_from_rates(device: Device) -> dict[str, Any]:
     def kept(table: dict[str, Any]) -> dict[str, Any]:
         return {k: kept(v) if isinstance(v, dict) else v for k, v in table.items() if not RATE_KEYS.fullmatch(k)}
 
-    return kept(device.model_dump(exclude={"name", "provenance"}))
+    return kept(device.model_dump(exclude={"name", "provenance", "changes"}))

@@ -119,6 +119,7 @@ class Vector(Section):
     min_cycles: Cycles
     count_mode_cycles: Cycles
     repeat_cycles: dict[VectorClass, tuple[Rate, Rate]]  # per class of operation: 32-bit, narrower types
+    rate_factor: Rate = 1  # divides the time for which any instruction holds V, a register function too
     bank_groups: SmallCount
     bank_shift: Annotated[
         int, Field(ge=0, le=32, strict=True)
@@ -196,11 +197,18 @@ class Device(Section):
     scalar: Scalar
     sync: Sync
     provenance: dict[str, Provenance] = Field(default_factory=dict, repr=False)
+    changes: dict[str, str] = Field(default_factory=dict, repr=False)  # the keys that `load_device` was given
 
     @model_validator(mode="before")
     @classmethod
     def _fill_later_keys(cls, given: Any) -> Any:
         return _filled(given, _LATER_KEYS.get(str(given.get("arch")), {})) if isinstance(given, dict) else given
+
+    @property
+    def label(self) -> str:
+        """The name and the last four `changes`, as tables and pictures show it: "910B3 hbm_speed=2"."""
+        words = [f"{key}={value}" for key, value in self.changes.items()]
+        return " ".join([self.name, *["..."] * (len(words) > 4), *words[-4:]])
 
     @property
     def usable_ub_bytes(self) -> int:

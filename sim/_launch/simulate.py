@@ -33,6 +33,7 @@ from .._record.record import make_record
 from .._result.result import Result
 from .._result.tensors import describe, from_bytes, is_tensor, to_bytes
 from .._result.what_if import Variant
+from .._views.device_notes import device_notes
 from .._workload.protocol import Launchable, Reads, Workload, replaying
 from .._workload.resolver import Resolver
 from .hooks import current_hooks
@@ -179,6 +180,7 @@ def _run(tensors: Sequence[Any], options: Options, spare: Spare, variant: Varian
     kept = tensors if workload.facts.steering or looked_up or reused else [describe(tensor, "") for tensor in tensors]
     warm, blocks = options.l2 == "warm", variant.recording.blocks
     record = make_record(workload, timing, options.mode, options.trace_filter, warm, blocks)
+    record.diagnostics.extend(device_notes(record))
     return Result(record, outputs, (variant, partial(_run, kept, again, spare.holding(variant, workload))))
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from .._device import Device, DeviceLike, load_device, split_config
 from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
+from .._progress import run_spinner
 from .._result.result import Result
 from .._tools.modes import run_by_size
-from .._tools.progress import run_spinner
 from .._tools.targets import Target, checked_mode, refusal
 from .._views.verdict import judge
 from ..modelling import Evaluation

@@ -27,6 +27,7 @@ class Site:
         self.device = device
         self.source = source
         self.findings: list[Diagnostic] = []
+        self.rated_by: set[str] = set()  # the keys, or the section, of the device that the cost comes from
 
     def fail(self, code: str, message: str) -> NoReturn:
         raise kernel_error(code, f"{self.source.name}: {message}", self.source.location)
@@ -38,6 +39,7 @@ class Site:
         self.findings.append(self.finding(code, message, severity))
 
     def path(self, name: str) -> DataPath:
+        self.rated_by.add(f"paths.{name}.bytes_per_cycle")
         return self.device.path(name) or self.fail("unsupported", f"{self.device.name} has no {name} path")
 
     def check_counts(self, **counts: int) -> None:

@@ -160,6 +160,7 @@ def mmad(
 
         return run
 
+    site.rated_by.add(f"cube.macs_per_cycle.{'hf32' if hf32 else a.dtype.name}")
     hold_cycles = mmad_cycles(site.device, a.dtype, m, n, depth, hf32)
     instr = Instr(Pipe.M, hold_cycles, site.device.cube.latency_cycles, tuple(accesses), effect)
     instr.size_bytes, instr.flops, instr.streams = m * n * dst.dtype.size, 2 * m * n * depth, bool(unit_flag)

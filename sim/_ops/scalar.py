@@ -19,6 +19,7 @@ def _touching(site: Site, place: Place, effect: Effect, *, writes: bool, atomic:
     scalar, in_gm = site.device.scalar, place.space is Space.GM
     cached = in_gm and scalar.cache_bytes > 0 and not {Trait.ACQUIRES, Trait.UNCACHED} & {*site.source.op.traits}
     cycles = scalar.cache_hit_cycles if cached else scalar.gm_access_cycles if in_gm else scalar.ub_access_cycles
+    site.rated_by.add("scalar.gm_access_cycles" if in_gm else "scalar.ub_access_cycles")
     access = site.touch(place, Region([place.address], place.dtype.size), writes=writes, atomic=atomic)
     return Instr(Pipe.S, max(cycles, 1), 0, (access,), effect, place.dtype.size, cached=cached)
 

@@ -32,8 +32,9 @@ def signal(site: Site, flag: Flag, pipe: Pipe, number: int | None = None, lane: 
 @operation(Side.BOTH, Trait.WAITS)
 def wait(site: Site, flag: Flag, pipe: Pipe, number: int | None = None, lane: int | None = None) -> Instr:
     """Holds `pipe` until it can take a token."""
-    if flag.scope is not Scope.UNIT and site.device.sync.wait_blocks_issue:
-        pipe = Pipe.S
+    if flag.scope is not Scope.UNIT:
+        site.rated_by.add("sync")
+        pipe = Pipe.S if site.device.sync.wait_blocks_issue else pipe
     return Instr(pipe, kind=WAIT, flag=_numbered(site, flag, number, lane))
 
 

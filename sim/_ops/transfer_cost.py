@@ -22,6 +22,8 @@ def gm_move(site: Site, pipe: Pipe, gm: GmTransfer, accesses: tuple[Access, ...]
     path, memory = site.path(gm.path), site.device.gm
     runs, run_bytes = gm_runs(gm)
     rate = path.bytes_per_cycle if gm.to_fractals else path.plain_bytes_per_cycle or path.bytes_per_cycle
+    if path.plain_bytes_per_cycle and not gm.to_fractals:
+        site.rated_by.add(f"paths.{gm.path}.plain_bytes_per_cycle")
     # A short row still takes a whole request, and each row after the first needs a new address.
     hold_cycles = runs * max(run_bytes, memory.request_bytes) / rate + (runs - 1) * path.row_cycles
     hold_cycles = max(hold_cycles, memory.min_transfer_cycles)

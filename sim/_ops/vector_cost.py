@@ -108,6 +108,7 @@ def vector_instr(
     vector = site.device.vector
     if cost_class not in vector.repeat_cycles:
         site.fail("unsupported", f"{site.device.name} gives no cost for vector.repeat_cycles.{cost_class}")
+    site.rated_by.add(f"vector.repeat_cycles.{cost_class}")
     rate_cycles = vector.repeat_cycles[cost_class][dtype.bits < 32] * slowdown
     hold_cycles = max(vector.min_cycles, repeats_cycles(site.device, rate_cycles, reads, write))
     hold_cycles += vector.count_mode_cycles if counted else 0

@@ -106,6 +106,7 @@ class Record:
     trials: tuple[Trial, ...] = ()  # made when a verdict was asked for
     tried: str = ""  # how far they went: "enough", "few" or, if no verdict was asked for, empty
     vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
+    rated_by: tuple[str, ...] = ()  # the device's keys that the costs of its instructions come from
 
     @property
     def time_us(self) -> float:
@@ -223,5 +224,6 @@ def make_record(workload: Workload, timing: Timing, mode: str, kept: TraceFilter
         handovers=timing.handovers,
         warm=warm,
         blocks=blocks,
+        rated_by=tuple(sorted(workload.resolver.rated_by)),
         listing=list_around(instr.location for instr in workload.instrs) if len(timing.rows) else {},
     )

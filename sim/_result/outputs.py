@@ -7,6 +7,7 @@ from pathlib import Path
 from .._files import StrPath
 from .._views.csv import write_csv
 from .._views.focus import leading_cores
+from .._views.gains import CHANGE
 from .result import Result
 
 _PERFETTO_ROWS = 20_000  # about 6 MB of JSON
@@ -36,4 +37,7 @@ def write_outputs(result: Result, folder: StrPath, stem: str = "", *, save: bool
         result.to_perfetto(path("perfetto.json"), cores=leading_cores(record, _PERFETTO_ROWS))
         write_csv(result.stalls(), path("stalls.csv"))
         write_csv(result.lines(), path("lines.csv"))
+    if CHANGE in result._gains:
+        write_csv(result.sensitivity(), path("sensitivity.csv"))
+        result.plot_sensitivity(path("sensitivity.png"))
     return written

@@ -1,6 +1,7 @@
 """The object that a run returns. pandas and matplotlib load only when a table or a picture is asked for."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -17,7 +18,9 @@ from .._isa.placeholder import Placeholder
 from .._record import store
 from .._record.record import Record
 from .._views import html, page, perfetto, trust, verdict
+from .._views.gains import CHANGE, Gain, plot_gains
 from .._views.traffic import gm_traffic
+from .sensitivity import gains
 from .tensors import to_numpy
 from .trials import Schedules, run_trials
 from .what_if import Variant
@@ -39,11 +42,12 @@ class Result:
         self._live = live
         self._schedules: Schedules | None = None
         self._tries: int | None = None
+        self._gains: dict[float, list[Gain]] = {}
         self.outputs = outputs
 
     def __getstate__(self) -> dict[str, Any]:
         # The recording holds closures, which cannot be pickled; a copy is like a loaded run.
-        return {"_record": self._record, "_live": None, "_schedules": None, "outputs": self.outputs}
+        return vars(Result(self._record, self.outputs)) | {"_gains": self._gains}
 
     @property
     def device(self) -> Device:
@@ -205,6 +209,33 @@ class Result:
             variant = variant.sped_up(faster.value if isinstance(faster, Pipe) else faster, factor)
         return self._rerun(rerun, variant)
 
+    def sensitivity(self, *, change: float = CHANGE, progress: bool = True) -> "pd.DataFrame":
+        """The chip's values, ranked by the share of `time_us` that is saved if one of them is 20% better.
+
+        Each row is a `what_if` with its `key` set to `changed`. Values that the run cannot depend on are left out.
+        A long run tries minor values in groups, and those of a group that gains under 0.5% get NaN.
+
+        change: by this share a rate or a size goes up, and a time goes down.
+        progress: False keeps stderr silent.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._ranked(change, progress))
+
+    def _ranked(self, change: float = CHANGE, progress: bool = True) -> list[Gain]:
+        from .._progress import counting_bar
+
+        if isinstance(change, bool) or not (isinstance(change, Real) and 0.01 <= change <= 0.9):
+            raise UsageError(f"change must be a share from 0.01 to 0.9, such as 0.2 for 20%, not {change!r}")
+        if (change := float(change)) not in self._gains:
+            if self._live is None:
+                raise UsageError("sensitivity simulates the kernel again, and a saved run does not hold the kernel")
+            variant, rerun = self._live
+            with counting_bar("sensitivity") if progress else nullcontext(lambda done, total: None) as show:
+                found = gains(self._record, variant, lambda v: self._rerun(rerun, v)._record, change, show)
+            self._gains[change] = found
+        return self._gains[change]
+
     def _rerun(self, rerun: Rerun, variant: Variant) -> "Result":
         answer = rerun(variant)
         of_model = {name: getattr(self._record, name) for name in ("schedule", "vendor", "useful_flops", "stages")}
@@ -255,6 +286,13 @@ class Result:
 
         return plot_roofline(self._record, path, ax)
 
+    def plot_sensitivity(
+        self, path: StrPath | None = None, *, change: float = CHANGE, ax: "Axes | None" = None
+    ) -> "Figure":
+        """`sensitivity()` as bars. The launches are made once for both."""
+        ranked = self._ranked(change)
+        return plot_gains(self._record, ranked, change, path, ax)
+
     def to_perfetto(self, path: StrPath, *, cores: Iterable[int] | int | None = None) -> None:
         """Writes trace-event JSON for ui.perfetto.dev, compressed if `path` ends in .gz."""
         perfetto.write_perfetto(self._record, path, cores)
@@ -283,7 +321,7 @@ class Result:
     def __repr__(self) -> str:
         found = f", {len(self.diagnostics)} diagnostics" * bool(self.diagnostics)
         time = f"{self.cycles:,} cycles, {self.time_us:,.2f} us"
-        return f"<Result of {self._record.kernel} on {self.device.name}: {time}{found}>"
+        return f"<Result of {self._record.kernel} on {self.device.label}: {time}{found}>"
 
     def _repr_html_(self) -> str:
         return html.summary_html(self._record)

@@ -13,9 +13,7 @@ from .._views.bounds import reuse_waits
 from .._workload.protocol import Recording
 from .._workload.resolver import Speedups
 
-_HBM_KEYS = ("hbm_read_tbps", "hbm_write_tbps", "hbm_mixed_tbps")
-_L2_KEYS = ("l2_tbps", "l2_write_tbps")
-_BANDWIDTHS = {"HBM": _HBM_KEYS, "L2": _L2_KEYS, "GM": (*_HBM_KEYS, *_L2_KEYS)}
+_BANDWIDTHS = {"HBM": ["hbm_speed"], "L2": ["l2_speed"], "GM": ["hbm_speed", "l2_speed"]}
 SPEEDS = (*(pipe.value for pipe in Pipe if pipe is not Pipe.ALL), *_BANDWIDTHS)
 
 
@@ -46,8 +44,7 @@ class Variant(NamedTuple):
         """`name` is a pipe, whose rate goes up while its latencies stay, or a shared bandwidth."""
         name, device = checked_speed(name), self.device
         if name in _BANDWIDTHS:
-            rates = {key: getattr(device.gm, key) * factor for key in _BANDWIDTHS[name]}
-            return self._replace(device=load_device(device, gm=rates))
+            return self._replace(device=load_device(device, **dict.fromkeys(_BANDWIDTHS[name], factor)))
         if name == "S":
             costs = {"issue_cycles": device.scalar.issue_cycles / factor, "op_cycles": device.scalar.op_cycles / factor}
             return self._replace(device=load_device(device, scalar=costs))

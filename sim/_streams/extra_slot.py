@@ -85,7 +85,9 @@ def _grown(program: Program, device: Device, old: Buffer) -> tuple[Program, Devi
     size = {f"{old.space.value.lower()}_bytes": capacity_bytes(device, old.space) + more_bytes}
     buffers = [new if buffer is old else buffer for buffer in program.buffers]
     body = rewritten(program.body, change)
-    return replace(program, body=body, buffers=buffers, diagnostics=notes), load_device(device, **size)
+    return replace(program, body=body, buffers=buffers, diagnostics=notes), load_device(
+        device, **size if more_bytes else {}
+    )
 
 
 def _overwrites(call: Call, buffer: Buffer) -> bool:

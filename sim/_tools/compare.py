@@ -1,12 +1,14 @@
 """One kernel on several devices, side by side."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._device import Device, DeviceLike, load_device, split_config
+from .._device import Device, DeviceLike, load_device, split_config, told_apart
 from .._diagnostics import KernelError, UsageError
 from .._files import StrPath
 from .._isa.placeholder import Placeholder
@@ -17,7 +19,7 @@ from .._words import words_of
 from ..modelling import Evaluation
 from .points import Job
 from .sweep import is_list
-from .targets import Target, TargetLike, checked_mode, figures, refusal
+from .targets import Target, TargetLike, checked_mode, chip_notes, figures, refusal
 from .tune import BUDGET, run_tune
 from .tuning import Tuning
 
@@ -36,13 +38,13 @@ class Comparison:
         self._rows = []
         for device, outcome in outcomes:
             if not isinstance(outcome, Evaluation):
-                self._rows.append(refusal(device, outcome))
+                self._rows.append(refusal(device, outcome) | {"device": device.label})
                 continue
             assert first is not None
             result = outcome.result
             speedup = first.time_us / result.time_us if result.time_us else None
             more = {"speedup": speedup, "max_difference": _difference(first, result), "doubts": result.doubts}
-            self._rows.append(figures(outcome) | more)
+            self._rows.append(figures(outcome) | more | {"device": device.label})
         for number, found in tunings.items():
             self._rows[number] |= {"default_us": found.default_us, "tuned": words_of(found.keys) or "the default"}
         table = pd.DataFrame(self._rows).drop(columns=["diagnostics", "schedule", "doubts"], errors="ignore")
@@ -65,14 +67,25 @@ class Comparison:
         raise UsageError("no device ran the kernel with a trace, so there is no timeline")
 
     def _by_device(self) -> pd.DataFrame:
-        table = self.table.set_index("device").dropna(axis="columns", how="all")
-        return table.astype(object).map(lambda x: "" if pd.isna(x) else _short(x)).T
+        table = self.table.set_index("device").drop(columns=["reason", "tuned"], errors="ignore")
+        cells = table.dropna(axis="columns", how="all").astype(object).map(lambda x: "" if pd.isna(x) else _short(x))
+        cells["time_us"] = [_short(row["time_us"]) if row["reason"] is None else "refused" for row in self._rows]
+        return cells.T
+
+    def _remarks(self) -> list[str]:
+        """What is too long for a cell."""
+        found = []
+        for row in self._rows:
+            found += [f"{row['device']} refuses: {row['reason']}"] * bool(row["reason"])
+            found += [f"{row['device']} is quickest with {row.get('tuned')}"] * ("tuned" in row)
+            found += [f"{row['device']}: {note}" for note in chip_notes(row)]
+        return found
 
     def __repr__(self) -> str:
-        return self._by_device().to_string()
+        return "\n\n".join([self._by_device().to_string(), *(textwrap.fill(text, 110) for text in self._remarks())])
 
     def _repr_html_(self) -> str:
-        return self._by_device().to_html()
+        return self._by_device().to_html() + "".join(f"<p>{escape(text)}</p>" for text in self._remarks())
 
 
 def _short(value: Any) -> Any:
@@ -109,6 +122,7 @@ def compare(
 
     target: a model (its name, file, module or `Model`) with its keys in `params`; a kernel with its arguments in
         `args`; or a function that launches a kernel and returns the `Result`.
+    devices: names, files, `Device`s, or variants such as "a2:hbm_speed=2".
     mode: a mode of `simulate`, or "auto" to choose by size.
     tune: True, or a budget, first searches for each device's best schedule. Lists in `params` are then choices.
     params: may also hold options of `simulate`, and device keys such as `clock_mhz`, for all devices.
@@ -118,7 +132,8 @@ def compare(
     chosen, mode = Target.of(target, args), checked_mode(mode)
     config, params = split_config(params)
     names: Any = devices if isinstance(devices, list | tuple) else [devices]
-    chips = [load_device(name, **config) for name in names]
+    chips = told_apart(map(load_device, names))
+    changed = [load_device(chip, **config) for chip in chips]
     if not chips:
         raise UsageError("compare needs at least one device")
     if not tune:
@@ -126,17 +141,17 @@ def compare(
     job = Job(chosen, "estimate" if mode == "auto" else mode)
     outcomes: list[tuple[Device, Outcome]] = []
     tunings: dict[int, Tuning] = {}
-    for number, chip in enumerate(chips):
+    for number, chip in enumerate(changed):
         try:
             keys = params
             if tune:
                 choices = {key: value for key, value in params.items() if key != "progress"}
                 tunings[number] = found = run_tune(job, choices, chip, BUDGET if tune is True else tune)
                 keys = {key: value for key, value in params.items() if not is_list(key, value)} | found.keys
-            outcomes.append((chip, evaluation := chosen.run(keys, chip, mode)))
+            outcomes.append((chips[number], evaluation := chosen.run(keys, chip, mode)))
             mode = evaluation.result.mode  # so that the rows are alike
         except (KernelError, UsageError) as error:
-            outcomes.append((chip, error))
+            outcomes.append((chips[number], error))
     raise_if_all_misused([outcome for _, outcome in outcomes])
     return Comparison(outcomes, tunings)
 

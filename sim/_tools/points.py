@@ -92,6 +92,7 @@ class Runner:
     def row(self, point: Point) -> Row:
         """Its keys, its figures and what is known of its soundness."""
         row = {key: value for key, value in self.journal.rows[point.key].items() if key != "size"}
+        row["device"] = point.device.label  # without the point's own keys, which have their columns
         if row["reason"] or not point.shown.get("checks", True):
             return point.shown | row | outcome(False, fault=fault_of(row | {"diagnostics": []}))
         return point.shown | row | (self._checks.get(point.key) or outcome(row["mode"] == "full", None, fault_of(row)))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._device import DeviceLike, load_device, split_config
+from .._device import DeviceLike, load_device, split_config, told_apart
 from .._diagnostics import UsageError
 from .._files import StrPath
+from .._progress import points_bar
 from ..modelling import split_options
 from .finder import using
 from .fingerprints import fingerprint
 from .points import Job, Point, Runner, as_table
-from .progress import points_bar
 from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _points(job: Job, axes: Mapping[Axis, list[tuple[Any, ...]]], devices: list[
     names = [key for axis in axes for key in axis]
     mixes = [dict(zip(names, itertools.chain(*values), strict=True)) for values in itertools.product(*axes.values())]
     _refuse_early(job.target, mixes, devices)
-    points = (make(mix) for make in map(job.points_on, devices) for mix in mixes)
+    points = (make(mix) for make in map(job.points_on, told_apart(map(load_device, devices))) for mix in mixes)
     return list({point.key: point for point in points}.values())
 
 

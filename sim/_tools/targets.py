@@ -160,5 +160,10 @@ def refusal(device: Device, error: KernelError | UsageError) -> dict[str, Any]:
     return {"device": device.name, **blank, "diagnostics": [diagnostic_json(d) for d in found], "reason": reason}
 
 
+def chip_notes(row: Row) -> list[str]:
+    """The notes on a run's device values, and on routes that it could not take."""
+    return [found["message"] for found in row["diagnostics"] if found["code"] in ("device", "gm-route")]
+
+
 def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
     return vars(diagnostic) | {"locations": [list(where) for where in diagnostic.locations]}

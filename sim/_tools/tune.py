@@ -10,12 +10,12 @@ from typing import Any
 from .._device import Device, DeviceLike, device_names, load_device, split_config
 from .._diagnostics import KernelError, UsageError, kernel_error
 from .._files import StrPath
+from .._progress import points_bar
 from .._words import word_of
 from ..modelling import split_options
 from .finder import using
 from .fingerprints import fingerprint
 from .points import Job, Point, Runner
-from .progress import points_bar
 from .search import Keys, Space, changes, put_back, ranked, search
 from .sweep import is_list, values_of
 from .targets import SEQUENCE_OPTIONS, Row, Target, TargetLike

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib.util
 import linecache
+import os
 import runpy
 import sys
 import traceback
@@ -109,7 +110,7 @@ class ModelFile(_Named):
 def user_target(text: str) -> UserFile | ModelFile:
     """What `FILE.py`, `FOLDER`, or either with `:NAME`, stands for."""
     file, _, name = (text, "", "") if text.endswith(".py") or Path(text).is_dir() else text.rpartition(":")
-    path = Path(file or text).expanduser().resolve()
+    path = Path(os.path.expanduser(file or text)).resolve()
     if path.is_dir() and file:
         if not (path / "__init__.py").is_file():
             raise UsageError(f"{file} is a folder with no __init__.py. Name the model's file in it")

@@ -195,7 +195,8 @@ def _parent_for(out: Path, device: StrPath, measurements: Path) -> str:
         raise UsageError("a file can extend only a device's name or path, not a Device")
     if shipped := _shipped_name(device):
         return shipped
-    parent = Path(device).expanduser().resolve()
+    if not (parent := Path(os.path.expanduser(device)).resolve()).is_file():
+        raise UsageError(f"a file can extend only a device's name or path. Put the keys of {device} in a device file")
     try:
         _read(parent, (out.resolve(),))
     except UsageError:

@@ -76,7 +76,7 @@ def plot_memory(record: Record, path: StrPath | None, ax: Axes | None) -> Figure
         ax.text(101, y, f"{top_bytes / 1024:.4g} of {buffers[0].capacity_bytes / 1024:g} KB", va="center", size=9)
     ax.set_yticks(range(len(spaces)), spaces)
     ax.set(xlim=(0, 100), ylim=(max(len(spaces), 1) - 0.5, -0.5), xlabel="% of capacity")
-    ax.set_title(plain(f"On-chip memory of {record.kernel} on {record.device.name}"), loc="left", size=11)
+    ax.set_title(plain(f"On-chip memory of {record.kernel} on {record.device.label}"), loc="left", size=11)
     ax.spines[["top", "right", "left"]].set_visible(False)
     return finish(ax, path)
 
@@ -118,7 +118,7 @@ def plot_roofline(record: Record, path: StrPath | None, ax: Axes | None) -> Figu
         axis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:,g}", minor_formatter=NullFormatter())
     ax.set(xlabel=f"{'cube ' * bool(record.flops)}FLOPs per byte, read or written")
     ax.set_ylim(top=1.5 * max([top, *(height for height, _, _ in tops if height < 10 * top)]))
-    heading = f"{record.kernel} on {device.name}: {tflops:.3g} TFLOPS{' issued' * bool(record.flops)}"
+    heading = f"{record.kernel} on {device.label}: {tflops:.3g} TFLOPS{' issued' * bool(record.flops)}"
     ax.set_title(plain(heading), loc="left", size=11)
     ax.grid(alpha=0.3)
     ax.legend(loc="best", fontsize=9)

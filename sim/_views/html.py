@@ -17,7 +17,7 @@ def summary_html(record: Record) -> str:
     )
     text = "\n".join(map(str, [judge(record), *record.diagnostics]))
     return (
-        f"<div><b>{escape(record.kernel)} on {escape(record.device.name)}</b>: {record.cycles:,} cycles, "
+        f"<div><b>{escape(record.kernel)} on {escape(record.device.label)}</b>: {record.cycles:,} cycles, "
         f"{record.time_us:,.2f} µs ({record.mode} mode)<table>{bars}</table>"
         f'<pre style="white-space:pre-wrap">{escape(text)}</pre></div>'
     )

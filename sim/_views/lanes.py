@@ -85,4 +85,4 @@ def _hex(hue: float, light: float, saturation: float) -> str:
 
 def title(record: Record) -> str:
     sample = f", showing the {record.simulated_fraction:.1%} that was simulated" * (record.simulated_fraction < 1)
-    return f"{record.kernel} on {record.device.name}: {record.time_us:,.1f} µs{sample}"
+    return f"{record.kernel} on {record.device.label}: {record.time_us:,.1f} µs{sample}"

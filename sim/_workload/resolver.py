@@ -27,6 +27,7 @@ class Resolver:
         self.findings = Findings()
         self.instrs: list[Instr] = []
         self.uses: list[Use] = []  # that each of `instrs` came from
+        self.rated_by: set[str] = set()  # see `Site`
         self.hazards = {side: Hazards() for side in (Side.CUBE, Side.VEC)}
         self._speedups = speedups or {}
         self._rules = rules_for(device)
@@ -60,6 +61,7 @@ class Resolver:
         site = Site(self.device, source)
         instr = source.op.resolve(site, **args)
         instr.source, instr.findings = source, tuple(site.findings)
+        self.rated_by |= site.rated_by
         instr.rated_cycles = instr.hold_cycles
         self._speed_up(instr)
         instr.latency_cycles = math.ceil(instr.latency_cycles)
@@ -94,7 +96,8 @@ class Resolver:
             hazards.release()
 
     def _speed_up(self, instr: Instr) -> None:
-        instr.hold_cycles = math.ceil(instr.rated_cycles / self._speedups.get(instr.pipe, 1))
+        factor = self._speedups.get(instr.pipe, 1) * (self.device.vector.rate_factor if instr.pipe is Pipe.V else 1)
+        instr.hold_cycles = math.ceil(instr.rated_cycles / factor)
 
     def _add(self, source: Source, args: Args) -> Instr:
         if not self.vet(source, args):

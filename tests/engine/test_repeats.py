@@ -95,4 +95,5 @@ def test_no_instruction_depends_on_a_rate():
     files = [
         file for stage in ("_isa", "_ops", "_workload", "_streams", "_front") for file in (root / stage).rglob("*.py")
     ]
-    assert len(files) > 100 and [file for file in files if read.search(file.read_text("utf-8"))] == []
+    found = [(file.name, key) for file in files for key in read.findall(file.read_text("utf-8"))]
+    assert len(files) > 100 and found == [("resolver.py", "rate_factor")]  # which it applies afresh for each run

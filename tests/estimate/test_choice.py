@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from ascendsim import _progress as progress
 from ascendsim._cli import main
 from ascendsim._engine import run as engine
-from ascendsim._tools import modes, progress
+from ascendsim._tools import modes
 from ascendsim._tools.finder import find_model
 
 

@@ -25,6 +25,11 @@ from .unroll import Window, unroll
 SQUEEZED = "squeezed bytes"  # the special register that counts them
 
 
+def _unit_of(device: Device) -> str:
+    """What a call's cost depends on. A what-if gives the same routine another chip."""
+    return device.model_dump_json(include={"registers", "vector"})
+
+
 class _Analysis:
     """All that calls share when they execute the same, whichever slots and scalars they are given."""
 
@@ -36,15 +41,15 @@ class _Analysis:
         self.doubts = report_races(steps, registers.window, findings)
         self.overhangs = {s.instruction: s.transfer for s in steps[::-1] if s.transfer and s.transfer.overhang}
         shape = tuple((s.instruction, s.starts_pass, s.transfer and s.transfer.blk_stride, *s.behind) for s in steps)
-        if shape not in routine.cycles:
-            routine.cycles[shape] = registers.startup_cycles + issue_cycles(steps, device, registers)
+        if (key := (shape, _unit_of(device))) not in routine.cycles:
+            routine.cycles[key] = registers.startup_cycles + issue_cycles(steps, device, registers)
             if (live := most_live(steps)) > registers.count:
                 message = (
                     f"{routine.name} keeps {live} registers alive, but {device.name} has {registers.count}. The "
                     "compiler would spill some to UB, and that time is not counted. Work on fewer at once"
                 )
                 findings.report("limit", "note", message, where)
-        self.hold_cycles, self.latency_cycles = routine.cycles[shape], registers.drain_cycles
+        self.hold_cycles, self.latency_cycles = routine.cycles[key], registers.drain_cycles
         self.findings = findings.collect()
         # Built on first use, since a run without values needs none.
         self.evaluator = functools.cache(lambda: Evaluator(routine, steps, device))
@@ -86,11 +91,15 @@ def _resolve(site: Site, routine: Routine, views: tuple[Place, ...], steering: t
     try:
         check_simulated(routine.instructions)
         key = routine.events(steering, site.source.location), windows
-        analysis = routine.analyses.get(key) or routine.analyses.setdefault(key, _Analysis(site, routine, *key))
+        known = key, _unit_of(site.device)
+        analysis = routine.analyses.get(known) or routine.analyses.setdefault(known, _Analysis(site, routine, *key))
     except KernelError as error:
         (inner,) = error.diagnostics
         raise kernel_error(inner.code, inner.message, *inner.locations, site.source.location) from None
     site.findings += analysis.findings
+    site.rated_by.add("registers")
+    if any(part.indexed for part in analysis.footprints):
+        site.rated_by.add("vector.repeat_cycles.gather")
     accesses = []
     for (view, dtype, writes, _), region in analysis.footprints.items():
         moved = Region(region.starts + arenas[windows[view].arena][0], region.ends - region.starts)

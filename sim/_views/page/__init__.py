@@ -71,7 +71,7 @@ def _differences(records: Sequence[Record]) -> list[str]:
     """For each run, the schedule keys that tell it from others of the same kernel and device."""
     names = []
     for record in records:
-        peers = [r.schedule for r in records if (r.kernel, r.device.name) == (record.kernel, record.device.name)]
+        peers = [r.schedule for r in records if (r.kernel, r.device.label) == (record.kernel, record.device.label)]
         keys = [key for key, value in record.schedule.items() if any(peer.get(key) != value for peer in peers)]
         names.append(" ".join(f"{key}={record.schedule[key]}" for key in keys))
     return names

@@ -71,7 +71,7 @@ def _totals(record: Record, cores: list[int], path: Path) -> Json:
     span_cycles = int(record.rows["end"].max(initial=0)) if sampled else record.cycles
     return {
         "kernel": record.kernel,
-        "device": record.device.name,
+        "device": record.device.label,
         "arch": record.device.arch,
         "clockMhz": record.device.clock_mhz,
         "cycles": record.cycles,

@@ -98,7 +98,7 @@ def load(
     `simulate` takes the arguments in the kernel's order: an array for a pointer, a number for a scalar, and a dict
     for a struct or for tiling data. `cores` is the number of blocks. `outputs` are the arrays that the kernel wrote.
     """
-    source = Path(file).expanduser().absolute()
+    source = Path(os.path.expanduser(file)).absolute()
     if not source.is_file():
         raise UsageError(f"{file} {'is not a file' if source.exists() else 'does not exist'}")
     if not isinstance(name, str):
@@ -113,7 +113,7 @@ def load(
 
 
 def _folder(folder: StrPath, source: Path) -> Path:
-    for path in (Path(folder).expanduser().absolute(), source.parent / folder):
+    for path in (Path(os.path.expanduser(folder)).absolute(), source.parent / folder):
         if path.is_dir():
             return path
     raise UsageError(f"include names {folder}, which is not a folder, here or beside {source.name}")
