@@ -118,6 +118,8 @@ class Plan:
 
 def make_plan(sizes: tuple[int, int, int, int], dtype: DType, keys: Schedule, device: Device, cores: int) -> Plan:
     """`sizes` are batch, M, N and K. K is split unasked only if the caller shaped no tile and chose no route."""
+    if keys.is_vendor and device.registers is None:
+        keys = _with_vendor_tile(sizes, keys, device, cores)
     shaped = any(getattr(keys, name) for name in _SHAPING_KEYS)
     plan = _plan(sizes, keys.split_k or 1, dtype, keys, device, cores)
     if keys.split_k or shaped:
@@ -126,6 +128,17 @@ def make_plan(sizes: tuple[int, int, int, int], dtype: DType, keys: Schedule, de
     others = (_plan(sizes, parts, dtype, keys, device, cores) for parts in range(2, most + 1))
     best = min(others, key=lambda other: _time_us(other, dtype, device), default=plan)
     return best if _time_us(best, dtype, device) < _WORTH_SPLITTING * _time_us(plan, dtype, device) else plan
+
+
+def _with_vendor_tile(sizes: tuple[int, int, int, int], keys: Schedule, device: Device, cores: int) -> Schedule:
+    """On a2 the vendor keeps one tile, which fills L0C, even where the last wave is short. Its panels fill L1."""
+    batch, m, n, _ = sizes
+    base_n = _TILE_SIDES[0]
+    base_m = device.l0c_bytes // (4 * base_n * keys.l0c_bufs) // _FRACTAL * _FRACTAL
+    is_shaped = any(getattr(keys, name) for name in _SHAPING_KEYS)
+    if is_shaped or not base_m or 2 * batch * ceil_div(m, base_m) * ceil_div(n, base_n) < cores:
+        return keys
+    return keys.with_defaults(base_m=min(base_m, base_n), base_n=base_n, step_ka=2 * _DEFAULT_STEPS)
 
 
 def _macs_per_cycle(dtype: DType, device: Device) -> float:
@@ -210,8 +223,11 @@ def _base_tile(
     rows, cols, depth = sizes
     macs_per_us = _macs_per_cycle(dtype, device) * device.clock_mhz
 
+    # The vendor cuts the last wave's tiles to keep all cores busy. Sides of any length come to about the same.
+    offered = range(_FRACTAL, _TILE_SIDES[0] + 1, _FRACTAL) if keys.is_vendor and device.registers else _TILE_SIDES
+
     def sides(given: int | None, size: int) -> set[int]:
-        return {min(side, round_up(size, _FRACTAL)) for side in ([given] if given else _TILE_SIDES)}
+        return {min(side, round_up(size, _FRACTAL)) for side in ([given] if given else offered)}
 
     def rank(tile: tuple[int, int]) -> tuple[bool, float, int]:
         height, width = tile
