@@ -1,18 +1,41 @@
-"""Fits the vendor's operators, cross-validates times and ranges, and rewrites configs/fitted. See docs/accuracy.md."""
+"""Fits the vendor's operators, cross-validates the times and their ranges, and prints the tables of docs/accuracy.md.
+
+It rewrites configs/fitted and docs/accuracy.png.
+"""
 
 import argparse
 import csv
 import io
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 
-from ascendsim._device.vendor import VendorCost, fitted_folder
+from joblib import Memory
+
+from ascendsim._device.vendor import VendorCost, fitted_folder, vendor_cost
 from ascendsim._validation import vendor_fit
-from ascendsim._validation.validate import validate
-from ascendsim._views.ranges import MeasuredRun, Traits
+from ascendsim._validation.plot import plot_validation
+from ascendsim._validation.predict import device_for, predict, time_us
+from ascendsim._validation.report import Comparison, Validation
+from ascendsim._validation.validate import published_rows
+from ascendsim._views.ranges import MeasuredRun, Traits, measured_runs
 
 NOTICE = "# Written by benchmarks/accuracy.py. docs/accuracy.md has the method.\n"
+PLOT = Path(__file__).parents[1] / "docs" / "accuracy.png"
+WORST = 20
+
+
+def simulated(cache):
+    cached = Memory(cache, verbose=0).cache(predict_on, ignore=["device"])
+    for row in published_rows():
+        device = device_for(row.launch, None, {})
+        yield Comparison(row, device, cached(row.launch, device, device.model_dump_json(exclude={"provenance"})))
+
+
+def predict_on(launch, device, values):
+    """`values` are the device's, as a key for the cache."""
+    return predict(launch, device)
 
 
 def write_costs(rows):
@@ -24,6 +47,12 @@ def write_costs(rows):
             if (value := getattr(cost, key)) != nothing:
                 lines.append(f"{key} = {{ value = {value}, {note} }}\n")
     (fitted_folder() / "vendor.toml").write_text("".join(lines))
+    vendor_cost.cache_clear()
+
+
+def refitted(row):
+    ours = row.prediction
+    return replace(row, prediction=replace(ours, time_us=time_us(row.row.launch, row.device, ours.cycles, ours.cores)))
 
 
 def write_errors(runs):
@@ -35,38 +64,72 @@ def write_errors(runs):
     (fitted_folder() / "errors.csv").write_text(NOTICE + text.getvalue())
 
 
-def print_figures(rows, runs):
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|")
+
+
+def error(run):
+    return run.predicted_us / run.measured_us - 1
+
+
+def print_errors(rows, runs):
     ranges, groups = vendor_fit.held_out_ranges(runs, vendor_fit.folds_of(rows)), defaultdict(list)
     for row, run in zip(rows, runs, strict=True):
         kind = row.row.launch.kind
         for key in (kind, row.row.launch.family, row.device.arch), (kind, "~all", ""), ("~all", "", ""):
-            groups[key].append(run)
-    print("| Set | Family | Chip | Rows | Mean error | Worst | In range | Median range |")
+            groups[key].append((row, run))
+    print_row("Kind", "Family", "Chip", "Rows", "Fitted", "Cross-validated", "Worst", "In range", "Median range")
     for key, group in sorted(groups.items()):
-        errors = [abs(run.predicted_us / run.measured_us - 1) for run in group]
-        held = fmean(ranges[run.id][0] <= run.measured_us <= ranges[run.id][1] for run in group)
-        width = median((ranges[run.id][1] - ranges[run.id][0]) / 2 / run.predicted_us for run in group)
-        names = " | ".join(key).replace("~", "")
-        print(f"| {names} | {len(group)} | {fmean(errors):.1%} | {max(errors):.0%} | {held:.0%} | ±{width:.0%} |")
-    for run in sorted(runs, key=lambda run: -abs(run.predicted_us / run.measured_us - 1))[:15]:
-        print(f"{run.id}: {run.measured_us:,.1f} us measured, {run.predicted_us:,.1f} predicted")
+        fitted, errors = [abs(row.error) for row, _ in group], [abs(error(run)) for _, run in group]
+        spans = [(*ranges[run.id], run) for _, run in group]
+        held = fmean(low <= run.measured_us <= high for low, high, run in spans)
+        width = median((high - low) / 2 / run.predicted_us for low, high, run in spans)
+        figures = f"{fmean(fitted):.1%}", f"{fmean(errors):.1%}", f"{max(errors):.0%}", f"{held:.0%}", f"±{width:.0%}"
+        print_row(*(word.lstrip("~") for word in key), len(group), *figures)
+    print()
+    for run in sorted(runs, key=lambda run: -abs(error(run)))[:WORST]:
+        print_row(f"`{run.id}`", f"{run.measured_us:,.1f}", f"{run.predicted_us:,.1f}", f"{error(run):+.0%}")
 
 
-def refit(rows, known_us):
-    """`known_us` has cross-validated times for the known schedules."""
-    held_out = known_us | vendor_fit.held_out_us(rows)
+def print_ratios(rows):
+    groups = defaultdict(list)
+    for row in rows:
+        for pipe, pair in row.ratios.items():
+            groups[row.row.launch.kind, row.row.launch.family, row.device.arch, pipe].append(pair)
+    print()
+    print_row("Kind", "Family", "Chip", "Pipe", "Rows", "Measured", "Predicted", "Mean difference")
+    for key, pairs in sorted(groups.items()):
+        means = *map(fmean, zip(*pairs, strict=True)), fmean(abs(theirs - ours) for theirs, ours in pairs)
+        print_row(*key, len(pairs), *(f"{mean:.2f}" for mean in means))
+
+
+def known_times_us(path):
+    if path is None:
+        return {run.id: run.predicted_us for run in measured_runs().runs}
+    with path.open() as stream:
+        return {row["id"]: float(row["cv_predicted_us"]) for row in csv.DictReader(stream)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--known", type=Path, help="what known_schedules.py wrote; by default its last figures stay")
+    parser.add_argument("--cache", help="a folder that keeps each row's run. Delete it when the code changes")
+    options = parser.parse_args()
+    known_us, every = known_times_us(options.known), list(simulated(options.cache))
+    write_costs([row for row in every if row.row.scored])
+    report = Validation([*map(refitted, every)], [])
+    rows = report.scored
+    held_out = {row.row.id: known_us[row.row.id] for row in rows if row.row.launch.kind == "known"}
+    held_out |= vendor_fit.held_out_us(rows)
     runs = [
         MeasuredRun(row.id, device.name, row.measured_us, held_out.get(row.id, ours.time_us), ours.traits)
         for row, device, ours in ((it.row, it.device, it.prediction) for it in rows)
     ]
-    write_costs(rows)
     write_errors(runs)
-    print_figures(rows, runs)
+    plot_validation(report, PLOT)
+    print_errors(rows, runs)
+    print_ratios(report.rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("known", type=Path, help="CSV of id and predicted_us: the known schedules, cross-validated")
-    with parser.parse_args().known.open() as stream:
-        known_us = {row["id"]: float(row["predicted_us"]) for row in csv.DictReader(stream)}
-    refit(validate().scored, known_us)
+    main()
