@@ -132,7 +132,7 @@ def _complete(asked: Schedule, shape: Shape, device: Device, cores: int) -> Plan
     slice_floats = _slice_floats(device, tile_q, Dv)
     return Plan(
         shape=shape,
-        stack=best_stack(shape, tile_q, kv_heads),
+        stack=best_stack(shape, tile_q, kv_heads, asked.is_vendor),
         slice_floats=min(slice_floats, vendor_slice_floats(shape)) if asked.is_vendor else slice_floats,
         loads_mask=asked.is_vendor and shape.masks and vector == "ub",
         kv_heads=kv_heads,

@@ -60,8 +60,11 @@ class Stack(NamedTuple):
         return 0, self.queries - 1
 
 
-def best_stack(shape: Shape, tile_q: int, kv_heads: int) -> Stack:
-    """The fewest tasks, and then the fewest moves. Under a mask, few queries waste least on the diagonal."""
+def best_stack(shape: Shape, tile_q: int, kv_heads: int, queries_first: bool = False) -> Stack:
+    """The fewest tasks, and then the fewest moves. Under a mask, few queries waste least on the diagonal.
+
+    With `queries_first`, heads are stacked only where that saves tasks or moves.
+    """
     rows = tile_q // kv_heads
     head_major = shape.variant.layout == "BNSD"
     pitch = {True: shape.Sq if head_major else 1, False: 1 if head_major else shape.H}
@@ -71,4 +74,7 @@ def best_stack(shape: Shape, tile_q: int, kv_heads: int) -> Stack:
         for by_query in (False, True)
         if pitch[by_query] * shape.D <= _MOST_PITCH
     )
-    return min(stacks, key=lambda s: (s.tasks(shape), s.runs, s.queries * shape.masks, pitch[s.by_query]))
+    return min(
+        stacks,
+        key=lambda s: (s.tasks(shape), s.runs, s.heads * queries_first, s.queries * shape.masks, pitch[s.by_query]),
+    )
