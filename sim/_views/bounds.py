@@ -21,6 +21,7 @@ LEAST_GAIN = 0.02  # of the time: less is not worth a change
 WINDOW = "window"  # a pipe's reads in flight, as a rate beside the pipes, L2 and HBM
 
 _SATURATED = 0.85  # busier than this, a pipe is the bound whatever else happens
+_FULL = 0.9  # with M or V this busy, quicker transfers gain little, even those on the critical path
 _DOMINANT = 0.6
 _QUEUEING = 0.15  # of a pipe's busy time
 _MOST_STAGES = 5  # a pass through MTE2, MTE1, M, FIX and S changes pipe this often
@@ -53,6 +54,9 @@ def _binding_pipe(record: Record, path: Path, totals: list[PipeTotal]) -> PipeTo
 
     A transfer counts as busy while its latency runs, so MTE2 can look busier than the pipe that it feeds.
     """
+    computing = max((t for t in totals if t.pipe in ("M", "V")), key=lambda total: total.busy_cycles, default=None)
+    if computing and computing.busy_cycles >= _FULL * record.cycles:
+        return computing
     on_vec, pipes = record.rows["unit"][path.rows] % len(UNIT_NAMES) > 0, record.pipe_codes()[path.rows]
 
     def weight(total: PipeTotal) -> tuple[int, int]:

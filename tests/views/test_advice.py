@@ -147,3 +147,9 @@ def test_tflops_by_hand():
     x = Placeholder((8, 2048), "fp16")
     for result, flops in ((add.run(x, x, mode="timing"), 8 * 2048), (multiply(), 64 * 2 * 128**3)):
         assert result.tflops == pytest.approx(flops / result.time_us / 1e6)
+
+
+def test_a_full_cube_is_the_bound_even_if_loads_are_the_critical_path():
+    q, kv = Placeholder((1, 1, 512, 128), "bf16"), Placeholder((1, 1, 4096, 128), "bf16")
+    result = flash_attention.run(q, kv, kv, device="351x", mode="timing", cores=1)
+    assert result.utilisation.loc[("cube", "M"), "ratio"] > 0.9 and result.verdict(tries=0).bound == "M"
