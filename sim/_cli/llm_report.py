@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._llm.memory import Memory
 from .._llm.step import words
 from .report import print_table, print_wrapped, size_text
 
@@ -50,7 +51,8 @@ def print_steps(rows: list[Row]) -> None:
     print()
     _print_operators(ran)
     remarks = [f"{row['device']} refuses: {row['reason']}" for row in rows if row["reason"]]
-    remarks += [_overflow_text(row) for row in ran if not row["memory"]["fits"]]
+    for row in (row for row in ran if not row["memory"]["fits"]):
+        remarks.append(f"{Memory(**row['memory']).overflow_text(row['device'])}. The step is timed as if they fitted.")
     if tp > 1:
         remarks.append(f"The tokens are those of all {tp} chips together. The other figures are for one chip.")
     if experts := first["experts"]:
@@ -82,14 +84,3 @@ def _print_operators(ran: list[Row]) -> None:
                 each["bound"],
             ]
     print_table(header, lines, left=2)
-
-
-def _overflow_text(row: Row) -> str:
-    memory = row["memory"]
-    needs = size_text(memory["weight_bytes"] + memory["cache_bytes"])
-    ways = [f"{key}={memory[name]}" for key, name in (("tp", "least_tp"), ("batch", "most_batch")) if memory[name]]
-    mend = f"They fit with {' or '.join(ways)}" if ways else "No tp or batch alone makes them fit"
-    return (
-        f"The weights and the cache do not fit the HBM of {row['device']}: they take {needs} of "
-        f"{size_text(memory['hbm_bytes'])}, and are timed as if they did. {mend}."
-    )

@@ -17,6 +17,12 @@ class Memory(NamedTuple):
     most_batch: int  # that fits at this context and `tp`
     least_tp: int | None  # at which this batch fits
 
+    def overflow_text(self, device: str) -> str:
+        ways = [f"{key}={value}" for key, value in (("tp", self.least_tp), ("batch", self.most_batch)) if value]
+        mend = f"They would with {' or '.join(ways)}" if ways else "No tp or batch alone mends that"
+        sizes = f"{(self.weight_bytes + self.cache_bytes) / 1e9:,.5g} GB, do not fit the {self.hbm_bytes / 1e9:.4g} GB"
+        return f"The weights and the cache, {sizes} of HBM on {device}. {mend}"
+
 
 def _held_bytes(sizes: Architecture, serving: Serving) -> tuple[int, int]:
     found = launches(sizes, serving)

@@ -11,6 +11,7 @@ from .architecture import Architecture
 
 _MOST_STEP_TOKENS = 1 << 20
 _MOST_CACHED_TOKENS = 1 << 26
+_MOST_PAIRS = 1 << 36  # counting the tiles of a causal mask takes time in proportion
 _TYPES = {"half": "fp16", "bfloat16": "bf16", "int8": "int8", "e4m3": "fp8"}
 
 
@@ -60,6 +61,9 @@ class Serving(Params):
             )
         if self.batch * self.context > _MOST_CACHED_TOKENS:
             raise ValueError(f"batch times context may be {_MOST_CACHED_TOKENS:,}, not {self.batch * self.context:,}")
+        if self.tokens * self.context > _MOST_PAIRS:
+            most = _MOST_PAIRS // (self.batch * self.context)
+            raise ValueError(f"that is too much attention for one step. Time a chunk, with new_tokens={most} or fewer")
         if self.tp % self.ep:
             raise ValueError(f"ep={self.ep} must divide tp={self.tp}, which counts all the chips")
         for key in ("weight_dtype", "kv_dtype"):

@@ -140,6 +140,9 @@ def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate"
     if "fp8" in (serving.weight_dtype, serving.kv_dtype) and "e4m3" not in chip.cube.macs_per_cycle:
         raise UsageError(f"the cube of {chip.name} has no fp8. Use int8, which takes the same room")
     planned, operators = launches(found.sizes, serving), []
+    if large := next((x for x in planned if x.read_bytes > chip.gm.hbm_bytes), None):
+        overflow = memory_of(found.sizes, serving, chip.gm.hbm_bytes).overflow_text(chip.name)
+        raise UsageError(f"a single launch of {large.name} overflows HBM, so it cannot be timed. {overflow}")
     results: dict[tuple[str, str], Result] = {}
     with run_spinner(f"{found.name} on {chip.name}") as show:
         for number, launch in enumerate(planned, 1):

@@ -48,7 +48,7 @@ def test_two_devices_side_by_side_with_files(cli, folder, tmp_path):
     ran = cli("llm", folder, "context=64", "tp=2", "gm.hbm_bytes=2M", "-d", "a2", "-d", "351x", "--out", tmp_path)
     text = " ".join(ran.out.split())
     assert ran.status == 0 and text.startswith("$tiny$ (llama, 2.28M parameters)")
-    for words in ("910B3", "950PR_9589", "bound by", "range", "do not fit", "fit with tp=4", "all-reduces", "host"):
+    for words in ("910B3", "950PR_9589", "bound by", "range", "do not fit", "would with tp=4", "all-reduces", "host"):
         assert words in text
     rows = list(csv.DictReader((tmp_path / "llm.csv").read_text().splitlines()))
     assert len({row["device"] for row in rows}) == 2 and len(rows) == 24
