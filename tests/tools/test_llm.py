@@ -107,5 +107,8 @@ def test_llama_decode_takes_at_least_what_hbm_needs():
     held_bytes = 2 * 8.03e9 + 16 * 2**30
     floor_us = held_bytes / step.device.gm.hbm_read_tbps / 1e6
     assert floor_us < step.step_us < 1.5 * floor_us
-    assert sum(x.count * x.hbm_bytes for x in step.operators) == pytest.approx(held_bytes - 2 * 128256 * 4096, rel=0.01)
+    # For each token a layer reads 10 rows of the hidden size, Q and K, K and V, and 3 of the MLP's width.
+    activation_bytes = 32 * 32 * 2 * (10 * 4096 + 5120 + 2048 + 3 * 14336)
+    moved_bytes = held_bytes - 2 * 128256 * 4096 + activation_bytes  # the embedding table is not read
+    assert sum(x.count * x.hbm_bytes for x in step.operators) == pytest.approx(moved_bytes, rel=0.01)
     assert {x.bound for x in step.operators if x.name in ("attention", "MLP down")} <= {"HBM", "GM"}

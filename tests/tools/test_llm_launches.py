@@ -236,7 +236,7 @@ def test_names_and_types_in_other_spellings():
         (DENSE, {"phase": "prefill", "batch": 1024}, "a step may have"),
         (DENSE, {"context": "1G"}, "batch times context"),
         (DENSE, {"phase": "prefill", "context": "1M"}, "new_tokens=65536 or fewer"),
-        ("llama-3-8b", {"batch": "64k"}, "launch of attention overflows HBM.*would with batch=98"),
+        ("llama-3-8b", {"batch": "16k"}, "launch of attention overflows HBM.*would with batch=98"),
         (DENSE, {"weight_dtype": "int4"}, "'int8' or 'fp8'"),
         (DENSE, {"dtype": "bf16", "kv_dtype": "fp16"}, "does not go with"),
         (DENSE, {"weight_dtype": "fp8"}, "has no fp8"),
