@@ -25,7 +25,7 @@ def llm(
     as_json: Json = False,
 ) -> None:
     """Time one step of a whole language model: each operator, and the tokens a second."""
-    from .._device import load_device, split_config
+    from .._device import load_device, split_config, told_apart
     from .._llm.step import Step
     from .._llm.step import llm as time_step
     from .llm_report import print_steps
@@ -37,7 +37,7 @@ def llm(
     changes, params = split_config(given)
     if "config" in params:
         raise UsageError("config is not a key. Give it first, as in `ascendsim llm llama-3-8b batch=32`")
-    chips = [load_device(name, **changes) for name in split_devices(device) or ["a2"]]
+    chips = told_apart(load_device(name, **changes) for name in split_devices(device) or ["a2"])
     check_folder(out)
     steps: list[Step] = []
     rows: list[dict[str, Any]] = []
@@ -47,7 +47,7 @@ def llm(
             rows.append(steps[-1].to_dict())
         except UsageError as error:
             rows.append(
-                {"device": chip.name, "step_us": None, "tokens_per_s": None, "operators": [], "reason": str(error)}
+                {"device": chip.label, "step_us": None, "tokens_per_s": None, "operators": [], "reason": str(error)}
             )
     if not steps:
         raise UsageError(rows[0]["reason"])
@@ -60,7 +60,7 @@ def llm(
 
         from .._views.csv import write_csv
 
-        table = pd.concat([step.table.assign(device=step.device.name) for step in steps])
+        table = pd.concat([step.table.assign(device=step.device.label) for step in steps])
         write_csv(table[["device", *table.columns.drop("device")]], out / "llm.csv")
         steps[0].plot(out / "llm.png", beside=steps[1:])
         show.print_written([out / "llm.csv", out / "llm.png"])

@@ -22,7 +22,7 @@ class Panel(NamedTuple):
 def plot_panels(panels: Sequence[Panel], path: StrPath | None) -> Figure:
     """The panels share both axes, so that bars can be compared across them."""
     names = list(dict.fromkeys(name for panel in panels for name in panel.operators))
-    figure = new_figure(2.2 + 5.8 * len(panels), 1.7 + 0.27 * len(names))
+    figure = new_figure(2.2 + 5.8 * len(panels), 1.9 + 0.27 * len(names))
     axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
     colours = {bound: _COLOURS.get(bound, _WAITING) for panel in panels for _, bound in panel.operators.values()}
     for ax, panel in zip(axes, panels, strict=True):

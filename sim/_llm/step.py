@@ -72,7 +72,7 @@ class Step:
         return {
             "name": self.name,
             "architecture": self._config.family,
-            "device": self.device.name,
+            "device": self.device.label,
             "keys": self.keys,
             "step_us": self.step_us,
             "tokens_per_s": self.tokens_per_s,
@@ -105,16 +105,19 @@ class Step:
         from .plot import Panel, plot_panels
 
         panels = [
-            Panel(str(step).replace(": ", "\n", 1), {x.name: (x.count * x.time_us, x.bound) for x in step.operators})
+            Panel("\n".join(step._headline()), {x.name: (x.count * x.time_us, x.bound) for x in step.operators})
             for step in (self, *beside)
         ]
         return plot_panels(panels, path)
 
-    def __repr__(self) -> str:
+    def _headline(self) -> tuple[str, str, str]:
         keys, fit = self._serving, "" if self.memory.fits else "; does not fit HBM"
         shape = f"{keys.phase} batch={keys.batch} context={keys.context}" + f" tp={keys.tp}" * (keys.tp > 1)
-        rate = f"{self.step_us / 1e3:,.2f} ms a step, {self.tokens_per_s:,.1f} tokens/s"
-        return f"{self.name} on {self.device.name}, {shape}: {rate}{fit}"
+        rate = f"{self.step_us / 1e3:,.2f} ms a step, {self.tokens_per_s:,.1f} tokens/s{fit}"
+        return f"{self.name}, {shape}", f"on {self.device.label}", rate
+
+    def __repr__(self) -> str:
+        return "{} {}: {}".format(*self._headline())
 
 
 def words(keys: dict[str, Any]) -> str:
@@ -141,10 +144,10 @@ def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate"
         raise UsageError(f"the cube of {chip.name} has no fp8. Use int8, which takes the same room")
     planned, operators = launches(found.sizes, serving), []
     if large := next((x for x in planned if x.read_bytes > chip.gm.hbm_bytes), None):
-        overflow = memory_of(found.sizes, serving, chip.gm.hbm_bytes).overflow_text(chip.name)
+        overflow = memory_of(found.sizes, serving, chip.gm.hbm_bytes).overflow_text(chip.label)
         raise UsageError(f"a single launch of {large.name} overflows HBM, so it cannot be timed. {overflow}")
     results: dict[tuple[str, str], Result] = {}
-    with run_spinner(f"{found.name} on {chip.name}") as show:
+    with run_spinner(f"{found.name} on {chip.label}") as show:
         for number, launch in enumerate(planned, 1):
             own = launch.keys | _implementation(launch, serving)
             if (same := (launch.model, words(own))) not in results:

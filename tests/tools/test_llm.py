@@ -63,8 +63,9 @@ def test_doubts_are_those_of_the_large_operators():
 
 
 def test_a_device_that_refuses_gets_its_reason(cli, folder):
-    ran = cli("llm", folder, "context=64", "weight_dtype=fp8", "kv_dtype=fp8", "-d", "a2,351x", "--json")
+    ran = cli("llm", folder, "context=64", "weight_dtype=fp8", "kv_dtype=fp8", "-d", "a2,351x:hbm_speed=2", "--json")
     refused, step = json.loads(ran.out)
+    assert (refused["device"], step["device"]) == ("910B3", "950PR_9589 hbm_speed=2")
     assert ran.status == 0 and refused["step_us"] is None and "no fp8" in refused["reason"]
     assert {x["keys"]["dtype"] for x in step["operators"] if x["name"] in ("MLP down", "attention")} == {"e4m3"}
 
