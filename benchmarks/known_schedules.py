@@ -14,7 +14,6 @@ from ascendsim._validation.fit_bounds import FIT_BOUNDS
 
 GUESSES = {
     "a2": {
-        "launch_cold_us": 6.0,  # what a core spends outside its pipes in ADD and COPY
         "launch_host_us": 3.25,  # the 950's floor under a host timer, less its time outside the cores
         "gm.l2_write_tbps": 2.8,
         "paths.gm_to_l1.bytes_per_cycle": 112.0,  # COPY
