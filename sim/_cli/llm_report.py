@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._llm.memory import Memory
-from .._llm.step import words
+from .._words import words_of
 from .report import print_table, print_wrapped, size_text
 
 Row = dict[str, Any]
@@ -43,7 +43,7 @@ def print_steps(rows: list[Row]) -> None:
     first, tp = ran[0], ran[0]["keys"]["tp"]
     active = f", {_count_text(first['active_parameters'])} active" * bool(first["experts"])
     print(f"{first['name']} ({first['architecture']}, {_count_text(first['parameters'])} parameters{active})")
-    print(f"{words(first['keys'])}\n")
+    print(f"{words_of(first['keys'])}\n")
     figures = [[name, *map(text, ran)] for name, text in _FIGURES.items()]
     if len(ran) > 1:
         figures.append(["speed-up", *(f"{first['step_us'] / row['step_us']:.2f}x" for row in ran)])

@@ -12,6 +12,7 @@ from .._result.result import Result
 from .._tools.modes import run_by_size
 from .._tools.targets import Target, checked_mode, refusal
 from .._views.verdict import judge
+from .._words import words_of
 from ..modelling import Evaluation
 from .config import Config, ConfigLike, load_config
 from .launches import Launch, Routing, launches
@@ -98,7 +99,7 @@ class Step:
         table = pd.DataFrame(self.to_dict()["operators"])
         table.insert(3, "total_us", table["count"] * table["time_us"])
         table.insert(4, "share", table["total_us"] / self.step_us)
-        return table.assign(keys=[words(each.keys) for each in self.operators])
+        return table.assign(keys=[words_of(each.keys) for each in self.operators])
 
     def plot(self, path: StrPath | None = None, *, beside: Sequence["Step"] = ()) -> "Figure":
         """Each operator's time in the step, coloured by its bound. Each step in `beside` gets a panel too."""
@@ -118,11 +119,6 @@ class Step:
 
     def __repr__(self) -> str:
         return "{} {}: {}".format(*self._headline())
-
-
-def words(keys: dict[str, Any]) -> str:
-    """As the command line takes them."""
-    return " ".join(f"{key}={value}" for key, value in keys.items())
 
 
 def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate", **keys: Any) -> Step:
@@ -150,7 +146,7 @@ def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate"
     with run_spinner(f"{found.name} on {chip.label}") as show:
         for number, launch in enumerate(planned, 1):
             own = launch.keys | _implementation(launch, serving)
-            if (same := (launch.model, words(own))) not in results:
+            if (same := (launch.model, words_of(own))) not in results:
                 results[same] = _simulate(launch, own, chip, mode, show, f"{launch.name} ({number} of {len(planned)})")
             operators.append(_operator(launch, own, results[same]))
     return Step(found, serving, chip, operators)
@@ -172,7 +168,7 @@ def _simulate(
         return (run_by_size(run) if mode == "auto" else run(mode)).result
     except (KernelError, UsageError) as error:  # the kernel is not the user's, so its fault is one of the sizes
         reason = refusal(chip, error)["reason"]
-        raise UsageError(f"{launch.name} cannot run as `{launch.model} {words(keys)}`: {reason}") from None
+        raise UsageError(f"{launch.name} cannot run as `{launch.model} {words_of(keys)}`: {reason}") from None
 
 
 def _operator(launch: Launch, keys: dict[str, Any], result: Result) -> Operator:

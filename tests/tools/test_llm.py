@@ -8,6 +8,7 @@ from support.llm_configs import DENSE, LATENT, of_type
 
 import ascendsim
 from ascendsim._llm import step as stepping
+from ascendsim._words import words_of
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_the_step_is_the_sum_of_launches_that_run_repeats(cli, folder):
     assert "max_position_embeddings of 512" in step["notes"][0]
     for name in ("attention", "norm"):
         (own,) = (x for x in step["operators"] if x["name"] == name)
-        again = cli("run", own["model"], *stepping.words(own["keys"]).split(), "--mode=timing", "--tries=0", "--json")
+        again = cli("run", own["model"], *words_of(own["keys"]).split(), "--mode=timing", "--tries=0", "--json")
         assert json.loads(again.out)["time_us"] == own["time_us"]
 
 
