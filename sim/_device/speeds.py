@@ -27,7 +27,7 @@ def layered(inherited: Flat, own: Mapping[str, tuple[Any, Any]], origin: str) ->
         factor, note = own[speed]
         if isinstance(factor, bool) or not (isinstance(factor, Real) and 1e-3 <= float(factor) <= 1e6):
             raise UsageError(
-                f"{origin}: {speed} = {factor!r:.60}: it is a factor from 0.001 to 1,000,000, "
+                f"{origin}: {speed} = {factor!r:.60}: a factor is a number from 0.001 to 1,000,000, "
                 "such as 2 for twice as fast"
             )
         for key, (value, _) in scaled.items():

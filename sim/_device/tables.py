@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
     except RecursionError:
         raise _too_deep(origin) from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{origin} is not valid TOML: {error}") from None
+        raise UsageError(f"{origin} is not valid TOML: {error}{_odd_character(text, str(error))}") from None
     except ValueError:
         raise _too_long(origin) from None
 
@@ -40,6 +41,14 @@ def flat_keys(entries: Iterable[tuple[str, Any]], origin: str, source: str) -> F
     entries = list(entries)
     _check_size([value for _, value in entries], origin, 0)
     return _once(_flatten(entries, origin, {"source": source, "grade": "user"}, ""), origin)
+
+
+def _odd_character(text: str, complaint: str) -> str:
+    """A curly quote or a no-break space looks right in an editor, so the place alone does not help."""
+    if not (place := re.search(r"line (\d+), column (\d+)\)$", complaint)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if found.isascii() else f". The character there is {unicodedata.name(found, 'not ASCII')}. Retype it"
 
 
 def _too_deep(origin: str) -> UsageError:

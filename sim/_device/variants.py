@@ -32,8 +32,17 @@ def changes_after(earlier: Mapping[str, str], keys: Mapping[str, Any]) -> dict[s
         before = typed(changes.pop(key, "1"))
         if key in SPEED_KEYS and isinstance(before, int | float):
             value *= before
-        changes[key] = f"{value:.12g}" if isinstance(value, float) else word_of(key, value).partition("=")[2]
+        changes[key] = _as_typed(key, value)
     return changes
+
+
+def _as_typed(key: str, value: Any) -> str:
+    if key.endswith("_bytes") and type(value) is int and value > 0:
+        power = max(power for power in range(4) if value % 1024**power == 0)
+        return f"{value // 1024**power}{('', 'K', 'M', 'G')[power]}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else word_of(key, value).partition("=")[2]
 
 
 def told_apart(devices: Iterable[Device]) -> list[Device]:

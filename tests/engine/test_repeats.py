@@ -48,6 +48,7 @@ def resolved(monkeypatch):
         ({"clock_mhz": 900}, True),
         ({"gm__hbm_read_tbps": 0.01}, True),
         ({"scalar__issue_cycles": 300}, True),
+        ({"vector_speed": 0.01}, True),
         ({"vector__startup_cycles": 900}, False),
         ({"paths__gm_to_ub__bytes_per_cycle": 1}, False),
     ],

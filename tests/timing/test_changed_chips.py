@@ -106,6 +106,7 @@ def test_a_label_names_the_changes_and_is_kept_with_a_run(tmp_path):
     chip = load_device("a2", clock_mhz=900.0, vector={"repeat_cycles": {"exp": [1, 2]}})
     assert (chip.name, chip.label) == ("910B3", "910B3 clock_mhz=900 vector.repeat_cycles.exp=1:2")
     assert load_device(chip.label) == chip and load_device(chip, name="slow").label == "slow"
+    assert load_device("a2", ub_bytes=384 << 10, cube__sparse=False).label == "910B3 ub_bytes=384K cube.sparse=false"
     timed(exponentials, device=chip).save(tmp_path / "run.ascendsim")
     loaded = ascendsim.load(tmp_path / "run.ascendsim")
     assert chip.label in repr(loaded) and chip.label in loaded.plot_memory().axes[0].get_title("left")

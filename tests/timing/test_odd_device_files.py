@@ -55,12 +55,14 @@ def test_any_name(name):
         ("x = " + "{ x = " * 100 + "1" + "}" * 100, "more than 16 deep"),
         ("x." * 100_000 + "x = 1", "more than 16 deep"),
         ("cube_cores = " + "9" * 5000, "more than 64 bits"),
+        ("cube_cores =\xa016", "line 2.*NO-BREAK SPACE"),
+        ("name = \u201cmine\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ("#" * (1 << 20), "larger than 1 MiB"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_refusal_names_the_cause(tmp_path, text, message):
-    (tmp_path / "mine.toml").write_text(f'extends = "a2"\n{text}')
+    (tmp_path / "mine.toml").write_text(f'extends = "a2"\n{text}', "utf-8")
     with pytest.raises(UsageError, match=f"mine.toml.*{message}"):
         load_device(tmp_path / "mine.toml")
 

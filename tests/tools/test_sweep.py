@@ -215,7 +215,9 @@ def test_an_edit_to_a_module_in_a_plain_folder_runs_points_again(tmp_path, targe
 
 def test_many_values_of_a_device_key_do_not_each_build_a_device_before_the_start(monkeypatch):
     built = []
-    monkeypatch.setattr(sweep_module, "load_device", lambda *args, **keys: built.append(keys))
+    monkeypatch.setattr(
+        sweep_module, "load_device", lambda name, **keys: built.append(keys) or ascendsim.load_device(name)
+    )
     with pytest.raises(UsageError, match="has no parameter 'wrong'"):
         ascendsim.sweep(lambda: None, clock_mhz=range(1000, 4000), wrong=1, jobs=1)
     assert len(built) < 200 and {"clock_mhz": 3999} in built
