@@ -47,6 +47,7 @@ tutorial: $(VENV)/.test
 
 bench: $(VENV)/.test
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/estimate_speed.py
 	$(BIN)/python benchmarks/ascend_c.py
 	$(BIN)/python benchmarks/kernel_shapes.py
 	$(BIN)/python benchmarks/llm.py

@@ -1,73 +1,99 @@
-"""Compares `estimate` with `timing` at full size, on both chips. Takes several minutes.
+"""Compares `estimate` with `timing` on seeded shapes of every model, on both chips. Takes about ten minutes.
 
-python benchmarks/estimate_accuracy.py [WORD ...]    only the cases whose names hold one of the words
+The exact runs are kept in a file until any source outside sim/_estimate changes, so a second run takes two.
 """
 
+import timer  # noqa: F401  # isort: skip
+
+import argparse
+import hashlib
+import json
+import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice, product
+from pathlib import Path
 
 from estimate_kernels import run_experts, run_merge_passes, run_stencil
+from estimate_shapes import shapes
 
-from ascendsim import Result
+import ascendsim
+from ascendsim import Result, configs, models
 from ascendsim._tools.finder import find_model
 
-TOLERANCE = 0.03
-Case = Callable[[str, str], Result]  # (device, mode)
+MEAN, WORST = 0.005, 0.02
+Case = tuple[str, str, Callable[[str], Result]]  # a family, a label, and the run in a mode
 
 
-def model(name: str, **params: object) -> tuple[str, Case]:
-    label = " ".join([name, *(f"{key}={value}" for key, value in params.items())])
-    return label, lambda device, mode: find_model(name).evaluate(params, device, mode, trace=False).result
+def seeded(seed: int, count: int) -> Iterator[Case]:
+    def run(name: str, device: str, keys: dict[str, object], mode: str) -> Result:
+        return find_model(name).evaluate(keys, device, mode, trace=False).result
+
+    for number, (name, device, keys) in enumerate(islice(shapes(seed), count)):
+        words = (f"{key}={f'({len(x)} up to {max(x)})' if isinstance(x, list) else x}" for key, x in keys.items())
+        yield name, f"{seed}.{number} {name} {' '.join(words)} on {device}", partial(run, name, device, keys)
 
 
-attention = partial(model, "flash_attention")
-CASES: dict[str, Case] = dict(
-    [
-        attention(H=8, Sq=3072, Skv=8192),
-        attention(H=5, Sq=3000, Skv=10001),
-        attention(H=6, Sq=8192, Skv=8192, causal=1),
-        attention(H=100, Sq=2000, Skv=2000, causal=1),
-        attention(B=12, H=16, Sq=512, Skv=2048),
-        attention(H=1, Sq=4300, Skv=32768, tile_kv=128),
-        model("matmul", M=8192, N=8192, K=8192),
-        model("matmul", M=10000, N=7000, K=7000),
-        model("matmul", M=256, N=65536, K=32768),
-        model("add", rows=8192, cols=20000, tile=2048),
-        model("add", rows=30000, cols=50000),
-        model("softmax", rows=150_000, cols=1000),
-        ("stencil", run_stencil),
-        # Nothing in the estimate was designed or changed for these.
-        ("experts", run_experts),
-        ("merge passes", run_merge_passes),
-        model("attention_scores", Sq=16384, Skv=16000),
-    ]
-)
+def other_kernels() -> Iterator[Case]:
+    kernels = {"stencil": run_stencil, "experts": run_experts, "merge passes": run_merge_passes}
+    for (name, run), device in product(kernels.items(), ("a2", "351x")):
+        yield name, f"{name} on {device}", partial(run, device)
 
 
-def timed(case: Case, device: str, mode: str) -> tuple[Result, float]:
-    start = time.process_time()
-    return case(device, mode), time.process_time() - start
+def figures(result: Result) -> dict[str, object]:
+    ratios, hbm = result.utilisation.ratio.tolist(), result.traffic()["hbm_read_bytes"]
+    return {"cycles": result.cycles, "ratios": ratios, "hbm_read_bytes": hbm}
 
 
-def main(words: list[str]) -> int:
-    print(
-        "| Case | Device | Simulated | Error in cycles | Largest error in a pipe's ratio | CPU time against `timing` |"
-    )
-    print("|---|---|--:|--:|--:|--:|")
-    worst = 0.0
-    for name, case in CASES.items():
-        for device in ("a2", "351x") if not words or any(word in name for word in words) else ():
-            (estimate, quick), (exact, slow) = (timed(case, device, mode) for mode in ("estimate", "timing"))
-            error = estimate.cycles / exact.cycles - 1
-            ratios = (estimate.utilisation.ratio - exact.utilisation.ratio).abs().max()
-            share = estimate.simulated_fraction
-            print(f"| {name} | {device} | {share:.0%} | {error:+.2%} | {ratios:.3f} | {quick / slow:.2f} |", flush=True)
-            worst = max(worst, abs(error))
-    print(f"\nworst error {worst:.2%}; the target is {TOLERANCE:.0%}")
-    return worst > TOLERANCE
+class ExactRuns:
+    def __init__(self, folder: Path) -> None:
+        found = (path for package in (ascendsim, configs, models) for path in Path(package.__file__).parent.rglob("*"))
+        sources = sorted({p.read_bytes() for p in found if p.suffix in (".py", ".toml") and "_estimate" not in p.parts})
+        self._path = folder / f"exact-{hashlib.sha256(b''.join(sources)).hexdigest()[:12]}.jsonl"
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path.touch()
+        self.known = dict(map(json.loads, self._path.read_text().splitlines()))
+
+    def of(self, label: str, run: Callable[[str], Result]) -> dict[str, object]:
+        if label not in self.known:
+            self.known[label] = figures(run("timing"))
+            with self._path.open("a") as file:
+                print(json.dumps([label, self.known[label]]), file=file)
+        return self.known[label]
+
+
+def summary(name: str, rows: list[tuple[float, ...]]) -> str:
+    shares, errors, ratios, hbm = zip(*rows, strict=True)
+    counts = f"{len(rows)} | {sum(share < 1 for share in shares)} | {statistics.median(shares):.0%}"
+    cycles = f"{statistics.mean(errors):.2%} | {max(errors):.2%}"
+    return f"| {name} | {counts} | {cycles} | {max(ratios):.2f} | {max(hbm):.0%} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--kernels", action="store_true", help="compare three kernels that are no models instead")
+    parser.add_argument("--cache", type=Path, default=Path("build"), help="the folder for the exact runs")
+    asked = parser.parse_args()
+    exact_runs, families = ExactRuns(asked.cache), defaultdict(list)
+    for family, label, run in other_kernels() if asked.kernels else seeded(asked.seed, asked.count):
+        result, exact = run("estimate"), exact_runs.of(label, run)
+        ours = figures(result)
+        error, hbm = (ours[key] / exact[key] - 1 for key in ("cycles", "hbm_read_bytes"))
+        ratio = max(abs(a - b) for a, b in zip(ours["ratios"], exact["ratios"], strict=True))
+        print(f"{error:+7.2%}, {result.simulated_fraction:4.0%} simulated: {label}", flush=True)
+        families[family].append((result.simulated_fraction, abs(error), ratio, abs(hbm)))
+    every = [row for rows in families.values() for row in rows]
+    print("\n| Model | Shapes | Extrapolated | Simulated | Mean error | Worst | In a pipe's ratio | In HBM reads |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print(*(summary(name, rows) for name, rows in [*sorted(families.items()), ("All", every)]), sep="\n")
+    print(f"\nThe targets are a mean of {MEAN:.1%} and a worst of {WORST:.0%}.")
+    errors = [row[1] for row in every]
+    return statistics.mean(errors) > MEAN or max(errors) > WORST
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

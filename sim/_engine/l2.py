@@ -5,6 +5,7 @@ is its reuse distance: the line hits below the device's knee and misses above it
 half the cache enters it again, which approximates least-recently-used order at almost no cost.
 """
 
+import mmap
 from collections import deque
 
 import numpy as np
@@ -130,5 +131,10 @@ class L2:
 
     def _stamps_of(self, buffer: Buffer) -> NDArray[np.float32]:
         if buffer not in self._stamps:
-            self._stamps[buffer] = np.zeros(buffer.slot_bytes // self._line_bytes + 1, np.float32)
+            # Not `np.zeros`, whose huge pages would make a few lines of a vast tensor cost memory for all of it.
+            try:
+                pages = mmap.mmap(-1, 4 * (buffer.slot_bytes // self._line_bytes + 1))
+            except (OSError, OverflowError) as error:
+                raise MemoryError from error
+            self._stamps[buffer] = np.frombuffer(pages, np.float32)
         return self._stamps[buffer]

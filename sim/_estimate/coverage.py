@@ -3,7 +3,7 @@
 import numpy as np
 
 from .fit import Joint, Work, passes
-from .plan import Role, Rule
+from .rule import Role, Rule
 from .skim import Scalars
 from .work import Census, Floats
 

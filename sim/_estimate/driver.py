@@ -122,6 +122,8 @@ def _shortened(
     misses.learn(run.chip.memory)
     skipped = Skipped(workload, work, plan, scripts, progress, misses, short.rows)
     timing = _scaled(workload, short, census, scripts, skipped, misses)
+    for script in scripts.values():
+        script.items.clear()  # far quicker than leaving them to the collector
     return timing, skipped.doubt_cycles / (timing.cycles or 1)
 
 

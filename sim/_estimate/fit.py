@@ -16,8 +16,9 @@ from .joins import Join, waits_added
 from .load import loads
 from .misses import Misses
 from .pace import Pace, Stretches
-from .plan import Group, Plan, Role, Rule
+from .plan import Group, Plan
 from .progress import Progress
+from .rule import Role, Rule
 from .script import Script, Stretch
 from .work import FEATURES, PIPE_ORDER, Census, Floats
 
@@ -155,10 +156,11 @@ class Skipped:
             ]
         )
         pace, skipped = Pace(self._explain(samples), seen, weights), self._explain(skips)
-        times, own_share = pace.times(skipped)
+        times = pace.times(skipped)[0]
         # A core that is slow only because the others crowd it catches up when they are done.
         own = _own_pace(samples, seen[:, 0] * weights, pace.fitted * weights)
-        times *= 1 + own_share * np.array([own.get(joint.group, 1) - 1 for joint in skips])
+        alone = np.maximum(1 - 2 * skipped.load.max(2).sum(1) / times, 0)
+        times *= 1 + alone * np.array([own.get(joint.group, 1) - 1 for joint in skips])
         # Cores that run side by side err together in part, so they count for less than independent samples.
         groups = len({joint.group for joint in samples})
         left = (seen[:, 0] - pace.fitted) * weights * pace.own_share

@@ -128,8 +128,10 @@ class Misses:
                 missing_bytes = l2.pass_through(gm.rows * gm.row_bytes, gm.writes)
             else:
                 missing_bytes = l2.touch(gm, offset)
-            # Progress is too coarse to put the first write of a workspace before the other side's read.
-            if missing_bytes and (gm.writes or gm.buffer.argument is not None or l2.clock > full or is_streamed):
+            if missing_bytes and not (gm.writes or gm.buffer.argument is not None or l2.clock > full or is_streamed):
+                # Progress is too coarse to put the first write of a workspace before the other side's read.
+                self._fills.append((point, point, 0, missing_bytes, -1))
+            elif missing_bytes:
                 marked = _Offset(offset)
                 marked.miss = _Miss(missing_bytes)
                 source.items[place] = instr, marked

@@ -1,14 +1,9 @@
-"""Decides which passes of which loops are simulated.
-
-A shortened loop keeps its head, its tail and evenly spread windows between them. The choice depends only on
-the loop, its trip count and how often it was entered before, so units that work together make the same one.
-"""
+"""Decides which loops are shortened, and how far."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from enum import Enum
-from itertools import pairwise, takewhile
+from dataclasses import replace
+from itertools import takewhile
 
 from .._diagnostics import Location
 from .._isa.flags import CHIP_SCOPES, Flag, Scope
@@ -17,6 +12,7 @@ from .._isa.machine import Side, Unit
 from .._program.nodes import Assign, Branch, Loop, Statement, Variable, calls, walk
 from .._streams.codegen import can_break, gm_ref
 from .._streams.workload import ProgramWorkload
+from .rule import Lone, Rule
 from .skim import Unsafe
 from .slices import divisor
 from .work import PIPE_ORDER, TRANSFER_COST, Census
@@ -26,148 +22,12 @@ _LONG_PASS = 1500
 _WARM_UP_INSTRUCTIONS = 400
 _MOST_WARM_UP_PASSES = 6
 _SETTLING_CYCLES, _MOST_SETTLING = 8000, 24  # HBM's latency follows a change in its load only slowly
-_MOST_WINDOWS = 12
-_SAMPLES_PER_WINDOW = 3
+_LONGEST_PERIOD = 24
 _PROBED_PASSES = 96  # at each end of a loop
-_NOTICED_WAVES = 64  # with more passes than this, a last one that few cores run hardly shows
 _MANY_ENTRIES = 12
 _ALIKE = 0.15  # a last pass this close to the mean in size can stand for the others
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 Group = tuple[Unit, ...]
-
-
-class Role(Enum):
-    RUN = "simulated"
-    SAMPLE = "simulated and measured"
-    FIRST = "a long pass that is measured, but also fills the pipelines"
-    SKIP = "skipped"
-
-
-class Lone(Enum):
-    """Where a loop stands that only one side of a cube-vec pipeline has. The value is the way in from that end."""
-
-    BEFORE = 1
-    AFTER = -1
-
-
-@dataclass(eq=False)
-class Rule:
-    """How one loop is shortened. In a kernel that hands data over, it covers the loop on both sides."""
-
-    loops: dict[Side, Loop]
-    depth: int
-    trips: float  # the mean
-    most_trips: int
-    long_passes: bool
-    head: int  # passes that fill the pipeline or differ from the rest
-    unsettled: int  # long passes at the start that are no measure at all
-    tail: int
-    period: int  # skips are multiples of this, so that slots and flags carry on where they stopped
-    window: int  # the fewest passes worth measuring
-    fewest_windows: int
-    keep: float = math.inf  # passes simulated, at the mean trip count
-    forced: set[int] = field(default_factory=set)  # passes that are unlike the sampled ones
-    rarely_first: bool = False  # its first, cold entry is one of many, so that one needs no windows
-    lone: Lone | None = None
-    settle: int = 0  # passes after a skip that are not measured, in whole windows
-
-    @property
-    def least(self) -> int:
-        return self.head + self.tail + self.fewest_windows * (self.settle + self.window)
-
-    @property
-    def ample(self) -> int:
-        return (
-            self.head + self.tail + (6 if self.long_passes else 2 * self.fewest_windows) * (self.settle + self.window)
-        )
-
-    def skipped(self, trips: int) -> int:
-        if self.keep == math.inf:
-            return 0
-        if self.most_trips - self.trips < 1 and math.floor(self.trips) <= trips < _NOTICED_WAVES:
-            trips = math.floor(self.trips)
-        count = trips - max(round(self.keep * trips / self.trips), self.least)
-        return max(count // self.period * self.period, 0)
-
-    @property
-    def simulated_share(self) -> float:
-        """Takes the trip counts to be spread evenly about their mean."""
-        spread = min(self.most_trips - self.trips, self.trips)
-        counts = [round(self.trips + spread * step / 4) for step in range(-4, 5)]
-        return 1 - sum(map(self.skipped, counts)) / sum(counts)
-
-    def stretches(self, trips: int, entry: int) -> Iterator[tuple[Role, int, int]]:
-        """(role, first pass, pass after the last), in order. `entry` moves the windows, so that they cover more."""
-        # Cores that have one pass more than the rest must still run it alone. Two lanes must skip the same passes.
-        if trips == self.most_trips and (self.lone or (0 < trips - self.trips < 1 and trips < _NOTICED_WAVES)):
-            yield from self.stretches(trips - 1, entry)
-            yield Role.SAMPLE if self.long_passes and self.window == 1 else Role.RUN, trips - 1, trips
-            return
-        windows = self._windows(trips, entry)
-        for start in sorted(self.forced):
-            windows.append((max(start - self.window // 2, 0), min(start + self.window // 2 + 1, trips)))
-        done = 0
-        for start, stop in sorted(windows):
-            if start >= stop or stop <= done:
-                continue
-            if (gap := (start - done) // self.period * self.period) > 0:
-                yield Role.SKIP, done, done + gap
-                done += gap
-            yield from self._simulated(done, stop, trips, entry)
-            done = stop
-
-    def _windows(self, trips: int, entry: int) -> list[tuple[int, int]]:
-        skips = self.skipped(trips) // self.period
-        if not skips:
-            return [(0, trips)]
-        if self.rarely_first and entry == 1:
-            gap = (trips - self.head - self.tail) // self.period * self.period
-            return [(0, self.head), (self.head + gap, trips)]
-        spare = trips - skips * self.period - self.head - self.tail
-        count = min(spare // (self.settle + self.window), _MOST_WINDOWS, max(skips - 1, 1))
-        windows, done, skipped = [(0, self.head)], self.head, 0
-        for number in range(count):
-            shift = 0.25 + (0.5 + entry * _MOST_WINDOWS * _GOLDEN + number * _GOLDEN) % 1 / 2
-            if self.long_passes and count <= 3:
-                shift = 0.5  # so that a steady rise or fall in the work cancels out
-            elif not number and count > (1 if entry == 1 else 3):
-                shift = 0  # a short cold start would fall between the head and the first window
-            gap = max(round(skips * (number + shift) / count) - skipped, 0)
-            length = spare // self.window // (count - number) * self.window
-            start = done + gap * self.period
-            windows.append((start, start + length))
-            done, skipped, spare = start + length, skipped + gap, spare - length
-        return [*windows, (done + (skips - skipped) * self.period, trips)]
-
-    def _simulated(self, start: int, stop: int, trips: int, entry: int) -> Iterator[tuple[Role, int, int]]:
-        first, last = max(start, self.head), min(stop, trips - self.tail)
-        if self.long_passes:
-            for low, high in pairwise(sorted({start, min(first, stop), max(last, start), stop})):
-                if first <= low < last:
-                    yield from self._samples(low, high)
-                else:
-                    yield (
-                        Role.RUN if low < self.unsettled else Role.SAMPLE if low or entry > 1 else Role.FIRST,
-                        low,
-                        high,
-                    )
-            return
-        first += self.settle * (last - first >= self.settle + self.window)
-        if first < last:
-            yield from [(Role.RUN, start, first)] * (start < first)
-            yield from self._samples(first, last)
-            yield from [(Role.RUN, last, stop)] * (last < stop)
-        else:
-            yield Role.RUN, start, stop
-
-    def _samples(self, start: int, stop: int) -> Iterator[tuple[Role, int, int]]:
-        windows = (stop - start) // self.window
-        pieces = min(windows, _SAMPLES_PER_WINDOW)
-        edges = [start, *(start + windows * piece // pieces * self.window for piece in range(1, pieces + 1))]
-        yield from ((Role.SAMPLE, low, high) for low, high in pairwise(edges))
-        if edges[-1] < stop:
-            yield Role.RUN, edges[-1], stop
 
 
 def _reach(flag: Flag | None) -> int:
@@ -273,12 +133,16 @@ class Plan:
         return not can_break(loop) and self._census.sum(("passes", loop)) > 0
 
     def _lone(self, end: Lone) -> list[dict[Side, Loop]]:
-        """The loops that one side runs before all hand-offs, or after them, while the other has none to run."""
+        """The loops that one side runs before all hand-offs, or after them, while the other has little to do."""
         tops = {side: list(_children(o.top.body))[:: end.value] for side, o in self._census.outlines.items()}
         outer = {side: list(takewhile(lambda loop: not self._ties(loop), loops)) for side, loops in tops.items()}
-        if self._reach != 1 or all(outer.values()) or any(outer[side] == tops[side] for side in tops):
+        if self._reach != 1 or any(outer[side] == tops[side] for side in tops):
             return []
-        return [{side: loop} for side, loops in outer.items() for loop in loops if self._may_shorten(loop)]
+        busy = [side for side in tops if sum(map(self._issued, outer[side])) > _LONG_PASS * len(self.groups)]
+        return [{busy[0]: loop} for loop in outer[busy[0]] if self._may_shorten(loop)] if len(busy) == 1 else []
+
+    def _issued(self, loop: Loop) -> int:
+        return sum(self._own.get(node, 0) for node in walk([loop]) if isinstance(node, Loop))
 
     def _trips(self, loop: Loop) -> float:
         return self._census.sum(("passes", loop)) / self._census.sum(("entries", loop))
@@ -299,14 +163,14 @@ class Plan:
         census = self._census
         per_core = {Side.CUBE: 1, Side.VEC: 2 if self._reach else 1}
         head = tail = 0
-        alike = True
+        alike = even = True
         pattern, instructions, slots = 1, 0.0, set()
         for side, loop in loops.items():
-            inside = (loop, *(node for node in walk(loop.body) if isinstance(node, Loop)))
-            instructions += sum(self._own.get(n, 0) for n in inside) / census.sum(("passes", loop)) * per_core[side]
+            instructions += self._issued(loop) / census.sum(("passes", loop)) * per_core[side]
             kinds, sizes = self._probe(side, loop)
             odd_head, odd_tail, repeats = _irregularity(kinds)
             alike &= abs(sizes[-1] * len(sizes) - sum(sizes)) <= _ALIKE * sum(sizes)
+            even &= 2 * sizes.count(sizes[len(sizes) // 2]) > len(sizes)
             head, tail, pattern = max(head, odd_head), max(tail, odd_tail), math.lcm(pattern, repeats)
             slots |= _slot_counts(loop)
         side, first = next(iter(loops.items()))
@@ -325,8 +189,11 @@ class Plan:
         # A loop that looks ahead takes as long again to settle, and its pace swings over that distance.
         window = math.ceil(max(warm_up, 2 * head) / period) * period
         warm_up = max(warm_up, head)
-        # A loop that is entered once must show both its cold start and what follows.
+        # A skip that leaves some slots out of turn stalls the sample after it. Uneven passes have no turn to keep.
+        if even and 2 * (every := math.lcm(period, *slots)) <= min(self._trips(first), 2 * _LONGEST_PERIOD):
+            period = every
         settle = self._settling_passes(side, first) // window * window if once else 0
+        # A loop that is entered once must show both its cold start and what follows.
         return Rule(*shape, False, head + warm_up, 0, tail, period, window, 1 + once, settle=settle)
 
     def _settling_passes(self, side: Side, loop: Loop) -> int:

@@ -17,7 +17,8 @@ from .._program.nodes import Loop
 from .._streams.codegen import StreamEmitter
 from .._streams.host import Host, IterationBudget
 from .._streams.workload import ProgramWorkload
-from .plan import Lone, Plan, Role, Rule
+from .plan import Plan
+from .rule import Lone, Role, Rule
 from .skim import Scalars, Unsafe
 from .work import Census
 

@@ -2,19 +2,23 @@
 
 Each loop becomes a Python function that remembers its outcome under the inputs that it depends on. A long
 range is halved first, so a loop that repeats with any period costs about the logarithm of its length.
+One that depends on all of its index may still be mostly steady, and is then taken in strides.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Protocol
 
 from .._diagnostics import Location
 from .._program.emitter import Emitter
-from .._program.nodes import Assign, Branch, Call, Jump, Loop, Statement, Variable, walk
+from .._program.nodes import Assign, Branch, Call, Jump, Loop, Statement, Variable, reads, walk
 from .._streams.codegen import can_break
 from .._streams.host import OPEN_LOOP_SHARE
 from .slices import CARRIED, WHOLE, Outline, Slice, Summary, target
+from .steady import decision, in_strides, moving_variables
 
-_LEAF_PASSES = 64
+_LEAF_PASSES, _STEADY_LEAF_PASSES = 64, 20
+_MOST_KNOWN = 20_000  # outcomes that a loop remembers
 # Below this a remainder does not stand for the value, since `(count - 1) % 2` is negative at first.
 _SMALL = 8
 Scalars = Mapping[str, Any]  # by variable name
@@ -82,6 +86,9 @@ class Skim(Emitter):
             loop: [v.name for v in (*s.state.counters, *s.state.others)] for loop, s in self.slice.summaries.items()
         }
         self._whole_passes = 0  # of the outermost range that is being halved
+        self._moving: set[Variable] = set()  # while a pass is written that leaves a signature
+        whole = (loop for loop, summary in self.slice.summaries.items() if summary.index_demand == WHOLE)
+        self._steady = {loop for loop in whole if whole_state and not can_break(loop)}  # only counts can be multiplied
         for loop, summary in self.slice.summaries.items():
             self._loop = loop  # whose function is being written
             self._function(loop, summary)
@@ -101,6 +108,11 @@ class Skim(Emitter):
 
     def _halve(self, loop: Loop, indices: range, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         allowance, outermost = self._allowance, not self._whole_passes
+        if loop in self._steady:
+            if found := self._in_strides(loop, indices, inputs):
+                return found
+            self._steady.remove(loop)
+            self.namespace[f"leaf{self._numbers[loop]}"] = _LEAF_PASSES
         if self.slice.summaries[loop].index_demand == WHOLE:
             allowance.check(loop, len(indices))
         scalars = dict(zip(self._inputs[loop], inputs, strict=True))
@@ -116,6 +128,23 @@ class Skim(Emitter):
                 self._whole_passes = 0
         return first + second, *changed.values()
 
+    def _in_strides(self, loop: Loop, indices: range, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        summary, name = self.slice.summaries[loop], f"steady{self._numbers[loop]}"
+        if name not in self.namespace:  # few loops get here, so it is compiled only now
+            state = ", ".join(self._outputs[loop])
+            self._lines, self._locations = [], []
+            self._loop, self._moving = loop, moving_variables(loop, (*summary.state.counters, *summary.state.others))
+            with self.under(f"def {name}(inputs, index, state)"):
+                self.line(f"[{', '.join(self._inputs[loop])}] = inputs")
+                self.line(f"[{state}] = state; indices = (index,); signature = []; sign = signature.append")
+                self._passes(loop, summary)
+                self.line(f"return signature, total, [{state}]")
+            self.define()
+        scalars = dict(zip(self._inputs[loop], inputs, strict=True))
+        return in_strides(
+            partial(self.namespace[name], inputs), indices, [scalars.get(v, 0) for v in self._outputs[loop]]
+        )
+
     def _function(self, loop: Loop, summary: Summary) -> None:
         number, name = self._numbers[loop], self.name(loop)
         inputs = "".join(f"{variable}, " for variable in summary.inputs)
@@ -124,7 +153,9 @@ class Skim(Emitter):
         key = ["len(indices)", *(_remainder(v.name, m) for v, m in summary.inputs.items() if m != CARRIED)]
         if summary.index_demand != CARRIED:
             key += _remainder("indices.start", summary.index_demand), "indices.step"
-        self.line(f"known{number} = {{}}")
+        self.line(
+            f"known{number} = {{}}; leaf{number} = {_STEADY_LEAF_PASSES if loop in self._steady else _LEAF_PASSES}"
+        )
         with self.under(f"def skim{number}(indices, {inputs})"):
             self.line(f"key = {', '.join(key)},")
             with self.under(f"if found := known{number}.get(key)"):
@@ -132,10 +163,11 @@ class Skim(Emitter):
                 self.line(f"return found[0], {', '.join(values)}")
             self.line(f"before = ({''.join(f'{v}, ' for v in counters)})")
             self.line(f"note({name}, indices, ({inputs}))")
-            with self.under(f"if {not can_break(loop)} and len(indices) > {_LEAF_PASSES}"):
+            with self.under(f"if {not can_break(loop)} and len(indices) > leaf{number}"):
                 self.line(f"total, {outputs} = halve({name}, indices, ({inputs}))")
             with self.under("else"):
                 self._passes(loop, summary)
+            self.line(f"if len(known{number}) > {_MOST_KNOWN}: known{number}.clear()")
             steps = [f"{v} - before[{i}]" for i, v in enumerate(counters)]
             self.line(f"known{number}[key] = total, {', '.join([*steps, *map(str, others)])}")
             self.line(f"return total, {outputs}")
@@ -171,10 +203,20 @@ class Skim(Emitter):
                 run, read = [], set()
             run.append(node)
             if node in self.slice.kept:
+                if self._moving:
+                    self._sign(node)
                 self.statement(node)
                 if isinstance(node, Call):
                     read.update(self._collector.roots(node) or ())
         self._collector.collect(self, self._loop, run)
+
+    def _sign(self, node: Statement) -> None:
+        node = self._outline.simplest(node) if isinstance(node, Assign) else node
+        read = self._collector.roots(node) or [] if isinstance(node, Call) else reads(node)
+        if isinstance(node, Loop):
+            read += (variable for variable, demand in self.slice.summaries[node].inputs.items() if demand != CARRIED)
+        if form := decision(node, read, self._moving):
+            self.line(f"sign(({form.format(*map(self.name, getattr(node, 'operands', ())))}))")
 
     def assign(self, node: Assign) -> None:
         super().assign(self._outline.simplest(node))

@@ -91,7 +91,7 @@ class Ledger:
 
     def __init__(self, resolver: Resolver) -> None:
         self.stand_ins = StandIns(resolver)
-        self.runs: list[Run] = []
+        self.runs: dict[Run, None] = {}
         self.flags: dict[Hashable, Instr] = {}  # a signal or wait for each field that counts some
         self._shifts: dict[Hashable, int] = {name: i * _FIELD_BITS for i, name in enumerate(FEATURES)}
 
@@ -140,8 +140,8 @@ class Ledger:
         calls = tuple(node for node in run if isinstance(node, Call))
         fixed: list[tuple[Hashable, int]] = [("scalar ops", scalar_ops(run))]
         if calls:
-            self.runs.append(Run(loop, calls))
-            fixed.append((self.runs[-1], 1))
+            self.runs[Run(loop, calls)] = None
+            fixed.append((Run(loop, calls), 1))
 
         def count(values: dict[Variable, Any]) -> int:
             return self._pack(fixed) + sum(self._pack(self._amounts(self.stand_ins.of(c, values))) for c in calls)

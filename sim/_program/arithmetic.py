@@ -64,6 +64,8 @@ def to_float(value: float) -> float:
 
 def to_int(value: float, bits: int, signed: bool, where: Location | None = None) -> int:
     """Integers wrap. Floats truncate and clamp, and NaN gives 0."""
+    if type(value) is int and not value >> bits - 1:
+        return value
     low = -(1 << bits - 1) if signed else 0
     if isinstance(value, float):
         return 0 if value != value else int(min(max(value, low), low + (1 << bits) - 1))

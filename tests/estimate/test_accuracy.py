@@ -97,3 +97,20 @@ def test_lines_loaded_by_skipped_passes_are_warm(detail):
 def test_warm_start(detail):
     ours, _ = compare(partial(kernels.launch, kernels.filtered, 3000, cores=2, l2="warm"))
     assert ours.traffic.hbm_read_bytes == 0
+
+
+def test_a_saturated_hbm_sets_the_time(detail):
+    chip = load_device("a2")
+    result = find_model("copy").evaluate({"rows": 1 << 20, "cols": 4096}, chip, "estimate").result
+    size_bytes = 2 << 32
+    assert result.traffic()["hbm_read_bytes"] == pytest.approx(size_bytes)
+    row_cost = 1 + chip.gm.hbm_row_bytes / 1024  # it loads rows of 1024 bytes
+    assert result.cycles / chip.clock_mhz == pytest.approx(
+        size_bytes * row_cost / chip.gm.hbm_read_tbps / 1e6, rel=0.005
+    )
+
+
+@pytest.mark.slow
+def test_the_passes_around_a_pipeline_are_shortened_too(detail):
+    detail(8000)
+    compare(model("attention_backward", "351x", 2, H=48, Sq=1024, Skv=128))

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from ascendsim._estimate.plan import Role, Rule
+from ascendsim._estimate.rule import Role, Rule
 
 
 @pytest.mark.parametrize(
