@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import joblib
-
 from .._diagnostics import UsageError
 from .fingerprints import fingerprint, user_modules
 
@@ -27,6 +25,8 @@ def worker_pool(workers: int, *code: Any, **options: Any) -> Any:
     joblib keeps its workers between calls, with the modules that they imported. Other arguments for the initializer
     make it start new ones, so a user's module that was edited and reloaded is imported again.
     """
+    import joblib  # here, so that `compare` starts without it
+
     own = [each for each in code if not isinstance(each, str | None)]
     start = os.getpid(), fingerprint(own, sys.path, user_modules()) if own else ""
     return joblib.Parallel(
@@ -54,14 +54,18 @@ def workers_for(code: Any, jobs: int | None, scheduler: str | None, most_tasks: 
         with _client(scheduler) as client:
             yield partial(_on_cluster, client)
     else:
-        yield partial(_locally, min(joblib.cpu_count() if jobs in (None, -1) else jobs, most_tasks), code)
+        from joblib import cpu_count
+
+        yield partial(_locally, min(cpu_count() if jobs in (None, -1) else jobs, most_tasks), code)
 
 
 def _locally(workers: int, code: Any, tasks: Sequence[Task]) -> Iterator[Any]:
+    from joblib import delayed
+
     # Large arrays are copied, not mapped: a read-only map would reach the user's function as another type.
     parallel = worker_pool(workers if len(tasks) > 1 else 1, code, max_nbytes=None)
     try:
-        yield from parallel(joblib.delayed(task)() for task in tasks)
+        yield from parallel(delayed(task)() for task in tasks)
     except BrokenExecutor:
         raise UsageError(
             "a worker process died, perhaps for lack of memory. Try fewer jobs; the finished points are kept"
