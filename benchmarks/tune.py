@@ -100,7 +100,7 @@ def main(folder, seeds=3):
             print(
                 f"{name:<8}{device:<5}{len(times)} points, {sum(map(math.isfinite, times.values()))} run;",
                 f"best {best_us:.2f} us; default {found[0].default_us / best_us - 1:+.1%};",
-                f"tune {', '.join(f'{each.time_us / best_us - 1:+.1%}' for each in found)}",
+                f"tune {', '.join(f'{each.time_us / best_us - 1:+.2%}' for each in found)}",
                 flush=True,
             )
             for searcher in searchers:
