@@ -30,7 +30,7 @@ void Whole(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c, GM_ADDR words, GM_ADDR
   MatmulImpl<In<T, format>, In<T, format>, In<U, format>, In<V>, config> mm;
   mm.Init(&t, &pipe);
   mm.SetTensorA(Gm<T>(a), ((int32_t*)words)[10]), mm.SetTensorB(Gm<T>(b), ((int32_t*)words)[11]);
-  mm.SetBias(Gm<V>(bias));
+  if (*(V*)bias != V(99)) mm.SetBias(Gm<V>(bias));  // 99 stands for none
   if (scales) mm.SetQuantVector(Gm<uint64_t>(scales));
   mm.IterateAll(Gm<U>(c));
   mm.End();
@@ -222,6 +222,16 @@ def test_a_deeper_l1_saves_loads_and_the_note_shows_it():
     assert deep.cycles < 0.8 * shallow.cycles
     (note,) = (found for found in deep.diagnostics if found.code == "tiling")
     assert "baseK=32, depthA1=16" in note.message
+
+
+def test_tiles_may_fill_l1_unless_there_is_a_bias():
+    a, b = whole_numbers(np.float16, (128, 128), (128, 128))
+    c, words = np.zeros((128, 128), np.float32), tiling(128, 128, 128, (128, 128, 128), depth=8)  # 16 tiles of 32 KB
+    run = KERNELS("norm", a, b, np.full(128, 99, np.float16), c, words)
+    np.testing.assert_array_equal(run.arrays[3], product(a, b))
+    assert "depthA1=8, depthB1=8" in run.result.diagnostics[0].message
+    with pytest.raises(ascendsim.KernelError, match="no room for a bias"):
+        KERNELS("norm", a, b, a[0], c, words)
 
 
 def as_nz(x):

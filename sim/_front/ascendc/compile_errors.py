@@ -29,8 +29,8 @@ _LEFT_OUT = {
     r"Te|tensor_api/.*": "the tensor API",
     r"Hccl\w*|hccl/.*": "collectives",
     r"Impl|\w*MatmulPolicy": "Matmul's policies",
-    r"Sparse(Matmul\w*)|SetSparse\w*": "Matmul on sparse operands",
-    r"MatmulTypeWithScale|\w*(Mx[A-Z]\w*|Mx)|SetTensorScale[AB]": "the MX formats",
+    r"SparseMatmul\w*|SetSparse\w*": "Matmul on sparse operands",
+    r"MatmulTypeWithScale|MmadMx|LoadData\w*MxParams|Set(TensorScale[AB]|Scale[AB]Type)": "the MX formats",
     r"acl/acl_rt_compile.h|aclrtc\w+": "compilation at run time",
     r"torch(_npu)?/.*|pybind11/.*|graph/.*|register/.*": "frameworks",
 }

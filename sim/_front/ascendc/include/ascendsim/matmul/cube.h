@@ -35,12 +35,14 @@ class Cube {
   bool holds_result = false;  // in L0C
 
   // `reserve` gives the address of so many bytes of L1. Where `room` is too little for the tiling, it is cut to fit.
+  // Without a bias, the tiles may fill it.
   template <class Reserve>
-  void place(const Data& sums, int bits, bool loads_a, bool loads_b, int64_t room, Reserve reserve, At at) {
+  void place(const Data& sums, int bits, bool loads_a, bool loads_b, bool has_bias, int64_t room, Reserve reserve,
+             At at) {
     sums_ = sums, bits_ = bits;
     const int64_t a = tile_bytes(t.baseM, t.baseK, bits), b = tile_bytes(t.baseN, t.baseK, bits), n = up(t.baseN, 16);
-    while (loads_a * a * t.depthA1 + loads_b * b * t.depthB1 + row_bytes(n) > room &&
-           most(loads_a * t.depthA1, loads_b * t.depthB1) > 1) {
+    const auto left = [&] { return room - loads_a * a * t.depthA1 - loads_b * b * t.depthB1; };
+    while (left() < has_bias * row_bytes(n) && most(loads_a * t.depthA1, loads_b * t.depthB1) > 1) {
       const bool cuts_a = loads_a && t.depthA1 > 1 && (!loads_b || t.depthB1 == 1 || a * t.depthA1 > b * t.depthB1);
       cuts_a ? halve(t.depthA1, t.stepKa, t.stepM) : halve(t.depthB1, t.stepKb, t.stepN);
     }
@@ -56,7 +58,7 @@ class Cube {
     };
     feed(a_, loads_a, a, t.baseM, t.depthA1, t.stepM, t.stepKa),
         feed(b_, loads_b, b, t.baseN, t.depthB1, t.stepN, t.stepKb);
-    give(bias_, 4 * n, 2), give(scales_, 8 * n, 1);
+    if (has_bias || left() >= row_bytes(n)) give(bias_, 4 * n, 2), give(scales_, 8 * n, 1);
     const Room device = room_of_device();
     a_.l0.place("L0A", TPosition::A2, device.l0a, a, t.dbL0A, at);
     b_.l0.place("L0B", TPosition::B2, device.l0b, b, t.dbL0B, at);
@@ -198,6 +200,9 @@ class Cube {
   }
 
   static size_t load_row(Slots& slots, const Data& row, int64_t count, At at) {
+    if (slots.slots.empty())
+      fail("capacity", at,
+           "Matmul: its tiles fill L1, and leave no room for a bias or scales. Lower depthA1 or depthB1");
     const size_t slot = slots.claim(0, at);
     record("DataCopy/nd2nz", at, Data(row, slots.local(slot)), row,
            AscendC::Nd2NzParams(1, 1, count, 0, count, 1, 1, 0), false);

@@ -48,7 +48,7 @@ class Object {
     if (placed_ && t.baseM == cube.t.baseM && t.baseN == cube.t.baseN)
       return void(cube.t.iterateOrder = t.iterateOrder);
     if (placed_ && kind.is_served) fail("unsupported", at, "Matmul: a vec unit cannot change baseM or baseN with Init");
-    place(t, pool, at);
+    place(t, given && given->isBias, pool, at);
   }
 
   // Where the cube runs the calls itself, they do nothing on a vec unit.
@@ -233,7 +233,7 @@ class Object {
   int number_ = 0;
   bool placed_ = false, has_own_shape_ = false, has_loaded_ = false;
 
-  void place(TCubeTiling t, Pool* pool, At at) {
+  void place(TCubeTiling t, bool has_bias, Pool* pool, At at) {
     const MatmulConfig& config = cube.config;
     const char* lacked = config.isPartialOutput                         ? "isPartialOutput"
                          : config.intraBlockPartSum                     ? "intraBlockPartSum"
@@ -252,7 +252,7 @@ class Object {
     }
     cube.t = t, placed_ = true, number_ = count.objects++;
     cube.place(
-        kind.sums, kind.bits, !kind.a_in_l1, !kind.b_in_l1, room.l1,
+        kind.sums, kind.bits, !kind.a_in_l1, !kind.b_in_l1, has_bias || peers > 1, room.l1,
         [&](int64_t bytes) { return std::exchange(used, used + bytes); }, at);
     const TCubeTiling& now = cube.t;
     const int32_t shown[] = {now.singleCoreM, now.singleCoreN, now.singleCoreK, now.baseM,       now.baseN,  now.baseK,
