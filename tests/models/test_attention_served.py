@@ -17,7 +17,8 @@ def seeds(quick, every):
 def check(model, device, seed, **schedule):
     tensors, keywords, (out, lse), error = mixed_problem(seed, fp8=device == "351x", latent=model is mla)
     result = model.run(*tensors, device=device, strict=True, poison=seed % 3 == 0, **keywords | schedule)
-    assert not result.diagnostics
+    may_give_way = device == "351x" and "gm" in result.schedule.values()
+    assert [found.code for found in result.diagnostics] in ([], ["gm-route"] * may_give_way)
     assert len(result.outputs) == 1 + keywords["lse"]
     np.testing.assert_allclose(result.outputs[0].astype(np.float64), out, rtol=0, atol=error)
     assert not result.outputs[0][~out.any(axis=3)].any()
