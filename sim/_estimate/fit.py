@@ -23,6 +23,7 @@ from .script import Script, Stretch
 from .work import FEATURES, PIPE_ORDER, Census, Floats
 
 _FIRST_WEIGHT = 0.02  # of a pass that also fills the pipelines
+_EARLY_WEIGHT = 0.05
 
 
 class Joint(NamedTuple):
@@ -113,15 +114,17 @@ class Skipped:
         clock_of = {
             u: _Clock(script, rows[edges[u.number] : edges[u.number + 1]], pipe_of) for u, script in scripts.items()
         }
+        self._ends: dict[Group, Floats] = {}  # of each stretch
         reached: dict[Group, Floats] = {}  # each edge
         for group in plan.groups:
             clocks = [clock_of[unit] for unit in group]
             ends = np.max([clock.ends for clock in clocks], 0)
+            self._ends[group] = ends[1::2]
             reached[group] = np.r_[0, np.sort(ends), max(clock.last for clock in clocks)]
             marks = np.c_[(ends, *(clock.totals.reshape(len(ends), 2 * len(PIPE_ORDER)) for clock in clocks))]
             self._measured[group] = marks[1::2] - marks[::2]
             self._added[group] = np.zeros_like(self._measured[group])
-        self._loads = loads(progress, misses, {group: scripts[group[0]] for group in plan.groups}, reached)
+        self._loads = loads(progress, misses, scripts, reached)
         self.doubt_cycles = 0.0  # about one standard error of a group's time
         for roles in joints(plan, scripts).values():
             if roles[Role.SKIP]:
@@ -149,6 +152,12 @@ class Skipped:
     def _infer(self, samples: list[Joint], firsts: list[Joint], skips: list[Joint]) -> None:
         weights = np.r_[np.ones(len(samples)), np.full(len(firsts), _FIRST_WEIGHT)]
         samples = samples + firsts
+        # Cores start in step and contend more than they do once they have drifted apart, so late samples count most.
+        ends = np.array([self._ends[joint.group][joint.number] for joint in samples])
+        latest: dict[Group, float] = {}
+        for joint, end in zip(samples, ends.tolist(), strict=True):
+            latest[joint.group] = max(latest.get(joint.group, 1), end)
+        weights *= np.maximum((ends / [latest[joint.group] for joint in samples]) ** 4, _EARLY_WEIGHT)
         seen = np.array(
             [
                 self._measured[j.group][j.number] + self._added[j.group][j.number : j.stretches[0].end].sum(0)

@@ -7,6 +7,7 @@ from a crowded one.
 
 import numpy as np
 
+from .._isa.machine import Unit
 from .misses import Misses
 from .plan import Group
 from .progress import Progress
@@ -26,11 +27,11 @@ def _spread(start: Floats, stop: Floats, amounts: Floats, low: Floats, high: Flo
 
 
 def loads(
-    progress: Progress, misses: Misses, scripts: dict[Group, Script], clocks: dict[Group, Floats]
+    progress: Progress, misses: Misses, scripts: dict[Unit, Script], clocks: dict[Group, Floats]
 ) -> dict[Group, Floats]:
     """For each stretch, the cycles for which HBM, L2's reads and L2's writes are busy in each of its equal pieces.
 
-    scripts: one of each group. clocks: when the group reached each of its edges in the shortened run.
+    clocks: when the group reached each of its edges in the shortened run.
     """
     start, stop, begun, ended = (
         np.concatenate([own[part] for own in times.values()])
@@ -40,11 +41,14 @@ def loads(
     firsts = dict(zip(clocks, np.cumsum([0, *(len(own) - 1 for own in clocks.values())]).tolist(), strict=False))
     # A row for each step of each group, from one edge to the next.
     demand = np.c_[np.zeros(len(start)), progress.l2_cycles]
-    skipped = np.zeros(len(start), bool)
+    skipped = np.zeros(len(start), bool)  # or spent at a join, and so not at any steady rate
     for group, first in firsts.items():
         points, cycles = misses.simulated(group)
         np.add.at(demand[:, 0], first + np.searchsorted(progress.times[group][1:-1], points), cycles)
-        skipped[first + progress.edges[group][[s.is_skip for s in scripts[group].stretches], 0]] = True
+        skipped[first + progress.edges[group][[s.is_skip for s in scripts[group[0]].stretches], 0]] = True
+        for unit in group:
+            reached = progress.of_items(unit)[scripts[unit].joins]
+            skipped[first + np.searchsorted(progress.times[group][1:-1], reached)] = True
     lasts, ran = stop > start, (stop > start) & (ended > begun) & ~skipped
     found = np.zeros((len(start), _PIECES, demand.shape[1]))
     cuts = np.linspace(start, stop, _PIECES + 1, axis=1)

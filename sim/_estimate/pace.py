@@ -36,6 +36,7 @@ class Pace:
     def __init__(self, samples: Stretches, seen: Floats, weights: Floats) -> None:
         samples = samples._replace(load=samples.load.sum(1, keepdims=True))
         times, busiest = seen[:, 0], samples.busiest
+        self._hbm_rates = np.percentile(samples.load[:, 0, 0] / busiest, (0, 100))
         self._per_pass = times.sum() / samples.passes.sum()
         self._usual = weights @ self._features(samples) / (weights @ busiest)
         # Units that hardly use a server do not wait for it.
@@ -75,7 +76,9 @@ class Pace:
         return np.outer(times, self._rates) + odd @ self._total_slopes
 
     def _features(self, some: Stretches) -> Floats:
-        return np.c_[some.work, some.passes * self._per_pass, some.load[..., 0].sum(1)]  # type: ignore[no-any-return]
+        # What misses do to a unit's own time is known only as far as some sample shows it.
+        hbm = np.clip(some.load[..., 0].sum(1), *np.outer(self._hbm_rates, some.busiest))
+        return np.c_[some.work, some.passes * self._per_pass, hbm]  # type: ignore[no-any-return]
 
     def _terms(self, some: Stretches) -> Floats:
         """The busiest pipe's work, and what proportion to that leaves of each feature."""

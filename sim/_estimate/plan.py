@@ -22,7 +22,6 @@ _LONG_PASS = 1500
 _WARM_UP_INSTRUCTIONS = 400
 _MOST_WARM_UP_PASSES = 6
 _SETTLING_CYCLES, _MOST_SETTLING = 8000, 24  # HBM's latency follows a change in its load only slowly
-_LONGEST_PERIOD = 24
 _PROBED_PASSES = 96  # at each end of a loop
 _MANY_ENTRIES = 12
 _ALIKE = 0.15  # a last pass this close to the mean in size can stand for the others
@@ -138,8 +137,10 @@ class Plan:
         outer = {side: list(takewhile(lambda loop: not self._ties(loop), loops)) for side, loops in tops.items()}
         if self._reach != 1 or any(outer[side] == tops[side] for side in tops):
             return []
-        busy = [side for side in tops if sum(map(self._issued, outer[side])) > _LONG_PASS * len(self.groups)]
-        return [{busy[0]: loop} for loop in outer[busy[0]] if self._may_shorten(loop)] if len(busy) == 1 else []
+        *idle, busy = sorted(tops, key=lambda side: sum(map(self._issued, outer[side])))
+        if not idle or sum(map(self._issued, outer[idle[0]])) > _LONG_PASS * len(self.groups):
+            return []
+        return [{busy: loop} for loop in outer[busy] if self._may_shorten(loop)]
 
     def _issued(self, loop: Loop) -> int:
         return sum(self._own.get(node, 0) for node in walk([loop]) if isinstance(node, Loop))
@@ -190,7 +191,7 @@ class Plan:
         window = math.ceil(max(warm_up, 2 * head) / period) * period
         warm_up = max(warm_up, head)
         # A skip that leaves some slots out of turn stalls the sample after it. Uneven passes have no turn to keep.
-        if even and 2 * (every := math.lcm(period, *slots)) <= min(self._trips(first), 2 * _LONGEST_PERIOD):
+        if even and 2 * (every := math.lcm(period, *slots)) <= min(self._trips(first), 4 * _LONG_PASS / instructions):
             period = every
         settle = self._settling_passes(side, first) // window * window if once else 0
         # A loop that is entered once must show both its cold start and what follows.
