@@ -13,6 +13,7 @@ from .report import Comparison
 
 FOLDS = 5
 _NOISE = 0.05  # between repeats of a measurement. Larger errors count only in proportion
+_PULL = (4.0, 0.2)  # a fixed cost in us, or a share slower, of this size weighs as much as one row's noise
 _FEWEST_FOR_TWO = 4  # rows; fewer get a factor alone
 
 
@@ -30,7 +31,7 @@ def fit_cost(operator: str, rows: Sequence[Comparison]) -> VendorCost:
 
     def residuals(added: NDArray[np.float64]) -> list[float]:
         cost = VendorCost(operator, added[0] * (len(rows) >= _FEWEST_FOR_TWO), 1 + added[1])
-        return [np.log(predicted_us(row, cost) / row.row.measured_us) for row in rows]
+        return [*(np.log(predicted_us(row, cost) / row.row.measured_us) for row in rows), *(_NOISE * added / _PULL)]
 
     if not rows:
         return VendorCost(operator)

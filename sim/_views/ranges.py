@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,12 +48,16 @@ class MeasuredRun(NamedTuple):
     predicted_us: float  # by a fit that did not see it
     traits: Traits
 
+    @property
+    def log_error(self) -> float:
+        return abs(math.log(self.measured_us / self.predicted_us))
+
 
 class MeasuredRuns:
     def __init__(self, runs: Sequence[MeasuredRun]) -> None:
-        self.runs = sorted(runs, key=lambda run: run.measured_us / run.predicted_us)
+        self.runs = sorted(runs, key=lambda run: run.log_error)
         self._times_us = np.array([run.predicted_us for run in self.runs])
-        self._ratios = np.array([run.measured_us for run in self.runs]) / self._times_us
+        self._errors = np.array([run.log_error for run in self.runs])
         self._archs, self._operators, _, *shares = map(np.array, zip(*(run.traits for run in self.runs), strict=True))
         self._shares = np.array(shares).T
 
@@ -73,14 +78,12 @@ class MeasuredRuns:
         return np.asarray(np.sqrt(squares))
 
     def range_us(self, traits: Traits, time_us: float) -> tuple[float, float]:
-        """Between two weighted quantiles of measured over predicted. It always holds `time_us`."""
+        """`time_us` over and times the factor that four in five of the nearest runs stay within."""
         distances = self.distances(traits, time_us)
         reach = max(float(np.sort(distances)[:_NEIGHBOURS][-1]), 1e-6)
         weights = np.exp(-((distances / reach) ** 4))
-        # The run itself is one more draw, which may fall beyond all the others.
-        ranks = (np.cumsum(weights) - weights / 2 + 0.5) / (weights.sum() + 1)
-        low, high = np.interp([(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], ranks, self._ratios).tolist()
-        return time_us * min(low, 1), time_us * max(high, 1)
+        spread = np.exp(np.interp(COVERAGE, (np.cumsum(weights) - weights / 2) / weights.sum(), self._errors))
+        return time_us / float(spread), time_us * float(spread)
 
 
 @functools.cache

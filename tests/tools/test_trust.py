@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from ascendsim import Placeholder, load_device
-from ascendsim._views.ranges import MeasuredRun, MeasuredRuns, Traits
+from ascendsim._validation.validate import published_rows
+from ascendsim._views.ranges import MeasuredRun, MeasuredRuns, Traits, measured_runs
 from ascendsim.models import add, matmul
 
 STREAM = Traits("a2", "", "", 0.0, 0.1, 0.9)
@@ -21,14 +22,16 @@ def streamed(device="a2", rows=2048):
     return add.run(x, x, device=device, mode="estimate")
 
 
-def test_the_range_is_the_middle_four_fifths_of_like_runs():
+def test_the_range_holds_four_fifths_of_like_runs():
     far = runs(np.linspace(2, 3, 40), STREAM._replace(arch="351x", hbm=0.1), 5.0)
-    like = runs(np.linspace(0.5, 1.5, 101))
-    assert MeasuredRuns(like + far).range_us(STREAM, 100) == pytest.approx((60, 140), abs=2)
+    like = runs([*np.linspace(1, 1.5, 50), *1 / np.linspace(1, 1.5, 50)])
+    assert MeasuredRuns(like + far).range_us(STREAM, 100) == pytest.approx((100 / 1.4, 140), abs=1)
 
 
-def test_the_range_holds_the_prediction():
-    assert MeasuredRuns(runs(np.linspace(1.2, 1.4, 30))).range_us(STREAM, 100)[0] == 100
+def test_every_published_row_has_an_error_behind_the_ranges():
+    assert {run.id: run.measured_us for run in measured_runs().runs} == pytest.approx(
+        {row.id: row.measured_us for row in published_rows()}, abs=0.01
+    )
 
 
 def test_a_guess_is_named_only_where_it_decides():
