@@ -22,6 +22,8 @@ GUESSES = {
     "351x": {
         "gm.hbm_latency_cycles": 370.0,  # as a2
         "paths.gm_to_l1.latency_cycles": 450.0,
+        "paths.ub_to_gm.latency_cycles": 278.0,  # this and the next: the vendor's simulator
+        "sync.cross_core_cycles": 110.0,
     },
 }
 

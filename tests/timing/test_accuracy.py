@@ -11,7 +11,7 @@ SUBSETS = {
     "matmul on a2": (["catlass-a2-*", "pto-gemm-a2-1536"], 0.078),
     "matmul on 351x": (["catlass-a5-*"], 0.022),
     "attention on a2": (["pto-fajit-a2-128x2048", "pto-fajit-a2-1024x*", "pto-fadsl-*"], 0.034),
-    "attention on 351x": (["falite-a5-v0", "falite-a5-v5"], 0.198),
+    "attention on 351x": (["falite-a5-v0", "falite-a5-v5"], 0.077),
     "add on a2": (["devkit-add-a2-c[45]"], 0.041),
     "add on 351x": (["devkit-add-a5-c[45]"], 0.017),
     "copy on a2": (["devkit-copy-a2-ub-odd", "devkit-copy-a2-*-x4-l2", "devkit-copy-a2-l1-64x256"], 0.04),
