@@ -163,6 +163,8 @@ def print_comparison(rows: list[dict[str, Any]]) -> None:
     ]
     print_table(["", *(row["device"] for row in rows)], ([heading(k), *(cell(r, k) for r in rows)] for k in keys))
     for row in rows:
+        if row.get("correct") is False:
+            print(f"\n{row['device']}: values are WRONG: max error {row['max_error']:.2g} against float64")
         if row.get("tuned"):
             print(f"\n{row['device']} is quickest with {row['tuned']}")
         for doubt in row.get("doubts", ()):

@@ -151,6 +151,8 @@ def report(
     verdict = evaluation.result.verdict()
     with _writing(evaluation.result, out, save=False):
         if as_json:
-            show.print_json(figures(evaluation) | show.verdict_json(verdict) | {"doubts": evaluation.result.doubts})
+            more = {"doubts": evaluation.result.doubts, "changes": evaluation.result.device.changes}
+            show.print_json(figures(evaluation) | show.verdict_json(verdict) | more)
         else:
             show.print_run(evaluation, figures(evaluation), verdict)
+    raise typer.Exit(int(evaluation.correct is False))

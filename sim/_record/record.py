@@ -76,6 +76,13 @@ class Trial(NamedTuple):
     lacks: str = ""  # why the chip has no room for it
 
 
+class OutputError(NamedTuple):
+    """The largest distance of one output from its reference, and the most that rounding explains."""
+
+    max_error: float
+    tolerance: float
+
+
 @dataclass(frozen=True)
 class Record:
     kernel: str
@@ -107,6 +114,7 @@ class Record:
     tried: str = ""  # how far they went: "enough", "few" or, if no verdict was asked for, empty
     vendor: VendorCost | None = None  # if the run stands for one of the vendor's operators
     rated_by: tuple[str, ...] = ()  # the device's keys that the costs of its instructions come from
+    errors: tuple[OutputError, ...] = ()  # one for each output, if a model checked them
 
     @property
     def time_us(self) -> float:
@@ -119,6 +127,15 @@ class Record:
         device, cores = self.device, len(self.active_cores)
         dispatch_us = (self.blocks - 2 * cores) * device.block_dispatch_us
         return device.launch_overhead_us(cores, warm=self.warm) + max(dispatch_us - self.cycles / device.clock_mhz, 0)
+
+    @property
+    def wrong_values(self) -> list[str]:
+        """A sentence for each output that a model found beyond its tolerance."""
+        return [
+            f"Output {number} is WRONG: off by {error:.2g} from float64, with a tolerance of {tolerance:.2g}."
+            for number, (error, tolerance) in enumerate(self.errors)
+            if not error <= tolerance
+        ]
 
     @property
     def active_cores(self) -> list[int]:

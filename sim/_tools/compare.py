@@ -77,6 +77,7 @@ class Comparison:
         found = []
         for row in self._rows:
             found += [f"{row['device']} refuses: {row['reason']}"] * bool(row["reason"])
+            found += [f"{row['device']}: values are WRONG"] * (row.get("correct") is False)
             found += [f"{row['device']} is quickest with {row.get('tuned')}"] * ("tuned" in row)
             found += [f"{row['device']}: {note}" for note in chip_notes(row)]
         return found

@@ -118,7 +118,7 @@ class Target:
 
 
 def evaluation_of(result: Result) -> Evaluation:
-    return Evaluation(result, result.flops)
+    return Evaluation(result, result.flops, result._record.errors)
 
 
 def figures(evaluation: Evaluation) -> dict[str, Any]:

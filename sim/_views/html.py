@@ -15,7 +15,7 @@ def summary_html(record: Record) -> str:
         for (unit, pipe), ratio in record.busy_ratios().items()
         if ratio >= 0.005 and unit != "vec1"
     )
-    text = "\n".join(map(str, [judge(record), *record.diagnostics]))
+    text = "\n".join(map(str, [*record.wrong_values, judge(record), *record.diagnostics]))
     return (
         f"<div><b>{escape(record.kernel)} on {escape(record.device.label)}</b>: {record.cycles:,} cycles, "
         f"{record.time_us:,.2f} µs ({record.mode} mode)<table>{bars}</table>"

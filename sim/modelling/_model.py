@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .._isa.machine import DType
 from .._isa.placeholder import Placeholder, as_dtype
 from .._launch.hooks import forced_options, launch_hooks
 from .._launch.options import OPTION_NAMES, Options
-from .._record.record import Record
+from .._record.record import OutputError, Record
 from .._result.result import Result
 from .._result.tensors import describe, is_tensor
 from .._result.trials import Schedules
@@ -31,13 +31,6 @@ _Arguments = ParamSpec("_Arguments")
 Array = np.ndarray[Any, Any]
 Tolerance = Callable[[P, Array, DType], float]
 Choices = Mapping[str, Iterable[Any]]
-
-
-class OutputError(NamedTuple):
-    """The largest distance of one output from its reference, and the most that rounding explains."""
-
-    max_error: float
-    tolerance: float
 
 
 @dataclass(frozen=True)
@@ -189,6 +182,7 @@ class Model(Generic[P]):
         result.schedule = result.schedule or self.schedule.parse(schedule)
         self._claim(result, problem, again, schedule | options)
         errors = self._errors(problem, result, self.reference(*inputs, **keywords)) if result.mode == "full" else ()
+        result._record = replace(result._record, errors=errors)
         return Evaluation(result, self.flops(problem), errors)
 
     def _claim(self, result: Result, problem: P, again: Callable[..., Result], keywords: Mapping[str, Any]) -> None:

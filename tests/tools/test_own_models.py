@@ -57,6 +57,22 @@ def test_the_commands_take_a_file(cli, file, suffix):
     assert "buffers in UB" in cli("models", target).out
 
 
+@pytest.mark.parametrize(("slip", "error"), [("+ 3", "3"), ("* np.nan", "inf")])
+def test_wrong_values_are_named_wherever_the_run_is_shown(cli, file, tmp_path, slip, error):
+    file.write_text(SOURCE.replace("2 * as_float64(x)[index]", f"2 * as_float64(x)[index] {slip}"))
+    compared = cli("compare", file)
+    assert compared.status == 1 and f"910B3: values are WRONG: max error {error} " in compared.out
+    comparison = ascendsim.compare(file, devices=["a2"])
+    assert "910B3: values are WRONG" in str(comparison)
+    comparison.results[0].save(saved := tmp_path / "wrong.ascendsim")
+    reported, ran = cli("report", saved), cli("run", file, "--tries", "0")
+    assert reported.status == 1 and reported.out.splitlines()[:4] == ran.out.splitlines()[:4]
+    assert json.loads(cli("report", saved, "--json").out)["correct"] is False
+    loaded = ascendsim.load(saved)
+    for text in str(loaded.to_html()), loaded._repr_html_():
+        assert f"Output 1 is WRONG: off by {error} " in text and "Output 0" not in text
+
+
 def test_a_copied_package_runs_under_a_shipped_name(cli, tmp_path, monkeypatch):
     shutil.copytree(Path(matmul.__file__).parent, tmp_path / "matmul")
     with (tmp_path / "matmul" / "__init__.py").open("a") as stream:

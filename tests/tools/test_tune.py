@@ -50,6 +50,12 @@ def test_a_racy_point_is_marked_and_not_ranked(mode, x):
     assert racy["place"].isna().all() and table["checked"].all() == (mode == "full")
 
 
+@pytest.mark.filterwarnings("ignore::ascendsim.KernelWarning")
+def test_the_page_of_a_racy_run_names_the_race():
+    racy, sound = (str(ascendsim.simulate(double, X, X, 8, synced).to_html()) for synced in (False, True))
+    assert '"faults":["warning[race] at test_tune.py:' in racy and '"faults":[]' in sound
+
+
 def test_checks_can_be_turned_off():
     table = ascendsim.sweep(double, X, X, rows=8, synced=[True, False], checks=False, jobs=1)
     assert table["synced"].tolist() == [False, True] and not table["checked"].any()

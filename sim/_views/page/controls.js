@@ -23,7 +23,8 @@ function headingOf(run) {
       : ` ${vendorUs < 0 ? "−" : "+"} ${decimal(Math.abs(vendorUs), 1)} fitted to the vendor's operator`;
   const against = run.number && Number.isFinite(ratio) ? `, ${decimal(ratio, 2)} × the time of A` : "";
   const parts = soft(` = ${decimal(run.launchUs, 1)} of launch + ${work}${vendor}${against}`);
-  return [element("h1", {}, titleOf(run), parts), element("p", {}, run.verdict)];
+  const faults = run.faults.map((text) => element("p", { className: "fault" }, text));
+  return [element("h1", {}, titleOf(run), parts), ...faults, element("p", {}, run.verdict)];
 }
 
 function coreChooser(run) {

@@ -81,12 +81,23 @@ def _totals(record: Record, cores: list[int], path: Path) -> Json:
         "spanCycles": span_cycles,
         "traced": [max(float(kept.start_cycle), 0), min(float(kept.end_cycle), span_cycles)],
         "verdict": judge(record).summary,
+        "faults": [*record.wrong_values, *_warnings(record)],
         "activeCores": len(record.active_cores),
         "tracedCores": len(record.traced_cores),
         "cores": [{"core": core, "cycles": cycles} for core, cycles in ends.items()],
         "pathCores": list(dict.fromkeys(reversed(path_cores))),
         "focus": {"core": opening.core, "window": opening.window, "isWhole": opening.is_whole},
     }
+
+
+def _warnings(record: Record) -> list[str]:
+    """The first of each kind. A race may make a run quicker, so its timeline must not pass for a sound one."""
+    firsts = {found.code: found for found in reversed(record.diagnostics) if found.severity != "note"}
+    lines = []
+    for code, found in reversed(firsts.items()):
+        where = "".join(f" at {short_name(file)}:{line}" for file, line in found.locations[:1])
+        lines.append(f"{found.severity}[{code}]{where}: {found.message.splitlines()[0].rstrip(':')}")
+    return lines
 
 
 def _latest(ends: dict[int, int]) -> int:
