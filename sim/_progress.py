@@ -16,6 +16,11 @@ def _terminal() -> Console:
     return Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
 
 
+def _title() -> TextColumn:
+    """A user's name may have brackets, which are no markup."""
+    return TextColumn("{task.description}", markup=False)
+
+
 def _log(clock: Callable[[], float]) -> Callable[[str], None]:
     """Prints a line if one is due. Quick work prints none, and the lines of long work grow rarer."""
     start, due = clock(), float(_LOG_SECONDS)
@@ -32,7 +37,7 @@ def _log(clock: Callable[[], float]) -> Callable[[str], None]:
 @contextmanager
 def counting_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function of (done, total)."""
-    console, columns = _terminal(), (label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    console, columns = _terminal(), (_title(), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     if not console.is_terminal:
         log = _log(time.monotonic)  # other processes may do the work
         yield lambda done, total: log(f"{label}: {done}/{total}")
@@ -72,7 +77,7 @@ def run_spinner(name: str) -> Iterator[Callable[[str, int], None]]:
         log = _log(time.process_time)  # so a short run stays silent on a busy machine too
         yield lambda stage, count: log(text(name, stage, count))
         return
-    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    columns = SpinnerColumn(), _title(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(name)
         yield lambda stage, count: bar.update(task, description=text(name, stage, count))

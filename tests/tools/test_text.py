@@ -2,7 +2,9 @@ import io
 import sys
 
 import pytest
+from rich.console import Console
 
+from ascendsim import _progress as progress
 from ascendsim._files import read_text
 from ascendsim._validation.reader import read_rows
 
@@ -50,3 +52,16 @@ def test_a_label_prints_on_an_ascii_terminal(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     assert cli("validate", tmp_path / "file", "--device", "a2", "--jobs", "1").status == 0
     assert rb"\u52a0" in sys.stdout.buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", ["[bold]mine.py", "a[/b]c {0}"])
+def test_brackets_in_a_name_stay_text_on_a_terminal(monkeypatch, name):
+    screen = io.StringIO()
+    monkeypatch.setattr(progress, "_terminal", lambda: Console(file=screen, force_terminal=True, _environ={}))
+    with progress.run_spinner(name) as show:
+        show("timing", 5)
+    assert f"{name}: timing, 5 instructions" in screen.getvalue()
+    screen.truncate(0)
+    with progress.counting_bar(name) as show:
+        show(1, 2)
+    assert name in screen.getvalue()
