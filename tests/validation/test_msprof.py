@@ -139,6 +139,11 @@ def test_operators_are_predicted_once_and_ranked_by_what_they_could_win(export, 
     ]
 
 
+def test_no_kernel_of_an_export_counts_as_a_known_schedule(export, capsys):
+    document = validated(export(text_of([product(20), vector("add_custom", 4)])), capsys)
+    assert [row["kind"] for row in document["rows"]] == ["library", "library"]
+
+
 def test_an_export_with_nothing_to_predict_is_still_listed(export, capsys, tmp_path):
     commands.validate(export(text_of([vector("[bold]Cos$x$", 70)])), device="351x", jobs=1, out=tmp_path / "out")
     assert "[bold]Cos$x$#1" in capsys.readouterr().out

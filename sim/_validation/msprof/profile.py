@@ -177,7 +177,7 @@ def _entry(operator: Operator, device: Device) -> Entry:
         outputs = tensors_of(cells.output_shapes, cells.output_types, cells.output_formats)
         entry.floor_us = _streaming_floor_us(operator, inputs, outputs, device)
         problem = problem_of(cells.type, inputs, outputs)
-        kind = "vendor" * problem.is_vendor
+        kind = "vendor" if problem.is_vendor else "profiled"  # no schedule in an export is known
         cores = operator.cores if 0 < operator.cores < device.cube_cores else None
         launch = Launch(problem.family, "", problem.dtype, *_pairs(problem), "msprof", cores, implementation=kind)
         floor_us = _floor_us(launch, outputs, device)
