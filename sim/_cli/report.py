@@ -7,6 +7,7 @@ import math
 import shutil
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ..modelling import Evaluation, Model
 
 _BAR_CELLS = 30
+_APART = 0.1  # of the run: a smaller gap to the mean is not worth a word
 
 
 def json_text(document: Any) -> str:
@@ -68,6 +70,18 @@ def _mode_text(evaluation: Evaluation) -> str:
     return f"full; {judgement}: {error}"
 
 
+def _last_core_ratios(result: Result) -> dict[str, float]:
+    """The verdict quotes these, and they can be far above the mean."""
+    from .._isa.machine import UNIT_NAMES
+    from .._views.bounds import last_core_pipes
+
+    ratios = defaultdict[str, float](float)
+    for total in last_core_pipes(result._record):
+        name = f"{'vec' if total.unit % len(UNIT_NAMES) else 'cube'}_{total.pipe}"
+        ratios[name] = max(ratios[name], total.busy_cycles / max(result.cycles, 1))
+    return ratios
+
+
 def print_run(evaluation: Evaluation, figures: dict[str, Any], verdict: Verdict) -> None:
     result, traffic = evaluation.result, evaluation.result.traffic()
     record, device = result._record, result.device
@@ -92,10 +106,12 @@ def print_run(evaluation: Evaluation, figures: dict[str, Any], verdict: Verdict)
     )
     print("\nPipe utilisation (mean over active cores)")
     full, empty = "█·" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    last = _last_core_ratios(result)
     for name, ratio in figures.items():
         if name.startswith(("cube_", "vec_")) and ratio > 0:
             cells = round(ratio * _BAR_CELLS)
-            print(f"  {name.replace('_', ' '):<10}  {full * cells}{empty * (_BAR_CELLS - cells)} {ratio:6.1%}")
+            apart = f"  ({last[name]:.0%} on the core that ends last)" * (last[name] - ratio >= _APART)
+            print(f"  {name.replace('_', ' '):<10}  {full * cells}{empty * (_BAR_CELLS - cells)} {ratio:6.1%}{apart}")
     print()
     print_wrapped(str(verdict))
     for diagnostic in result.diagnostics:

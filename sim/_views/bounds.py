@@ -39,6 +39,11 @@ def core_cycles(record: Record, core: int) -> int:
     return max(record.unit_cycles.get(core * len(UNIT_NAMES) + slot, 0) for slot in range(len(UNIT_NAMES)))
 
 
+def last_core_pipes(record: Record) -> list[PipeTotal]:
+    core = max(record.active_cores, key=lambda core: core_cycles(record, core), default=0)
+    return [total for total in record.pipes if total.unit // len(UNIT_NAMES) == core]
+
+
 def slack(record: Record) -> tuple[str, float]:
     """Of M, V, L2 and HBM, the one with most to do, and the share of the time that perfect overlap would save."""
     needs, device = least_us(record), record.device
@@ -67,8 +72,7 @@ def _binding_pipe(record: Record, path: Path, totals: list[PipeTotal]) -> PipeTo
 
 
 def find_bound(record: Record, path: Path) -> Bound:
-    core = max(record.active_cores, key=lambda core: core_cycles(record, core))
-    totals = [total for total in record.pipes if total.unit // len(UNIT_NAMES) == core]
+    totals = last_core_pipes(record)
     busiest = max(totals, key=lambda total: total.busy_cycles)
     ratio, own = busiest.busy_cycles / record.cycles, (busiest.pipe,)
     if shared := _full_server(record):

@@ -172,3 +172,15 @@ def test_a_bad_question_costs_no_report(cli):
     late = cli(*words, "--extra-slot", "sum")
     assert late.status == 2 and "Did you mean 'sums'" in late.err
     assert "(a2, 1 of 20 cores at" in late.out and "V were twice as fast" in late.out
+
+
+def test_the_verdicts_share_of_a_pipe_stands_beside_a_mean_far_below_it(cli):
+    out = cli("run", "flash_attention", "H=1", "Sq=512", "Skv=512", "causal=1", "--mode", "timing", "--tries", "0").out
+    q = ascendsim.Placeholder((1, 1, 512, 128), "fp16")
+    result = ascendsim.models.flash_attention.run(q, q, q, causal=True, mode="timing")
+    trace = result.trace
+    rows = trace[(trace["core"] == trace["core"][trace["end"].idxmax()]) & (trace["pipe"] == "MTE2")].query(
+        "unit == 'cube'"
+    )
+    line = next(line for line in out.splitlines() if line.startswith("  cube MTE2"))
+    assert line.endswith(f"({(rows['end'] - rows['start']).sum() / result.cycles:.0%} on the core that ends last)")
