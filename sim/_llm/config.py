@@ -50,8 +50,9 @@ def load_config(config: ConfigLike) -> Config:
     if not os.path.exists(path):
         if preset := next((key for key in presets if _plain(key) == _plain(name)), None):
             return _parse(preset, presets[preset])
+        hint = "".join([f" Did you mean the preset {key!r}?" for key in presets if _plain(key) in _plain(name)][:1])
         raise UsageError(
-            f"{name!r} is not a preset, and there is no file {path}. Give a model's config.json or its folder "
+            f"{name!r} is not a preset, and there is no file {path}.{hint} Give a model's config.json or its folder "
             f"(nothing is downloaded), or one of {', '.join(presets)}"
         )
     file = Path(os.path.abspath(path))

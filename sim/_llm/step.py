@@ -10,7 +10,7 @@ from .._files import StrPath
 from .._progress import run_spinner
 from .._result.result import Result
 from .._tools.modes import run_by_size
-from .._tools.targets import Target, checked_mode, refusal
+from .._tools.targets import Target, checked_mode, refusal, refuse_near_device_keys
 from .._views.verdict import judge
 from .._words import words_of
 from ..modelling import Evaluation
@@ -134,6 +134,7 @@ def llm(config: ConfigLike, *, device: DeviceLike = "a2", mode: str = "estimate"
         raise UsageError("llm takes one device. Call it for each, and draw them with step.plot(beside=[other])")
     changes, keys = split_config(keys)
     found, chip = load_config(config), load_device(device, **changes)
+    refuse_near_device_keys("llm", keys, Serving.model_fields, chip)
     serving = Serving.settled(keys, found.dtype)
     serving.check_against(found.sizes)
     if "fp8" in (serving.weight_dtype, serving.kv_dtype) and "e4m3" not in chip.cube.macs_per_cycle:

@@ -1,15 +1,17 @@
 """One way to run whatever a tool is pointed at: a model, a kernel, or the user's own host function."""
 
+import difflib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .._device import Device, load_device
+from .._device import Device, DeviceLike, load_device
 from .._device.loader import flatten_device
+from .._device.speeds import SPEED_KEYS
 from .._diagnostics import Diagnostic, KernelError, UsageError, unknown_name
 from .._front.ascendc import SUFFIXES
 from .._isa.placeholder import Placeholder
@@ -79,11 +81,8 @@ class Target:
         if not self.is_model:
             return
         model, own = self.model, split_options(params)[1]
-        known = {key.lower() for key in (*model.problem.model_fields, *model.schedule.model_fields)}
-        for key in (key for key in own if key.lower() not in known and len(key) > 3):
-            paths = flatten_device(load_device(self.default_device))
-            if meant := [path for path in paths if path.rpartition(".")[2].startswith(key.lower())]:
-                raise UsageError(f"{model.name} has no key {key!r}. Did you mean the device key {meant[0]!r}?")
+        known = *model.problem.model_fields, *model.schedule.model_fields
+        refuse_near_device_keys(model.name, own, known, self.default_device)
         with using(self.subject):
             model.parse(own)
 
@@ -115,6 +114,19 @@ class Target:
         if warned and params.get("strict"):
             raise KernelError(found.result.diagnostics)
         return found
+
+
+def refuse_near_device_keys(owner: str, keys: Iterable[str], known: Iterable[str], device: DeviceLike) -> None:
+    """For a key that is not `known`, but is the start of a device's key or a slip in one."""
+    own = [key.lower() for key in known]
+    for key in (key for key in keys if key.lower() not in own and len(key) > 3):
+        paths: dict[str, str] = {}
+        for path in (*flatten_device(load_device(device)), *SPEED_KEYS):
+            paths.setdefault(path.rpartition(".")[2], path)
+        starts = [name for name in paths if name.startswith(key.lower())]
+        near = starts or difflib.get_close_matches(key.lower(), [*own, *paths], n=1, cutoff=0.8)
+        if near and near[0] not in own:
+            raise UsageError(f"{owner} has no key {key!r}. Did you mean the device key {paths[near[0]]!r}?")
 
 
 def evaluation_of(result: Result) -> Evaluation:

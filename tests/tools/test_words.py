@@ -103,3 +103,19 @@ def test_every_model_takes_device_keys(name):
 
 def test_a_device_key_changes_a_models_chip():
     assert models.add.run(X, X, mode="timing", cube_cores=2).device.cube_cores == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        ("run add hbm_sped=2", "the device key 'hbm_speed'"),
+        ("sweep add clock_mz=900,1800", "the device key 'clock_mhz'"),
+        ("run add requests_in_fligt=80", "the device key 'gm.requests_in_flight'"),
+        ("run matmul l1_buffs=2", "'l1_bufs'"),
+        ("llm llama-3-8b cube_sped=2", "the device key 'cube_speed'"),
+        ("llm meta-llama/Meta-Llama-3-8B", "the preset 'llama-3-8b'"),
+    ],
+)
+def test_a_slip_gets_what_was_meant(cli, command, hint):
+    done = cli(*command.split())
+    assert done.status == 2 and f"Did you mean {hint}?" in done.err
