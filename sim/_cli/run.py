@@ -88,7 +88,7 @@ def run(
                     refused = error
     except KernelError as error:
         if as_json:
-            show.print_json(refusal(chip, error))
+            show.print_json({"model": title} | refusal(chip, error))
         raise
     numbers = figures(evaluation)
     with _writing(result, out):

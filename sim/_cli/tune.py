@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .._diagnostics import UsageError
+from .._diagnostics import KernelError, UsageError
 from . import report as show
 from .options import Budget, Json, Mode, OneDevice, check_folder, split_devices
 from .sweep import CheckOn, Jobs, Scheduler, Swept, resumable
@@ -28,9 +28,10 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search the schedule keys that were not given for the quickest sound schedule."""
+    from .._device import load_device
     from .._files import atomic_write
     from .._tools.points import Job
-    from .._tools.targets import Target
+    from .._tools.targets import Target, refusal
     from .._tools.tune import BUDGET, run_tune
     from .._views.csv import write_csv
     from .params import parse_choices, parse_params
@@ -40,8 +41,14 @@ def tune(
     choices = parse_choices(keys or ())
     job = Job(Target.of(target), mode, jobs, scheduler, out and out / "tune.jsonl", parse_params(check_on or ()))
     check_folder(out)
-    with resumable():
-        found = run_tune(job, choices, chips[0] if chips else None, BUDGET if budget is None else budget, seed, target)
+    chip = chips[0] if chips else job.target.default_device
+    try:
+        with resumable():
+            found = run_tune(job, choices, chip, BUDGET if budget is None else budget, seed, target)
+    except KernelError as error:
+        if as_json:
+            show.print_json(refusal(load_device(chip), error) | dict.fromkeys(("default_us", "keys", "command")))
+        raise
     print(show.json_text(found._document()) if as_json else found)
     if out is not None:
         write_csv(found.table, out / "tune.csv")

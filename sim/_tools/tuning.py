@@ -78,7 +78,7 @@ class Tuning:
 
     def _document(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("schedule", "keys", "default_us", "why", "command")}
-        return self._rows[0] | own | {"runs": len(self._rows), "seed": self._seed}
+        return self._rows[0] | own | {"runs": len(self._rows), "seed": self._seed, "changes": self._device.changes}
 
     def __repr__(self) -> str:
         best, rows, name = self._best, self._rows, self._name or getattr(self._job.target.subject, "__name__", "kernel")
@@ -94,7 +94,7 @@ class Tuning:
             "check": f"no fault found{note}" if self.checked else f"NOT CHECKED{note}",
             "search": "; ".join([f"{len(rows)} of {points:,} points, seed {self._seed}", *lost]),
         }
-        lines = [f"{name} on {best['device']}: {self.time_us:,.2f} us. {self._against_default()}"]
+        lines = [f"{name} on {self._device.label}: {self.time_us:,.2f} us. {self._against_default()}"]
         lines += [f"  {label:<10}{text}" for label, text in facts.items() if text]
         lines += ["\nWhy it wins", *(f"  {line}" for line in self.why)] * bool(self.why)
         if quicker := [row for row in rows if row["fault"] and row["time_us"] < self.time_us]:

@@ -187,3 +187,15 @@ def test_one_process_two_and_a_dask_cluster_find_the_same():
         n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
         assert tried(jobs=1) == tried(jobs=2) == tried(scheduler=cluster.scheduler_address)
+
+
+def test_the_report_names_a_chip_that_keys_changed():
+    found = ascendsim.tune(double, X, X, rows=[8, 16], hbm_speed=2, jobs=1)
+    assert str(found).startswith("double on 910B3 hbm_speed=2: ")
+
+
+def test_json_says_why_there_is_no_winner(cli):
+    done = cli("tune", "add", "rows=8", "cols=128", "ub_bytes=64", "--budget", "2", "-j", "1", "--json")
+    answer = json.loads(done.out)
+    assert done.status == 1 and answer["reason"].startswith("no-winner")
+    assert answer["time_us"] is answer["default_us"] is answer["schedule"] is None
