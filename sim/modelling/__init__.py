@@ -6,9 +6,9 @@ The models of `ascendsim.models` use nothing else that a user cannot, so any of 
 from .._device import DeviceLike
 from .._isa.machine import DType
 from .._isa.placeholder import as_dtype
+from .._record.record import OutputError
 from .._result.tensors import empty_like
 from ._host import as_float64, epsilon, reshaped, split_options, takes_device_keys, tensor_spec, usable_cores
-from .._record.record import OutputError
 from ._model import Evaluation, Model, run_of
 from ._params import DTypeName, Params, Positive
 from ._tiling import Pool, Size, ceil_div, ladder, round_up, spans
