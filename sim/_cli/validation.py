@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from .._validation.report import Validation
     from .._validation.sheet import Header, Sheet
 
-_Jobs = Annotated[int | None, typer.Option(help="Processes to use; by default one for each CPU.", show_default=False)]
+_Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", help="Processes to use; by default one for each CPU.", show_default=False)
+]
 _Models = Annotated[
     list[str] | None,
     typer.Option(
@@ -30,7 +32,9 @@ def validate(
     file: Annotated[
         Path | None, typer.Argument(help="Measurements as CSV, or an msprof export; by default the published ones.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="Run the rows of its architecture on this device.")] = None,
+    device: Annotated[
+        str | None, typer.Option("--device", "-d", help="Run the rows of its architecture on this device.")
+    ] = None,
     out: Out = None,
     ids: _Ids = None,
     jobs: _Jobs = None,
@@ -71,7 +75,9 @@ def validate(
 
 def calibrate(
     file: Annotated[Path, typer.Argument(help="Measurements as CSV, or an msprof export.")],
-    device: Annotated[str, typer.Option(help="The device to start from: a name or a TOML file.")] = "a2",
+    device: Annotated[
+        str, typer.Option("--device", "-d", help="The device to start from: a name or a TOML file.")
+    ] = "a2",
     out: Annotated[Path | None, typer.Option(help="The device file to write; without it, only report.")] = None,
     ids: _Ids = None,
     jobs: _Jobs = None,

@@ -184,3 +184,8 @@ def test_the_verdicts_share_of_a_pipe_stands_beside_a_mean_far_below_it(cli):
     )
     line = next(line for line in out.splitlines() if line.startswith("  cube MTE2"))
     assert line.endswith(f"({(rows['end'] - rows['start']).sum() / result.cycles:.0%} on the core that ends last)")
+
+
+@pytest.mark.parametrize("command", ["validate", "calibrate"])
+def test_short_options_are_those_of_the_other_commands(cli, command):
+    assert "cannot read missing.csv" in cli(command, "missing.csv", "-d", "a2", "-j", "1").err
