@@ -85,7 +85,9 @@ def print_points(rows: Sequence[dict[str, Any]], keys: Sequence[str], shape_keys
         lines += [[]] * (is_ranked and bool(lines))
         for row in shape:
             marks = [f"[{notes.setdefault(remark, len(notes) + 1)}]" for remark in _remarks(row)]
-            checked = "FAULTY" if row["fault"] else "sound" if row["checked"] else "-"
+            checked = (
+                "FAULTY" if row["fault"] else "PARTIAL" if row["unwritten"] else "sound" if row["checked"] else "-"
+            )
             cells = [str(row.get(key, "auto")) for key in keys] + [show.cell(row, key) for key in _FIGURES]
             lines.append([*[str(row["place"] or "-")] * is_ranked, *cells, checked, " ".join(marks)])
     show.print_table([*["#"] * is_ranked, *keys, *map(show.heading, _FIGURES), "check", ""], lines)
@@ -100,4 +102,4 @@ def _remarks(row: dict[str, Any]) -> list[str]:
     codes = ", ".join(dict.fromkeys(found["code"] for found in row["diagnostics"] if found["severity"] == "warning"))
     note = row["check_note"] and f"{'checked' if row['checked'] else 'not checked:'} {row['check_note']}"
     trouble = row["reason"] or row["fault"] or (codes and f"warns of {codes}")
-    return [remark for remark in (trouble, note, *chip_notes(row)) if remark]
+    return [remark for remark in (trouble, row["unwritten"], note, *chip_notes(row)) if remark]

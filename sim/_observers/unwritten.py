@@ -28,6 +28,7 @@ from .stale import StaleTails
 from .twins import Twins
 from .values import Effects, Probe, Rerun, Storage, as_run, owner
 
+GAP_NOTE = "nothing writes"  # starts the note on an output that is written in part, whose code others share
 _NAN = 0xFF  # in every float type; -1 as an integer
 _LARGE = 0x7B  # finite, positive and large in every type
 _READERS_TRIED = 6  # each costs a pass over the values
@@ -166,7 +167,7 @@ class Written:
                 self._workload.findings.report(
                     "undefined-data",
                     "note",
-                    f"nothing writes {describe(Place(buffer, buffer.dtype, 0), gaps)}, from element "
+                    f"{GAP_NOTE} {describe(Place(buffer, buffer.dtype, 0), gaps)}, from element "
                     f"{_position(buffer, gaps.low)} on, so they keep what the tensor held before the launch. If that "
                     "is not meant, check the loop bounds and the tail",
                     *(store.location for store in stores),

@@ -10,6 +10,7 @@ from .._device import Device
 from .._diagnostics import KernelError, UsageError
 from .._isa.placeholder import Placeholder, as_dtype
 from .._launch.hooks import forced_options
+from .._observers.unwritten import GAP_NOTE
 from .._result.result import Result
 from .._words import words_of
 from ..modelling import as_float64, split_options
@@ -49,8 +50,14 @@ def _described(found: Mapping[str, Any]) -> str:
     return f"{found['code']}{where}: {found['message'].splitlines()[0].partition('. ')[0].rstrip('.:')}"
 
 
-def outcome(checked: bool, note: str | None = None, fault: str | None = None) -> Row:
-    return {"checked": checked, "check_note": note, "fault": fault}
+def unwritten_of(row: Row) -> str | None:
+    """The part of an output that a run left alone. A tile size that drops the tail saves time, but it may be meant."""
+    gaps = (found["message"] for found in row["diagnostics"] if found["message"].startswith(GAP_NOTE))
+    return None if row.get("correct") else next((text.partition(", so ")[0] for text in gaps), None)
+
+
+def outcome(checked: bool, note: str | None = None, fault: str | None = None, unwritten: str | None = None) -> Row:
+    return {"checked": checked, "check_note": note, "unwritten": unwritten, "fault": fault}
 
 
 def check_point(
@@ -79,10 +86,13 @@ def check_point(
     note = f"on {words_of(smaller)}" if smaller else None
     try:
         evaluation = run(params)
-        fault = fault_of(figures(evaluation), excused)
+        numbers = figures(evaluation)
+        fault, unwritten = fault_of(numbers, excused), unwritten_of(numbers)
         if baseline is not None and not fault and (gap := _gap(evaluation.result, first := run(baseline).result)):
             if _gap(run(baseline).result, first):
-                return outcome(True, "for races only, since the default's outputs vary from call to call")
+                return outcome(
+                    True, "for races only, since the default's outputs vary from call to call", None, unwritten
+                )
             fault = f"wrong values: off by {gap:.2g} from those of the default"
     except BadCall:
         raise
@@ -91,8 +101,8 @@ def check_point(
         # A smaller problem may not suit the schedule, which is no fault of the point.
         if smaller or isinstance(error, UsageError) or any(d.code == "limit" for d in error.diagnostics):
             return outcome(False, f"{note or 'with values'} it is refused: {refused['reason']}")
-        fault = refused["reason"]
-    return outcome(True, note, fault)
+        return outcome(True, note, refused["reason"])
+    return outcome(True, note, fault, unwritten)
 
 
 def _bytes(args: Iterable[Any]) -> int:

@@ -15,7 +15,7 @@ from .._files import StrPath, noting_sources
 from .._launch.hooks import in_series
 from .._launch.repeats import Series
 from .._workload.protocol import Launchable
-from .checking import check_point, fault_of, outcome
+from .checking import check_point, fault_of, outcome, unwritten_of
 from .fingerprints import fingerprint, note_user_modules
 from .host import BadCall
 from .journal import Journal, cached_journal
@@ -95,7 +95,8 @@ class Runner:
         row["device"] = point.device.label  # without the point's own keys, which have their columns
         if row["reason"] or not point.shown.get("checks", True):
             return point.shown | row | outcome(False, fault=fault_of(row | {"diagnostics": []}))
-        return point.shown | row | (self._checks.get(point.key) or outcome(row["mode"] == "full", None, fault_of(row)))
+        own = outcome(row["mode"] == "full", None, fault_of(row), unwritten_of(row))
+        return point.shown | row | own | self._checks.get(point.key, {})
 
     def order(self, point: Point) -> tuple[bool, bool, float]:
         """The quickest first, faulty points after all sound ones, and refused ones last."""

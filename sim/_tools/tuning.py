@@ -92,6 +92,7 @@ class Tuning:
             "mode": f"estimate, from {best['simulated_fraction']:.2%} of the instructions"
             * (best["simulated_fraction"] < 1),
             "check": f"no fault found{note}" if self.checked else f"NOT CHECKED{note}",
+            "PARTIAL": best["unwritten"],
             "search": "; ".join([f"{len(rows)} of {points:,} points, seed {self._seed}", *lost]),
         }
         lines = [f"{name} on {self._device.label}: {self.time_us:,.2f} us. {self._against_default()}"]

@@ -120,8 +120,9 @@ def _cells(rows: Sequence[Row], axes: Mapping[Axis, Values]) -> list[list[tuple[
         found[_label_of(row, down), _label_of(row, across)].append(row)
 
     def cell(own: Sequence[Row]) -> tuple[float, str]:
-        if times := [row["time_us"] for row in own if row["place"]]:
-            return min(times), f"{min(times):,.0f}" if min(times) >= 1000 else f"{min(times):.4g}"
+        if best := min((row for row in own if row["place"]), key=lambda row: row["time_us"], default=None):
+            time_us, mark = best["time_us"], "\npartial" * bool(best.get("unwritten"))
+            return time_us, (f"{time_us:,.0f}" if time_us >= 1000 else f"{time_us:.4g}") + mark
         return math.nan, "faulty" if any(row["fault"] for row in own) else "refused"
 
     return [[cell(found[_label(y), _label(x)]) for x in widths] for y in heights]

@@ -56,6 +56,34 @@ def test_the_page_of_a_racy_run_names_the_race():
     assert '"faults":["warning[race] at test_tune.py:' in racy and '"faults":[]' in sound
 
 
+DROPS_THE_TAIL = """
+import numpy as np, ascendsim
+from ascendsim.a2 import *
+
+@kernel(mode="vec", block_dim=1)
+def move(x, y, rows):
+    tile = Tensor(DT.float, [rows, 64], Position.UB)
+    with auto_sync():
+        for i in range(16 // rows):
+            tile <<= x[i * rows : (i + 1) * rows, :]
+            y[i * rows : (i + 1) * rows, :] <<= tile
+    return y
+
+def host(rows, mode):
+    return ascendsim.simulate(move, np.ones((16, 64), "f4"), np.zeros((16, 64), "f4"), rows, mode=mode)
+"""
+
+
+@pytest.mark.parametrize("mode", ["estimate", "full"])
+def test_a_point_that_drops_the_tail_is_not_called_sound(cli, tmp_path, mode):
+    (tmp_path / "tail.py").write_text(DROPS_THE_TAIL)
+    words = f"{tmp_path / 'tail.py'}:host", "rows=10,8", "-j", "1", "--mode", mode
+    tail = f"nothing writes bytes {10 * 64 * 4} to {16 * 64 * 4} of `y`"
+    _, first, second, *notes = cli("sweep", *words).out.splitlines()
+    assert "PARTIAL" in first and second.endswith("sound") and tail in notes[-1]
+    assert f"PARTIAL   {tail}" in cli("tune", *words).out
+
+
 def test_checks_can_be_turned_off():
     table = ascendsim.sweep(double, X, X, rows=8, synced=[True, False], checks=False, jobs=1)
     assert table["synced"].tolist() == [False, True] and not table["checked"].any()
