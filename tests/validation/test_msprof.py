@@ -160,7 +160,8 @@ def test_calibrate_takes_the_cores_and_clock_and_fits_nothing(export, tmp_path, 
     commands.calibrate(export(), "a2", tmp_path / "board.toml", ids=["add*"], jobs=1)
     assert "No hardware value is fitted" in capsys.readouterr().out
     written, expected = load_device(tmp_path / "board.toml"), load_device("a2", cube_cores=24, clock_mhz=1500)
-    assert written.model_dump(exclude={"name", "provenance"}) == expected.model_dump(exclude={"name", "provenance"})
+    labels = {"name", "provenance", "changes"}
+    assert written.model_dump(exclude=labels) == expected.model_dump(exclude=labels)
 
 
 @pytest.mark.parametrize(
