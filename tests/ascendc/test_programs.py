@@ -23,7 +23,7 @@ __global__ __vector__ void fill(__gm__ T* out, std::pair<T, int> how, const uint
   AscendC::LocalTensor<T> row(AscendC::TPosition::VECOUT, 0, 16), unused(AscendC::TPosition::VECOUT, 64, 16);
   AscendC::GlobalTensor<T> gm;
   gm.SetGlobalBuffer(out);
-  for (unsigned i = 0; i < 16; ++i) row.SetValue(i, i < count ? how.first : T(how.second));
+  for (unsigned i = 0; i < 16; ++i) row.SetValue(i, likely(i < count) ? how.first : T(how.second));
   AscendC::printf("before %.1f '{' \\"<<<\\"\\n", row(0));
   AscendC::DumpTensor(row[7], 5, 2);
   printf("after\\n");
@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
   half *device, host[16];
   aclrtMalloc((void**)&device, 32, ACL_MEM_MALLOC_HUGE_FIRST);
   std::cout << argv[1] << std::endl;
-  if (argc) FILL(2, device, {VALUE, 3}, 0); else return 9;
+  if (!unlikely(!argc)) FILL(2, device, {VALUE, 3}, 0); else return 9;
   aclrtMemcpy(host, 32, device, 32, ACL_MEMCPY_DEVICE_TO_HOST);
   std::ofstream("result.txt") << host[7] << " " << host[8];
   return __NPU_ARCH__ / 1000;

@@ -71,6 +71,14 @@ template <class A, class B, class... None>
 constexpr std::common_type_t<A, B> max(A a, B b, None...) {
   return a < b ? b : a;
 }
+template <class T, class... None>
+constexpr bool likely(const T& condition, None...) {
+  return bool(condition);
+}
+template <class T, class... None>
+constexpr bool unlikely(const T& condition, None...) {
+  return bool(condition);
+}
 using std::abs;
 }  // namespace ascendsim::builtins
 using namespace ascendsim::builtins;
