@@ -1,7 +1,7 @@
 """`mode="estimate"`: simulates a shortened program on all cores at once, and infers the passes left out.
 
 slices, skim, work   count the work of any stretch of loop passes, from the scalars alone
-steady               spares that most of a long loop's passes
+steady               counts a steady run of passes from its two ends
 plan, rule, script   choose the passes to simulate, and write them out for each unit
 coverage             finds skipped passes that are unlike the measured ones
 chunks, footprints   find what the skipped passes touch
