@@ -46,6 +46,7 @@ from ascendsim.modelling import (
     run_of,
     spans,
     split_options,
+    streaming_cores,
     takes_device_keys,
     tensor_spec,
     usable_cores,
@@ -158,6 +159,8 @@ def run(x: Any, y: Any, *, device: DeviceLike = "a2", mode: str = "full", op: st
     if (other := tensor_spec(y, "y", None, dtype)[0]) != shape:
         raise UsageError(f"x and y must have one shape, not {list(shape)} and {list(other)}")
     total, cores = math.prod(shape), usable_cores(chip, options)
+    if not (schedule.blocks or options.get("cores") or schedule.is_vendor):
+        cores = streaming_cores(chip, cores, 2 * total * dtype.size, total * dtype.size)
     blocks = schedule.blocks or 2 * cores
     plan = _plan(total, dtype, blocks, schedule, chip)
     options["cores"] = options.get("cores") or min(cores, ceil_div(total, 2 * plan.share))

@@ -88,8 +88,13 @@ def check_point(
         evaluation = run(params)
         numbers = figures(evaluation)
         fault, unwritten = fault_of(numbers, excused), unwritten_of(numbers)
-        if baseline is not None and not fault and (gap := _gap(evaluation.result, first := run(baseline).result)):
-            if _gap(run(baseline).result, first):
+        if baseline is None or fault:
+            return outcome(True, note, fault, unwritten)
+        first = run(baseline)
+        if not unwritten and unwritten_of(figures(first)):
+            return outcome(True, "for races only, since the default leaves part of an output unwritten")
+        if gap := _gap(evaluation.result, first.result):
+            if _gap(run(baseline).result, first.result):
                 return outcome(
                     True, "for races only, since the default's outputs vary from call to call", None, unwritten
                 )

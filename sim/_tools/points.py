@@ -76,6 +76,7 @@ class Runner:
     journal: Journal
     workers: Workers
     _checks: dict[str, Row] = field(default_factory=dict)
+    _outdone: set[str] = field(default_factory=set)
     _id: UUID = field(default_factory=uuid4)
 
     def is_finished(self, point: Point) -> bool:
@@ -98,10 +99,15 @@ class Runner:
         own = outcome(row["mode"] == "full", None, fault_of(row), unwritten_of(row))
         return point.shown | row | own | self._checks.get(point.key, {})
 
-    def order(self, point: Point) -> tuple[bool, bool, float]:
-        """The quickest first, faulty points after all sound ones, and refused ones last."""
+    def skips_work(self, point: Point) -> bool:
+        """Whether it writes part of an output, which another point was seen to write whole."""
+        return point.key in self._outdone
+
+    def order(self, point: Point) -> tuple[bool, bool, bool, float]:
+        """The quickest first; after the sound points those that skip work, then faulty ones, and refused ones last."""
         row = self.row(point)
-        return bool(row["reason"]), bool(row["fault"]), math.inf if row["time_us"] is None else row["time_us"]
+        time_us = math.inf if row["time_us"] is None else row["time_us"]
+        return bool(row["reason"]), bool(row["fault"]), self.skips_work(point), time_us
 
     def check_leaders(self, groups: Sequence[Sequence[Point]], count: int, baseline: Point | None = None) -> None:
         """Goes down each group until its `count` first points have been checked and have no fault."""
@@ -114,7 +120,7 @@ class Runner:
                 return False
             return not row["checked"] or (baseline is not None and point.key != baseline.key)
 
-        while due := [point for group in groups for point in sorted(group, key=self.order)[:count] if is_due(point)]:
+        while due := [point for group in groups for point in self._leaders(group, count) if is_due(point)]:
             tasks = {}
             for point in due:
                 against = first if baseline and point.key != baseline.key else None
@@ -122,6 +128,16 @@ class Runner:
                 tasks[fingerprint(point.key, check_on, against)] = point, partial(check, baseline=against)
             self._do(tasks, lambda: None)
             self._checks |= {point.key: self.journal.rows[key] for key, (point, _) in tasks.items()}
+
+    def _leaders(self, group: Sequence[Point], count: int) -> list[Point]:
+        """If one leaves output unwritten, the slowest point comes too, to show whether all do."""
+        rows = {point.key: self.row(point) for point in group}
+        sound = [point for point in group if not (rows[point.key]["reason"] or rows[point.key]["fault"])]
+        in_part = {point.key for point in sound if rows[point.key]["unwritten"]}
+        if any(rows[point.key]["checked"] and point.key not in in_part for point in sound):
+            self._outdone |= in_part
+        ranked = sorted(sound, key=self.order)
+        return ranked[:count] + ranked[count:][-1:] * bool(in_part - self._outdone)
 
     def _do(self, tasks: Mapping[str, tuple[Point, Callable[..., Row]]], advance: Callable[[], None]) -> None:
         """Each task takes its point's keys and device. Those in the store are not run again."""

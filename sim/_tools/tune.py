@@ -91,6 +91,7 @@ def run_tune(
 
         with points_bar("tune", total, 0) as advance:
             trials = search(space, start, evaluate, total, seed)
+        trials = [t._replace(time=math.inf) if runner.skips_work(make(fixed | t.keys)) else t for t in trials]
         winner = ranked(trials)[0]
         chosen = {key: winner.keys[key] for key in space if key in winner.keys}
         undone = {key: make(fixed | keys) for key in chosen if (keys := put_back(chosen, key, start)) != chosen}

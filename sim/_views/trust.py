@@ -39,7 +39,8 @@ def _unmeasured(record: Record) -> Iterator[str]:
             f"No measurement is near this run: none on {traits.arch} takes about as long with M, V and HBM "
             f"about as busy ({traits.cube:.0%}, {traits.vector:.0%} and {traits.hbm:.0%} of the chip's)."
         )
-    if changed := [key for key, origin in record.device.provenance.items() if origin.grade == "user"]:
+    own = [key for key, origin in record.device.provenance.items() if origin.grade == "user"]
+    if changed := own and (list(record.device.changes) or own):
         named = ", ".join(changed[:3]) + f" and {len(changed) - 3} more" * (len(changed) > 3)
         yield f"The range comes from shipped devices, and this one has its own {named}."
 

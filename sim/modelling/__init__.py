@@ -8,7 +8,16 @@ from .._isa.machine import DType
 from .._isa.placeholder import as_dtype
 from .._record.record import OutputError
 from .._result.tensors import empty_like
-from ._host import as_float64, epsilon, reshaped, split_options, takes_device_keys, tensor_spec, usable_cores
+from ._host import (
+    as_float64,
+    epsilon,
+    reshaped,
+    split_options,
+    streaming_cores,
+    takes_device_keys,
+    tensor_spec,
+    usable_cores,
+)
 from ._model import Evaluation, Model, run_of
 from ._params import DTypeName, Params, Positive
 from ._tiling import Pool, Size, ceil_div, ladder, round_up, spans
@@ -37,6 +46,7 @@ __all__ = [
     "run_of",
     "spans",
     "split_options",
+    "streaming_cores",
     "takes_device_keys",
     "tensor_spec",
     "usable_cores",

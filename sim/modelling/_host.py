@@ -57,6 +57,14 @@ def usable_cores(device: Device, options: dict[str, Any]) -> int:
     return Options(**options).cores_on(device)
 
 
+def streaming_cores(device: Device, most: int, read_bytes: int, written_bytes: int = 0) -> int:
+    """How many cores, up to `most`, are worth their launch time for moving so much through UB."""
+    gm, load, store = device.gm, device.paths["gm_to_ub"], device.paths["ub_to_gm"]
+    window_rate = gm.requests_in_flight * gm.max_request_bytes / max(load.latency_cycles + gm.hbm_latency_cycles, 1)
+    cycles = read_bytes / min(load.bytes_per_cycle, window_rate) + written_bytes / store.bytes_per_cycle
+    return min(range(1, most + 1), key=lambda n: cycles / (2 * n * device.clock_mhz) + device.launch_overhead_us(n))
+
+
 def reshaped(tensor: Any, shape: tuple[int, ...]) -> Any:
     """The tensor or `Placeholder` in another shape."""
     return Placeholder(shape, tensor.dtype) if isinstance(tensor, Placeholder) else tensor.reshape(shape)

@@ -80,8 +80,9 @@ def test_a_point_that_drops_the_tail_is_not_called_sound(cli, tmp_path, mode):
     words = f"{tmp_path / 'tail.py'}:host", "rows=10,8", "-j", "1", "--mode", mode
     tail = f"nothing writes bytes {10 * 64 * 4} to {16 * 64 * 4} of `y`"
     _, first, second, *notes = cli("sweep", *words).out.splitlines()
-    assert "PARTIAL" in first and second.endswith("sound") and tail in notes[-1]
-    assert f"PARTIAL   {tail}" in cli("tune", *words).out
+    assert first.endswith("sound") and "PARTIAL" in second and tail in notes[-1]
+    assert json.loads(cli("tune", *words, "--json").out)["schedule"] == {"rows": 8}
+    assert f"PARTIAL   {tail}" in cli("tune", words[0], "rows=10,7", *words[2:]).out  # both leave some
 
 
 def test_checks_can_be_turned_off():
