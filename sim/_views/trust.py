@@ -66,8 +66,8 @@ def _deciding_keys(record: Record) -> Iterator[tuple[str, str]]:
         "l2_write_tbps": traffic.write_bytes,
     }
     shares = {key: size_bytes / getattr(gm, key) / 1e6 / kernel_us for key, size_bytes in shared.items()}
-    if shares[fullest := max(shares, key=shares.__getitem__)] > _SATURATED:
-        yield f"gm.{fullest}", f"this run uses {min(shares[fullest], 1):.0%} of it"
+    if full := [key for key, share in shares.items() if share > _SATURATED]:
+        yield from ((f"gm.{key}", f"this run uses {min(shares[key], 1):.0%} of it") for key in full)
         return
 
     busy: Counter[tuple[bool, str]] = Counter()  # of the busiest core

@@ -8,7 +8,7 @@ import pytest
 from ascendsim import Placeholder, load_device
 from ascendsim._validation.validate import published_rows
 from ascendsim._views.ranges import MeasuredRun, MeasuredRuns, Traits, measured_runs
-from ascendsim.models import add, matmul
+from ascendsim.models import add, flash_attention, matmul
 
 STREAM = Traits("a2", "", "", 0.0, 0.1, 0.9)
 
@@ -38,6 +38,14 @@ def test_a_guess_is_named_only_where_it_decides():
     assert streamed().doubts == []
     (doubt,) = streamed("910B4").doubts
     assert doubt.startswith("gm.hbm_read_tbps is a guess")
+
+
+@pytest.mark.slow
+def test_a_fitted_rate_is_named_beside_a_measured_one_that_is_fuller():
+    """S and P cross L2 at six bytes a score, which nearly fills its rate for writes."""
+    q, k = Placeholder((1, 1, 2560, 128), "fp16"), Placeholder((1, 1, 8192, 128), "fp16")
+    doubts = flash_attention.run(q, k, k, mode="estimate").doubts
+    assert any(doubt.startswith("gm.l2_write_tbps is fitted") for doubt in doubts)
 
 
 def test_what_nobody_measured_is_said():

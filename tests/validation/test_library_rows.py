@@ -53,7 +53,7 @@ def test_both_tables_are_shipped_with_their_sources():
 
 @pytest.mark.slow
 def test_the_fit_finds_the_line_and_never_makes_an_operator_quicker(report):
-    assert vendor_fit.fit_cost("swiglu", made_up(report, 7, 1.25)) == pytest.approx(("swiglu", 7, 1.25), rel=0.05)
+    assert vendor_fit.fit_cost("swiglu", made_up(report, 7, 1.25))[1:] == pytest.approx((7, 1.25), rel=0.05)
     assert vendor_fit.fit_cost("swiglu", made_up(report, 0, 0.8)) == ("swiglu", 0, 1)
 
 
