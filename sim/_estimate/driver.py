@@ -87,7 +87,7 @@ def _extrapolate(workload: Workload, keep: TraceFilter, warm_l2: bool, report: R
             if census.cost <= _MOST_DETAIL:
                 raise Unsafe(cause, *plan.locations)
             workload.findings.report("estimate", "note", f"the estimate may be 10% out: {cause}", *plan.locations)
-        budget = int(_GROWTH * max(budget, plan.cost()))
+        budget = int(min(max(doubt / _MOST_DOUBT, 2), _GROWTH) * max(budget, plan.cost()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break
         if budget > 2 * census.cost:
@@ -124,7 +124,9 @@ def _shortened(
     timing = _scaled(workload, short, census, scripts, skipped, misses)
     for script in scripts.values():
         script.items.clear()  # far quicker than leaving them to the collector
-    return timing, skipped.doubt_cycles / (timing.cycles or 1)
+    # Samples that came out smaller than planned, as the short tasks under a mask do, say less about the rest.
+    shortfall = max(plan.cost() / census.cost / (timing.simulated_fraction or 1), 1)
+    return timing, shortfall * skipped.doubt_cycles / (timing.cycles or 1)
 
 
 def _scripts(workload: ProgramWorkload, census: Census, plan: Plan, work: Work) -> dict[Unit, Script]:

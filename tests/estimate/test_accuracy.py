@@ -114,3 +114,10 @@ def test_a_saturated_hbm_sets_the_time(detail):
 def test_the_passes_around_a_pipeline_are_shortened_too(detail):
     detail(8000)
     compare(model("attention_backward", "351x", 2, H=48, Sq=1024, Skv=128))
+
+
+@pytest.mark.slow
+def test_short_tasks_do_not_stand_for_a_million_causal_tiles():
+    exact_cycles = 34_464_736  # from `timing`, which takes three minutes
+    run = model("flash_attention", "351x", None, H=32, Hkv=8, Sq=32768, Skv=32768, causal=1)
+    assert run("estimate").cycles == pytest.approx(exact_cycles, rel=0.02)

@@ -139,7 +139,10 @@ class Child:
         if message is Message.WORKER_ENDED:
             self._records = None
             raise kernel_error(
-                "crash", f"the kernel's process ended while it ran {unit}. A kernel cannot call exit", self._location
+                "crash",
+                f"the kernel's process ended while it ran {unit}. A kernel cannot call exit; if this one does not, "
+                "the system killed it, perhaps for lack of memory",
+                self._location,
             )
         self._records += text.splitlines()
         return Batch(message, self._records, executions)
