@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 import ascendsim
 from ascendsim._tools.journal import Journal
 from ascendsim._validation.reader import read_rows
@@ -20,6 +22,15 @@ def test_a_saved_run_of_version_1():
     ]
     assert {diagnostic.code for diagnostic in run.diagnostics} == {"race"}
     assert run.critical_path()["cycles"].sum() == run.cycles
+
+
+def test_a_saved_run_of_version_2():
+    run = ascendsim.load(HERE / "run-v2.ascendsim")
+    assert (run.cycles, run.device.label, run.schedule["tile_kv"]) == (6691, "910B3 hbm_speed=2", 128)
+    assert run.time_us == pytest.approx(6691 / 1800 + 1)
+    assert (run.flops, run.outputs[0].shape) == (4 * 32 * 256 * 64, (1, 1, 32, 64))
+    assert (len(run.trace), len(run._record.handovers)) == (141, 96)
+    assert "4.61 us" in str(run.verdict()) and "loads of K and V" in str(run.verdict())
 
 
 def test_a_device_file_of_version_1():
