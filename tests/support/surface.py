@@ -43,6 +43,7 @@ def public_objects():
         "ascendsim.tile",
         "ascendsim.modelling",
         "ascendsim.modelling.rows",
+        "ascendsim.modelling.sequences",
         "ascendsim.models",
     ]
     for module in map(
