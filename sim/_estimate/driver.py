@@ -87,7 +87,7 @@ def _extrapolate(workload: Workload, keep: TraceFilter, warm_l2: bool, report: R
             if census.cost <= _MOST_DETAIL:
                 raise Unsafe(cause, *plan.locations)
             workload.findings.report("estimate", "note", f"the estimate may be 10% out: {cause}", *plan.locations)
-        budget = int(min(max(doubt / _MOST_DOUBT, 2), _GROWTH) * max(budget, plan.cost()))
+        budget = int(_GROWTH * max(budget, plan.cost()))
         if doubt <= _MOST_DOUBT or budget > _MOST_DETAIL:
             break
         if budget > 2 * census.cost:
