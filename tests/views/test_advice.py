@@ -117,7 +117,7 @@ def test_a_full_server_bounds_what_is_left_without_a_search():
 
 def test_a_result_lets_go_of_its_inputs():
     x = np.zeros((8, 128), np.float16)
-    result, alive = add.run(x, x), weakref.ref(x)
+    result, alive = add.run(x, x, blocks=40), weakref.ref(x)
     del x
     gc.collect()
     assert alive() is None and result.verdict().advice
