@@ -57,11 +57,16 @@ def usable_cores(device: Device, options: dict[str, Any]) -> int:
     return Options(**options).cores_on(device)
 
 
+def ub_load_rate(device: Device) -> float:
+    """Bytes a cycle that one sub-block loads from HBM: its path's rate, or what its requests in flight allow."""
+    gm, load = device.gm, device.paths["gm_to_ub"]
+    trip_cycles = max(load.latency_cycles + gm.hbm_latency_cycles, 1)
+    return min(load.bytes_per_cycle, gm.requests_in_flight * gm.max_request_bytes / trip_cycles)
+
+
 def streaming_cores(device: Device, most: int, read_bytes: int, written_bytes: int = 0) -> int:
     """How many cores, up to `most`, are worth their launch time for moving so much through UB."""
-    gm, load, store = device.gm, device.paths["gm_to_ub"], device.paths["ub_to_gm"]
-    window_rate = gm.requests_in_flight * gm.max_request_bytes / max(load.latency_cycles + gm.hbm_latency_cycles, 1)
-    cycles = read_bytes / min(load.bytes_per_cycle, window_rate) + written_bytes / store.bytes_per_cycle
+    cycles = read_bytes / ub_load_rate(device) + written_bytes / device.paths["ub_to_gm"].bytes_per_cycle
     return min(range(1, most + 1), key=lambda n: cycles / (2 * n * device.clock_mhz) + device.launch_overhead_us(n))
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from ..._device import Device
 from ..._diagnostics import UsageError
 from ...a2 import GetVecIdx, GetVecNum, If, Min, range
-from .._host import usable_cores
+from .._host import ub_load_rate, usable_cores
 from .._params import Params, Positive
 from .._tiling import Size, ceil_div, ladder, round_up
 from .._vendor import Implementation
@@ -200,8 +200,7 @@ def _read_cycles(device: Device) -> float:
 def _time_us(rows: int, cols: int, blocks: int, splits: int, demand: Demand, device: Device, cores: int) -> float:
     """A rough figure, only to rank shares. A core costs launch time on some chips, so small problems take few."""
     gm, load, store = device.gm, device.paths["gm_to_ub"], device.paths["ub_to_gm"]
-    load_rate = min(load.bytes_per_cycle, gm.requests_in_flight * gm.max_request_bytes / _read_cycles(device))
-    stages = demand.read_bytes / load_rate, demand.cycles, demand.write_bytes / store.bytes_per_cycle
+    stages = demand.read_bytes / ub_load_rate(device), demand.cycles, demand.write_bytes / store.bytes_per_cycle
     columns = ceil_div(blocks * splits, 2 * cores) * ceil_div(rows, blocks) * ceil_div(cols, splits)
     own_cycles = columns * sum(stages)
     steady_cycles = max(
